@@ -1,0 +1,34 @@
+package cloud
+
+import "github.com/pkg/errors"
+
+// Kind sorts a provider's errors by what the caller does next.
+type Kind string
+
+// Kinds. After any but Unknown, it is certain that the call made no machine.
+const (
+	NoCapacity Kind = "no_capacity" // try another size
+	Quota      Kind = "quota"       // try another size
+	Throttled  Kind = "throttled"   // repeat later
+	Invalid    Kind = "invalid"     // repeating cannot help until the settings change
+	Unknown    Kind = "unknown"     // a machine may exist: repeat with the same host id
+)
+
+type kindError struct {
+	error
+	kind Kind
+}
+
+func (e kindError) Unwrap() error { return e.error }
+
+// WithKind marks an error.
+func WithKind(kind Kind, err error) error { return kindError{error: err, kind: kind} }
+
+// KindOf returns an error's mark. An unmarked error is Unknown, which is always safe.
+func KindOf(err error) Kind {
+	var marked kindError
+	if errors.As(err, &marked) {
+		return marked.kind
+	}
+	return Unknown
+}

@@ -1,0 +1,181 @@
+// Package protocol is what an agent and a server say to each other, as JSON over HTTP with a bearer token.
+//
+// An agent joins once, then keeps one poll open and sends reports beside it. Every message may be repeated or
+// lost. Errors are RFC 9457 problem documents: 401 means that the token is unknown (a launched agent joins again,
+// since the database may have been restored), 410 that the host is terminated, 426 that the version is not
+// accepted, and any other 4xx but 408 and 429 that repeating will not help.
+package protocol
+
+import (
+	"time"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// A server accepts agents from OldestVersion to Version, which must cover the previous release.
+const (
+	Version       = 1
+	OldestVersion = 1
+)
+
+// VersionHeader carries the agent's Version on every request.
+const VersionHeader = "Muster-Agent-Protocol"
+
+// Routes, all POST.
+const (
+	JoinPath   = "/api/v1/agent/join"
+	PollPath   = "/api/v1/agent/poll"
+	ReportPath = "/api/v1/agent/report"
+)
+
+// Limits.
+const (
+	MaxReportOutput  = 1 << 20 // bytes of output in one report, over all its attempts
+	MaxReportEntries = 500
+	MaxPollWait      = 20 * time.Second
+	TeardownLimit    = 4 * time.Minute
+)
+
+// HostSecretPrefix starts a host's credential, which goes on with at least 26 random characters.
+const HostSecretPrefix = "mh_"
+
+// Join is sent with a launch credential, or an enrolment or admin token.
+type Join struct {
+	// Secret becomes the host's credential. The agent stores it before joining, so a lost reply loses nothing.
+	Secret string `json:"secret"`
+
+	// The rest is for physical machines only.
+	Name     string          `json:"name,omitempty"`
+	Pools    []string        `json:"pools,omitempty"`
+	Labels   model.Labels    `json:"labels,omitempty"`
+	Capacity model.Resources `json:"capacity,omitzero"`
+}
+
+// Joined answers a Join.
+type Joined struct {
+	Host string `json:"host"`
+}
+
+// Ref names an attempt.
+type Ref struct {
+	Task    string `json:"task"`
+	Attempt int    `json:"attempt"`
+}
+
+// Poll is the heartbeat. The server answers as soon as it has an order that the poll shows has not been followed,
+// and otherwise after at most MaxPollWait. An agent has at most one open.
+type Poll struct {
+	// Session names one run of the agent's process. The first poll of a session is answered at once.
+	Session string `json:"session"`
+	First   bool   `json:"first,omitempty"`
+	// BootID changes when the machine reboots or the agent's state is wiped: attempts that it was given and does not
+	// hold may then have run.
+	BootID string `json:"boot_id"`
+	// Sequence grows by one with each poll of a session, so that a late poll is known for one.
+	Sequence int64 `json:"sequence"`
+	// Held lists every attempt from its Start until its Ack says Done.
+	Held []Held `json:"held,omitempty"`
+	// Groups lists the groups that the agent is in, and Leaving those whose Leave it has, until it has reported them left.
+	Groups  []string `json:"groups,omitempty"`
+	Leaving []string `json:"leaving,omitempty"`
+	// Capacity is a physical machine's, which may change when its agent restarts.
+	Capacity model.Resources `json:"capacity,omitzero"`
+}
+
+// Held is an attempt that an agent has.
+type Held struct {
+	Ref
+	Resources model.Resources `json:"resources"`
+	Stopping  bool            `json:"stopping,omitempty"` // the agent has had its Stop
+}
+
+// Orders answers a Poll. An agent ends a task only when told to, never because orders leave it out.
+type Orders struct {
+	Start []Start `json:"start,omitempty"`
+	Stop  []Stop  `json:"stop,omitempty"`
+	Leave []Leave `json:"leave,omitempty"`
+	// AbandonAfter is how long an idle launched agent stays without contact.
+	AbandonAfter model.Duration `json:"abandon_after,omitempty"`
+}
+
+// Start gives an attempt to the agent. One that it already holds is ignored.
+type Start struct {
+	Ref
+	Name      string            `json:"name"`
+	Pool      string            `json:"pool"`
+	User      string            `json:"user"`
+	Command   []string          `json:"command"`
+	Env       map[string]string `json:"env,omitempty"`
+	Resources model.Resources   `json:"resources"`
+	Timeout   model.Duration    `json:"timeout,omitempty"`
+	KillGrace model.Duration    `json:"kill_grace"`
+	MaxOutput model.Bytes       `json:"max_output"` // the server drops what lies past this
+	Group     *Group            `json:"group,omitempty"`
+}
+
+// Group is what a host needs to enter and leave a task group.
+type Group struct {
+	ID       string   `json:"id"`
+	Name     string   `json:"name"`
+	Setup    []string `json:"setup,omitempty"`
+	Teardown []string `json:"teardown,omitempty"`
+}
+
+// Stop ends an attempt: SIGTERM, then SIGKILL after its KillGrace. It is then reported like any other.
+type Stop struct {
+	Ref
+	Reason string `json:"reason"`
+}
+
+// Leave has the agent run a group's teardown, once its members have ended, and remove its folder. A group that the
+// agent is not in is reported left at once.
+type Leave struct {
+	Group string `json:"group"`
+}
+
+// Report carries progress. It counts as a heartbeat too.
+type Report struct {
+	// SentAt lets the server correct the other times for the agent's clock.
+	SentAt   time.Time  `json:"sent_at"`
+	Attempts []Progress `json:"attempts,omitempty"`
+	Left     []Left     `json:"left,omitempty"`
+}
+
+// Progress is the news of one attempt.
+type Progress struct {
+	Ref
+	StartedAt time.Time `json:"started_at,omitzero"`
+	Offset    int64     `json:"offset,omitempty"`
+	Output    []byte    `json:"output,omitempty"`
+	// Result comes only with or after the last of the output.
+	Result *Result `json:"result,omitempty"`
+}
+
+// Result is how an attempt ended.
+type Result struct {
+	Outcome  model.Outcome `json:"outcome"`
+	ExitCode *int          `json:"exit_code,omitempty"`
+	Reason   string        `json:"reason,omitempty"` // a phrase, such as "killed by signal SIGSEGV"
+	EndedAt  time.Time     `json:"ended_at"`
+}
+
+// Left says that a group's teardown has ended.
+type Left struct {
+	Group string `json:"group"`
+	Error string `json:"error,omitempty"`
+}
+
+// Acks answers a Report, with an Ack for each Progress, in order.
+type Acks struct {
+	Attempts []Ack `json:"attempts,omitempty"`
+}
+
+// Ack says how far the server has got with an attempt.
+type Ack struct {
+	// Offset is where the next output must start. It is before the end of what was sent when there was a gap.
+	Offset int64 `json:"offset"`
+	// Done lets the agent forget the attempt. It answers only a Result.
+	Done bool `json:"done,omitempty"`
+	// Refused says why the server stored nothing: the attempt is not the task's current one.
+	Refused string `json:"refused,omitempty"`
+}

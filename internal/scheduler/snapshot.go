@@ -1,0 +1,51 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// Task is what the scheduler knows of a task that no dependency blocks.
+type Task struct {
+	ID        string // ids sort by time of submission
+	Name      string
+	Pool      string
+	User      string
+	Group     string
+	Priority  int
+	Resources model.Resources
+	Selector  model.Labels
+	ReadyAt   time.Time
+}
+
+// Group is what the scheduler knows of a task group.
+type Group struct {
+	MaxHosts      int  // 0 is no limit
+	Hosts         int  // hosts that are in it and not leaving
+	Unfinished    int  // members that have not ended
+	LastSucceeded bool // of the member that ended last
+}
+
+// Snapshot is one pool at one moment.
+type Snapshot struct {
+	Now  time.Time
+	Pool model.Pool
+	// Deleting pools keep no minimum and no spares, and retire hosts as soon as they are idle.
+	Deleting bool
+	// Hosts holds every host that is not terminated.
+	Hosts []model.Host
+	// Queue holds the queued tasks, highest priority first and then oldest first.
+	Queue []Task
+	// Groups holds, by id, every group that Hosts or Queue names.
+	Groups map[string]Group
+	// RunTimes holds the recent run times of each task name, oldest first.
+	RunTimes map[string][]time.Duration
+}
+
+// Verdict is a decision about one host.
+type Verdict struct {
+	Host     string
+	Revision int64
+	Reason   string
+}

@@ -1,0 +1,38 @@
+package model
+
+// Config is a settings file. Applying it replaces the pools and sections that it names, and leaves the rest.
+type Config struct {
+	Pools     []Pool               `json:"pools,omitempty"`
+	Jobs      map[JobType]Schedule `json:"jobs,omitempty" doc:"Job types left out of this section run on their default interval."`
+	Retention *Retention           `json:"retention,omitempty"`
+}
+
+// Schedule says when a job runs by itself.
+type Schedule struct {
+	Every    Duration `json:"every,omitempty" bson:"every,omitempty"`
+	Cron     string   `json:"cron,omitempty" bson:"cron,omitempty" doc:"Five fields, in UTC unless it starts with CRON_TZ=."`
+	Disabled bool     `json:"disabled,omitempty" bson:"disabled,omitempty" doc:"The job then runs only when an admin triggers it."`
+}
+
+// Retention says how long finished records are kept. Zero means the default.
+type Retention struct {
+	Tasks  Duration `json:"tasks,omitempty" bson:"tasks,omitempty"`
+	Logs   Duration `json:"logs,omitempty" bson:"logs,omitempty"`
+	Hosts  Duration `json:"hosts,omitempty" bson:"hosts,omitempty"`
+	Events Duration `json:"events,omitempty" bson:"events,omitempty"`
+}
+
+// Change is one difference that applying a Config makes.
+type Change struct {
+	Subject string `json:"subject" doc:"Such as \"pool linux\"."`
+	Field   string `json:"field,omitempty" doc:"Empty when the subject is new."`
+	Old     string `json:"old,omitempty"`
+	New     string `json:"new,omitempty"`
+}
+
+// Status describes the installation as a whole.
+type Status struct {
+	Installation string `json:"installation" doc:"Tags this installation's machines."`
+	Paused       bool   `json:"paused" doc:"While paused, Muster ends no host and requeues no task."`
+	Format       int    `json:"format" doc:"Version of the stored data."`
+}

@@ -1,0 +1,116 @@
+package model
+
+import (
+	"slices"
+	"time"
+)
+
+// HostState is where a host is in its life.
+type HostState string
+
+// Host states. Every state but HostTerminated counts as billed.
+const (
+	HostIntent         HostState = "intent"         // stored, and the provider has not confirmed a machine
+	HostBooting        HostState = "booting"        // launched, and its agent has not made contact
+	HostRunning        HostState = "running"        // its agent is in contact
+	HostUnreachable    HostState = "unreachable"    // a physical machine that has gone silent
+	HostOrphan         HostState = "orphan"         // a machine with this installation's tags that had no record
+	HostDecommissioned HostState = "decommissioned" // takes no work, and waits for the provider to end it
+	HostTerminated     HostState = "terminated"     // final
+)
+
+// Up reports whether a host in this state serves, or soon will.
+func (s HostState) Up() bool { return s == HostIntent || s == HostBooting || s == HostRunning }
+
+// Host is one machine.
+type Host struct {
+	ID       string    `json:"id" bson:"_id"`
+	Revision int64     `json:"revision" bson:"rev" doc:"Grows with every change. Heartbeats are not changes."`
+	Name     string    `json:"name,omitempty" bson:"name,omitempty" doc:"A physical machine's own name."`
+	Pool     string    `json:"pool" bson:"pool" doc:"The first of pools."`
+	Pools    []string  `json:"pools" bson:"pools" doc:"Only a physical machine serves more than one."`
+	State    HostState `json:"state" bson:"state"`
+	Reason   string    `json:"reason,omitempty" bson:"reason,omitempty" doc:"Why it entered this state."`
+	Physical bool      `json:"physical,omitempty" bson:"physical,omitempty"`
+	Labels   Labels    `json:"labels,omitempty" bson:"labels,omitempty"`
+
+	Size      string    `json:"size,omitempty" bson:"size,omitempty"`
+	Price     float64   `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
+	MachineID string    `json:"machine_id,omitempty" bson:"machine_id,omitempty" doc:"The provider's name for it."`
+	Capacity  Resources `json:"capacity" bson:"capacity"`
+
+	Cordoned bool `json:"cordoned,omitempty" bson:"cordoned,omitempty" doc:"Takes no new tasks."`
+	Draining bool `json:"draining,omitempty" bson:"draining,omitempty" doc:"Takes no new tasks and, unless physical, is retired once empty."`
+	Kept     bool `json:"kept,omitempty" bson:"kept,omitempty" doc:"Never drawn down."`
+
+	Work     []Assignment `json:"work,omitempty" bson:"work,omitempty"`
+	Groups   []HostGroup  `json:"groups,omitempty" bson:"groups,omitempty"`
+	TasksRun int          `json:"tasks_run" bson:"tasks_run,omitempty"`
+	BootID   string       `json:"-" bson:"boot_id,omitempty"`
+
+	CreatedAt    time.Time `json:"created_at" bson:"created_at"`
+	LaunchedAt   time.Time `json:"launched_at,omitzero" bson:"launched_at,omitempty"`
+	JoinedAt     time.Time `json:"joined_at,omitzero" bson:"joined_at,omitempty" doc:"Its agent's first contact."`
+	IdleSince    time.Time `json:"idle_since,omitzero" bson:"idle_since,omitempty" doc:"When it joined or its last task ended; absent while it has work."`
+	MissingSince time.Time `json:"missing_since,omitzero" bson:"missing_since,omitempty" doc:"When the provider's listing began to leave it out."`
+	RetiredAt    time.Time `json:"retired_at,omitzero" bson:"retired_at,omitempty"`
+	TerminatedAt time.Time `json:"terminated_at,omitzero" bson:"terminated_at,omitempty"`
+	LastSeen     time.Time `json:"last_seen,omitzero" bson:"-"`
+}
+
+// Assignment is an attempt that holds room on a host.
+type Assignment struct {
+	Task       string    `json:"task" bson:"task"`
+	Attempt    int       `json:"attempt" bson:"attempt"`
+	Name       string    `json:"name,omitempty" bson:"name,omitempty"`
+	User       string    `json:"user,omitempty" bson:"user,omitempty"`
+	Group      string    `json:"group,omitempty" bson:"group,omitempty"`
+	Resources  Resources `json:"resources" bson:"resources"`
+	AssignedAt time.Time `json:"assigned_at" bson:"assigned_at"`
+	Stop       string    `json:"stop,omitempty" bson:"stop,omitempty" doc:"Why the agent has been told to stop it."`
+	Unrecorded bool      `json:"unrecorded,omitempty" bson:"unrecorded,omitempty" doc:"The agent runs it, but the database, being older, does not know it."`
+}
+
+// HostGroup is a task group that a host has entered.
+type HostGroup struct {
+	ID         string    `json:"id" bson:"id"`
+	SingleHost bool      `json:"single_host,omitempty" bson:"single_host,omitempty"`
+	LeavingAt  time.Time `json:"leaving_at,omitzero" bson:"leaving_at,omitempty" doc:"When its teardown was ordered."`
+}
+
+// Free returns what the host's work leaves of its capacity.
+func (h *Host) Free() Resources {
+	free := h.Capacity
+	for i := range h.Work {
+		free = free.Minus(h.Work[i].Resources)
+	}
+	return free
+}
+
+// Busy reports whether the host has a user's task.
+func (h *Host) Busy() bool { return len(h.Work) > 0 }
+
+// Open reports whether the host may be given a task now.
+func (h *Host) Open() bool { return h.State == HostRunning && !h.Cordoned && !h.Draining }
+
+// Serves reports whether the host takes the pool's tasks.
+func (h *Host) Serves(pool string) bool { return slices.Contains(h.Pools, pool) }
+
+// HostAction is something that an admin does to a host.
+type HostAction string
+
+// Host actions.
+const (
+	ActionCordon    HostAction = "cordon"
+	ActionUncordon  HostAction = "uncordon" // also ends a drain
+	ActionDrain     HostAction = "drain"
+	ActionKeep      HostAction = "keep"
+	ActionUnkeep    HostAction = "unkeep"
+	ActionTerminate HostAction = "terminate"
+)
+
+// HostUpdate changes what a physical machine claimed when it enrolled. A field left nil stays as it is.
+type HostUpdate struct {
+	Pools  []string `json:"pools,omitzero"`
+	Labels Labels   `json:"labels,omitzero"`
+}

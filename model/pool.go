@@ -1,0 +1,125 @@
+package model
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/pkg/errors"
+)
+
+// Provider names where a pool's machines come from.
+type Provider string
+
+// Providers.
+const (
+	ProviderLocal  Provider = "local"  // agent processes on the server's machine
+	ProviderStatic Provider = "static" // physical machines that enrol themselves
+)
+
+// Policy names the rule that sizes a pool.
+type Policy string
+
+// Policies.
+const (
+	PolicyReactive    Policy = "reactive"
+	PolicyUtilization Policy = "utilization"
+)
+
+// Strategy names the rule that splits an order over a pool's sizes.
+type Strategy string
+
+// Strategies.
+const (
+	StrategyPrice Strategy = "price"
+)
+
+// Pool is the settings of the hosts that serve one queue. Start from NewPool: several settings have a default
+// that is not zero.
+type Pool struct {
+	Name     string    `json:"name" bson:"name"`
+	Provider Provider  `json:"provider" bson:"provider"`
+	MinHosts int       `json:"min_hosts" bson:"min_hosts"`
+	MaxHosts int       `json:"max_hosts" bson:"max_hosts" doc:"Most hosts that may be billed at once. Static pools have no limit."`
+	Slot     Resources `json:"slot" bson:"slot" doc:"The default task request, and the unit in which capacity is ordered."`
+	Sizes    []Size    `json:"sizes,omitempty" bson:"sizes,omitempty"`
+	Labels   Labels    `json:"labels,omitempty" bson:"labels,omitempty" doc:"Given to every host that the pool launches."`
+	Strategy Strategy  `json:"strategy" bson:"strategy"`
+
+	Policy        Policy      `json:"policy" bson:"policy"`
+	Spare         int         `json:"spare" bson:"spare" doc:"Free slots that the reactive policy keeps ready."`
+	Utilization   Utilization `json:"utilization" bson:"utilization"`
+	IdleTimeout   Duration    `json:"idle_timeout" bson:"idle_timeout"`
+	MinIdle       Duration    `json:"min_idle" bson:"min_idle" doc:"No host that has been idle for this long or less is drawn down."`
+	HourlyBilling bool        `json:"hourly_billing,omitempty" bson:"hourly_billing,omitempty" doc:"Hosts are paid for in whole hours."`
+
+	BootTimeout      Duration `json:"boot_timeout" bson:"boot_timeout" doc:"How long a host may take to make first contact."`
+	HeartbeatTimeout Duration `json:"heartbeat_timeout" bson:"heartbeat_timeout" doc:"How long a host may be silent before it is lost."`
+	AbandonAfter     Duration `json:"abandon_after" bson:"abandon_after" doc:"An idle cloud host out of contact for this long shuts itself down."`
+	OrphanGrace      Duration `json:"orphan_grace" bson:"orphan_grace" doc:"How long the records and the provider may disagree about a machine."`
+
+	RunAs     string   `json:"run_as,omitempty" bson:"run_as,omitempty" doc:"The account that runs tasks on launched hosts."`
+	KillGrace Duration `json:"kill_grace" bson:"kill_grace" doc:"Time between SIGTERM and SIGKILL."`
+	MaxOutput Bytes    `json:"max_output" bson:"max_output" doc:"Most output stored for one attempt."`
+
+	Local *LocalSettings `json:"local,omitempty" bson:"local,omitempty"`
+}
+
+// Size is a machine type that a pool may launch.
+type Size struct {
+	Name      string `json:"name" bson:"name"`
+	Resources `bson:",inline"`
+	Price     float64 `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
+}
+
+// Utilization holds the settings of the policy of that name.
+type Utilization struct {
+	TargetTime     Duration `json:"target_time" bson:"target_time"`
+	FutureFraction float64  `json:"future_fraction" bson:"future_fraction"`
+	RoundUp        bool     `json:"round_up" bson:"round_up"`
+	Feedback       bool     `json:"feedback" bson:"feedback" doc:"Order a slot for each task that has waited longer than target_time."`
+}
+
+// LocalSettings holds the settings of the local provider.
+type LocalSettings struct {
+	BootTime Duration `json:"boot_time,omitempty" bson:"boot_time,omitempty" doc:"How long a new agent waits before it joins, as a machine would."`
+}
+
+// NewPool returns a pool with every default set.
+func NewPool(name string, provider Provider) Pool {
+	return Pool{
+		Name:             name,
+		Provider:         provider,
+		MaxHosts:         10,
+		Slot:             Resources{CPUs: Core, Memory: 256 * MiB},
+		Strategy:         StrategyPrice,
+		Policy:           PolicyReactive,
+		Utilization:      Utilization{TargetTime: Duration(30 * time.Minute), FutureFraction: 0.5},
+		IdleTimeout:      Duration(2 * time.Minute),
+		MinIdle:          Duration(5 * time.Second),
+		BootTimeout:      Duration(10 * time.Minute),
+		HeartbeatTimeout: Duration(time.Minute),
+		AbandonAfter:     Duration(30 * time.Minute),
+		OrphanGrace:      Duration(5 * time.Minute),
+		KillGrace:        Duration(5 * time.Second),
+		MaxOutput:        16 * MiB,
+	}
+}
+
+// UnmarshalJSON gives the settings that are left out their defaults.
+func (p *Pool) UnmarshalJSON(data []byte) error {
+	type plain Pool
+	*p = NewPool("", "")
+	return errors.WithStack(json.Unmarshal(data, (*plain)(p)))
+}
+
+// Physical reports whether the pool's machines enrol themselves rather than being launched.
+func (p *Pool) Physical() bool { return p.Provider == ProviderStatic }
+
+// PoolStatus is a pool's settings with its present counts.
+type PoolStatus struct {
+	Name     string            `json:"name"`
+	Settings Pool              `json:"settings"`
+	Deleting bool              `json:"deleting,omitempty" doc:"The pool takes no new tasks, and goes once it has drained."`
+	Hosts    map[HostState]int `json:"hosts" doc:"Hosts that are not terminated, by state."`
+	Tasks    map[TaskState]int `json:"tasks" doc:"Unfinished tasks, by state."`
+}

@@ -1,0 +1,105 @@
+package model
+
+import "time"
+
+// TaskState is where a task is in its life.
+type TaskState string
+
+// Task states. The last four are final.
+const (
+	TaskBlocked   TaskState = "blocked"  // waits for other tasks
+	TaskQueued    TaskState = "queued"   // waits for a host
+	TaskAssigned  TaskState = "assigned" // holds room on a host, whose agent has not yet reported it started
+	TaskRunning   TaskState = "running"
+	TaskSucceeded TaskState = "succeeded"
+	TaskFailed    TaskState = "failed"
+	TaskCancelled TaskState = "cancelled"
+	TaskSkipped   TaskState = "skipped" // a task that it depends on did not succeed
+)
+
+// Final reports whether a task in this state has ended.
+func (s TaskState) Final() bool {
+	return s == TaskSucceeded || s == TaskFailed || s == TaskCancelled || s == TaskSkipped
+}
+
+// OnHost reports whether a task in this state holds room on a host.
+func (s TaskState) OnHost() bool { return s == TaskAssigned || s == TaskRunning }
+
+// Task is a user's command.
+type Task struct {
+	ID       string    `json:"id" bson:"_id"`
+	Revision int64     `json:"revision" bson:"rev"`
+	Name     string    `json:"name" bson:"name"`
+	Pool     string    `json:"pool" bson:"pool"`
+	User     string    `json:"user" bson:"user"`
+	State    TaskState `json:"state" bson:"state"`
+	Reason   string    `json:"reason,omitempty" bson:"reason,omitempty" doc:"Why it waits, or why it ended as it did."`
+
+	Command Command `json:"command" bson:"command"`
+	// Env may hold secrets, so only the host that runs the task is told it.
+	Env       map[string]string `json:"-" bson:"env,omitempty"`
+	Resources Resources         `json:"resources" bson:"resources"`
+	Slots     float64           `json:"slots" bson:"slots" doc:"Its resources, measured in the pool's slots."`
+	Selector  Labels            `json:"selector,omitempty" bson:"selector,omitempty"`
+	Priority  int               `json:"priority" bson:"priority,omitempty"`
+	Timeout   Duration          `json:"timeout,omitempty" bson:"timeout,omitempty"`
+
+	Group      string   `json:"group,omitempty" bson:"group,omitempty"`
+	DependsOn  []string `json:"depends_on,omitempty" bson:"depends_on,omitempty"`
+	WaitingOn  []string `json:"waiting_on,omitempty" bson:"waiting_on,omitempty" doc:"The dependencies that have not yet succeeded."`
+	Dependents int      `json:"dependents,omitempty" bson:"dependents,omitempty" doc:"How many tasks depend on it."`
+
+	Retries     int       `json:"retries" bson:"retries" doc:"How often it may be requeued after losing its host."`
+	RetriesUsed int       `json:"retries_used" bson:"retries_used,omitempty"`
+	Attempts    []Attempt `json:"attempts,omitempty" bson:"attempts,omitempty" doc:"Oldest first; the last is the current one."`
+	Host        string    `json:"host,omitempty" bson:"host,omitempty" doc:"Where it runs or ended."`
+	ExitCode    *int      `json:"exit_code,omitempty" bson:"exit_code,omitempty" doc:"128 plus the signal's number when a signal ended it."`
+	Cancelling  bool      `json:"cancelling,omitempty" bson:"cancelling,omitempty"`
+
+	SubmittedAt time.Time `json:"submitted_at" bson:"submitted_at"`
+	ReadyAt     time.Time `json:"ready_at,omitzero" bson:"ready_at,omitempty" doc:"When it last became queued."`
+	StartedAt   time.Time `json:"started_at,omitzero" bson:"started_at,omitempty"`
+	FinishedAt  time.Time `json:"finished_at,omitzero" bson:"finished_at,omitempty"`
+}
+
+// Outcome is how an attempt ended.
+type Outcome string
+
+// Outcomes.
+const (
+	OutcomeExited      Outcome = "exited"       // the command ended by itself, with any status
+	OutcomeTimedOut    Outcome = "timed_out"    // it passed its time limit
+	OutcomeStopped     Outcome = "stopped"      // Muster stopped it
+	OutcomeSetupFailed Outcome = "setup_failed" // its group's set-up command failed
+	OutcomeHostError   Outcome = "host_error"   // the host could not run it, through no fault of the command
+	OutcomeLost        Outcome = "lost"         // its host went away
+)
+
+// Attempt is one try of a task. The first has number 1.
+type Attempt struct {
+	Number     int       `json:"number" bson:"number"`
+	Host       string    `json:"host" bson:"host"`
+	AssignedAt time.Time `json:"assigned_at" bson:"assigned_at"`
+	StartedAt  time.Time `json:"started_at,omitzero" bson:"started_at,omitempty"`
+	EndedAt    time.Time `json:"ended_at,omitzero" bson:"ended_at,omitempty"`
+	Outcome    Outcome   `json:"outcome,omitempty" bson:"outcome,omitempty"`
+	Reason     string    `json:"reason,omitempty" bson:"reason,omitempty"`
+	OutputSize int64     `json:"output_size" bson:"output_size,omitempty" doc:"Bytes of output stored."`
+}
+
+// Current returns the latest attempt, or nil before the first.
+func (t *Task) Current() *Attempt {
+	if len(t.Attempts) == 0 {
+		return nil
+	}
+	return &t.Attempts[len(t.Attempts)-1]
+}
+
+// Output is a piece of an attempt's standard output and standard error, which share one stream.
+type Output struct {
+	Attempt int    `json:"attempt" doc:"0 before the first attempt."`
+	Data    []byte `json:"data,omitempty"`
+	Next    int64  `json:"next" doc:"The offset to ask for next."`
+	Ended   bool   `json:"ended" doc:"This attempt will have no more output."`
+	Expired bool   `json:"expired,omitempty" doc:"The output has passed its retention period."`
+}
