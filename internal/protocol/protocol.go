@@ -65,14 +65,11 @@ type Ref struct {
 // Poll is the heartbeat. The server answers as soon as it has an order that the poll shows has not been followed,
 // and otherwise after at most MaxPollWait. An agent has at most one open.
 type Poll struct {
-	// Session names one run of the agent's process. The first poll of a session is answered at once.
-	Session string `json:"session"`
-	First   bool   `json:"first,omitempty"`
+	// Prompt asks for an answer at once, as an agent does after starting or losing contact.
+	Prompt bool `json:"prompt,omitempty"`
 	// BootID changes when the machine reboots or the agent's state is wiped: attempts that it was given and does not
 	// hold may then have run.
 	BootID string `json:"boot_id"`
-	// Sequence grows by one with each poll of a session, so that a late poll is known for one.
-	Sequence int64 `json:"sequence"`
 	// Held lists every attempt from its Start until its Ack says Done.
 	Held []Held `json:"held,omitempty"`
 	// Groups lists the groups that the agent is in, and Leaving those whose Leave it has, until it has reported them left.
@@ -86,7 +83,7 @@ type Poll struct {
 type Held struct {
 	Ref
 	Resources model.Resources `json:"resources"`
-	Stopping  bool            `json:"stopping,omitempty"` // the agent has had its Stop
+	Stopping  bool            `json:"stopping,omitempty"` // the agent has had its Stop, or it has ended
 }
 
 // Orders answers a Poll. An agent ends a task only when told to, never because orders leave it out.
@@ -94,6 +91,9 @@ type Orders struct {
 	Start []Start `json:"start,omitempty"`
 	Stop  []Stop  `json:"stop,omitempty"`
 	Leave []Leave `json:"leave,omitempty"`
+	// Missing lists attempts that were reported started but that the poll did not hold. The poll may have been
+	// stale, so the agent decides: it holds each one that it does not know as ended, with model.OutcomeLost.
+	Missing []Ref `json:"missing,omitempty"`
 	// AbandonAfter is how long an idle launched agent stays without contact.
 	AbandonAfter model.Duration `json:"abandon_after,omitempty"`
 }
