@@ -1,0 +1,95 @@
+// Package client is the Go client of Muster's REST API.
+//
+// A request that is safe to repeat is retried for a short while when no server answers it. Any other request
+// moves on to the next server only if it was never sent. Follow, WaitTask and WaitJob outlast any outage, and end
+// with their context.
+package client
+
+import (
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/pkg/errors"
+)
+
+const (
+	defaultRetryTime = 2 * time.Second
+	dialTimeout      = 5 * time.Second
+)
+
+// Client talks to one installation. It is safe for concurrent use.
+type Client struct {
+	servers   []string
+	preferred atomic.Int64 // index of the server that answered last
+	token     string
+	http      *http.Client
+	retryTime time.Duration
+	onOutage  func(error)
+}
+
+// Option changes how a Client works.
+type Option func(*Client)
+
+// WithHTTPClient sends requests through h, for instance to trust a private certificate authority. A timeout on h
+// must be well over the 20 seconds for which a server may hold a request for output.
+func WithHTTPClient(h *http.Client) Option { return func(c *Client) { c.http = h } }
+
+// WithRetryTime sets how long a request is retried; 2 seconds by default. With 0, each server is tried once.
+func WithRetryTime(d time.Duration) Option { return func(c *Client) { c.retryTime = d } }
+
+// WithOutageHandler has handle called once for each outage that Follow, WaitTask or WaitJob sits out.
+func WithOutageHandler(handle func(error)) Option { return func(c *Client) { c.onOutage = handle } }
+
+// New returns a client of the server at a URL such as "https://muster.example.com:7420". Several servers of one
+// installation may be given with commas between them, and the client then uses whichever answers.
+func New(urls, token string, options ...Option) (*Client, error) {
+	c := &Client{
+		token:     strings.TrimSpace(token),
+		http:      defaultHTTPClient(),
+		retryTime: defaultRetryTime,
+		onOutage:  func(error) {},
+	}
+	if strings.ContainsFunc(c.token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token has a space or another character that no token has: copy it again")
+	}
+	for address := range strings.SplitSeq(urls, ",") {
+		server, err := parseServer(strings.TrimSpace(address))
+		if err != nil {
+			return nil, err
+		}
+		c.servers = append(c.servers, server)
+	}
+	for _, option := range options {
+		option(c)
+	}
+	return c, nil
+}
+
+func parseServer(address string) (string, error) {
+	if strings.Contains(address, "@") {
+		return "", errors.New("the server's URL has a user name or password: leave them out, and use a token")
+	}
+	parsed, err := url.Parse(address)
+	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Host == "" ||
+		strings.ContainsAny(address, "?#") {
+		return "", errors.Errorf("%q is not a server's URL: write one such as http://127.0.0.1:7420", address)
+	}
+	return strings.TrimRight(address, "/"), nil
+}
+
+func defaultHTTPClient() *http.Client {
+	return &http.Client{
+		Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			TLSHandshakeTimeout: 2 * dialTimeout,
+			IdleConnTimeout:     30 * time.Second,
+			MaxIdleConnsPerHost: 16,
+			ForceAttemptHTTP2:   true,
+		},
+	}
+}

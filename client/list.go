@@ -1,0 +1,87 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/url"
+	"strconv"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// Pools yields every pool. Like the other lists, it fetches pages of filter.Limit records as the loop needs them,
+// and an error is the last thing that it yields.
+func (c *Client) Pools(ctx context.Context, filter model.Filter) iter.Seq2[model.PoolStatus, error] {
+	return list[model.PoolStatus](ctx, c, "pools", filter)
+}
+
+// Tasks yields the tasks that match the filter's pool, state, user and host.
+func (c *Client) Tasks(ctx context.Context, filter model.Filter) iter.Seq2[model.Task, error] {
+	return list[model.Task](ctx, c, "tasks", filter)
+}
+
+// Hosts yields the hosts that match the filter's pool and state.
+func (c *Client) Hosts(ctx context.Context, filter model.Filter) iter.Seq2[model.Host, error] {
+	return list[model.Host](ctx, c, "hosts", filter)
+}
+
+// Jobs yields the jobs that match the filter's pool, state and type.
+func (c *Client) Jobs(ctx context.Context, filter model.Filter) iter.Seq2[model.Job, error] {
+	return list[model.Job](ctx, c, "jobs", filter)
+}
+
+// Events yields the events that match the filter's pool, subject and type.
+func (c *Client) Events(ctx context.Context, filter model.Filter) iter.Seq2[model.Event, error] {
+	return list[model.Event](ctx, c, "events", filter)
+}
+
+// Tokens yields the tokens' records, without their secrets. It needs an admin token.
+func (c *Client) Tokens(ctx context.Context, filter model.Filter) iter.Seq2[model.Token, error] {
+	return list[model.Token](ctx, c, "tokens", filter)
+}
+
+func list[T any](ctx context.Context, c *Client, collection string, filter model.Filter) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		query := filterQuery(filter)
+		for {
+			page, err := call[model.Page[T]](ctx, c, get(route(collection), query))
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, item := range page.Items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if page.Next == "" {
+				return
+			}
+			query.Set("after", page.Next)
+		}
+	}
+}
+
+func filterQuery(filter model.Filter) url.Values {
+	query := flagQuery("newest", filter.Newest)
+	for name, value := range map[string]string{
+		"pool": filter.Pool, "state": filter.State, "user": filter.User, "host": filter.Host,
+		"type": filter.Type, "subject": filter.Subject, "after": filter.After,
+	} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	if filter.Limit != 0 {
+		query.Set("limit", strconv.Itoa(filter.Limit))
+	}
+	return query
+}
+
+func flagQuery(name string, on bool) url.Values {
+	if !on {
+		return url.Values{}
+	}
+	return url.Values{name: {"true"}}
+}

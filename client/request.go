@@ -1,0 +1,166 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+)
+
+// tryTimeout frees a caller from a server that accepts a request and never answers.
+const tryTimeout = time.Minute
+
+type request struct {
+	method     string
+	path       string
+	query      url.Values
+	body       any
+	repeatable bool
+}
+
+func get(path string, query url.Values) request {
+	return request{method: http.MethodGet, path: path, query: query, repeatable: true}
+}
+
+// route keeps each segment one segment, whatever a user put in it.
+func route(segments ...string) string {
+	path := "/api/v1"
+	for _, segment := range segments {
+		escaped := url.PathEscape(segment)
+		if segment == "." || segment == ".." {
+			escaped = strings.ReplaceAll(segment, ".", "%2E")
+		}
+		path += "/" + escaped
+	}
+	return path
+}
+
+func call[T any](ctx context.Context, c *Client, r request) (T, error) {
+	var result T
+	answer, err := c.send(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	err = json.Unmarshal(answer, &result)
+	return result, errors.Wrapf(err, "the answer to %s %s is not Muster's: check the server's URL", r.method, r.path)
+}
+
+func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
+	var body []byte
+	if r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			return nil, errors.Wrap(err, "encoding the request")
+		}
+	}
+	deadline := time.Now().Add(c.retryTime)
+	var pause backoff
+	for {
+		answer, err := c.tryEachServer(ctx, r, body)
+		if err == nil || !r.mayRetry(err) || !time.Now().Before(deadline) {
+			return answer, err
+		}
+		if err := pause.sleep(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (c *Client) tryEachServer(ctx context.Context, r request, body []byte) (answer []byte, err error) {
+	first := int(c.preferred.Load())
+	for i := range c.servers {
+		index := (first + i) % len(c.servers)
+		answer, err = c.try(ctx, c.servers[index], r, body)
+		if err != nil && ctx.Err() != nil {
+			return nil, errors.WithStack(ctx.Err())
+		}
+		if !isOutage(err) {
+			c.preferred.Store(int64(index))
+			break
+		}
+		c.preferred.Store(int64((index + 1) % len(c.servers)))
+		if !r.mayRetry(err) {
+			break
+		}
+	}
+	return answer, err
+}
+
+func (c *Client) try(ctx context.Context, server string, r request, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
+	defer cancel()
+	target := server + r.path
+	if len(r.query) > 0 {
+		target += "?" + r.query.Encode()
+	}
+	outgoing, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(body))
+	if err != nil {
+		return nil, errors.Wrap(err, "building the request")
+	}
+	outgoing.Header.Set("Authorization", "Bearer "+c.token)
+	outgoing.Header.Set("Accept", "application/json")
+	if body != nil {
+		outgoing.Header.Set("Content-Type", "application/json")
+	}
+	// Following a redirect would turn a POST into a GET, and report success for what was never done.
+	direct := *c.http
+	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := direct.Do(outgoing)
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return nil, readError(response)
+	}
+	answer, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, &url.Error{Op: "Read", URL: target, Err: err}
+	}
+	return answer, nil
+}
+
+func (r request) mayRetry(err error) bool {
+	var network *net.OpError
+	neverSent := errors.As(err, &network) && network.Op == "dial"
+	return neverSent || r.repeatable && isOutage(err)
+}
+
+// isOutage reports whether another server, or the same one later, may answer differently.
+func isOutage(err error) bool {
+	var (
+		refusal     *Error
+		certificate *tls.CertificateVerificationError
+		transport   *url.Error
+	)
+	switch {
+	case errors.As(err, &refusal):
+		return refusal.Status >= http.StatusInternalServerError || refusal.Status == http.StatusTooManyRequests
+	case errors.As(err, &certificate), errors.Is(err, http.ErrSchemeMismatch):
+		return false
+	default:
+		return errors.As(err, &transport)
+	}
+}
+
+// backoff sleeps for longer each time, with jitter so that clients do not all return to a server at once.
+type backoff struct{ last time.Duration }
+
+func (b *backoff) sleep(ctx context.Context) error {
+	b.last = min(max(b.last*3/2, 20*time.Millisecond), time.Second)
+	select {
+	case <-ctx.Done():
+		return errors.WithStack(ctx.Err())
+	case <-time.After(b.last/2 + rand.N(b.last/2)): //nolint:gosec // Jitter is no secret.
+		return nil
+	}
+}
