@@ -1,0 +1,96 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+	"github.com/robfig/cron/v3"
+
+	"github.com/musterfleet/muster/model"
+)
+
+const (
+	maxPools     = 1000
+	maxCron      = 200
+	minEvery     = 100 * time.Millisecond
+	minRetention = time.Second
+)
+
+// CheckConfig checks settings and fills in their defaults. The error is Problems.
+func CheckConfig(config *model.Config) error {
+	var c checker
+	dropEmptyList(&config.Pools)
+	if c.atMost("pools", len(config.Pools), maxPools, "pools") {
+		seen := map[string]string{}
+		for i := range config.Pools {
+			c.uniqueName(itemPath("pools", i), "pool", config.Pools[i].Name, seen)
+			c.pool(itemPath("pools", i), &config.Pools[i])
+		}
+	}
+	config.Jobs = c.jobs(config.Jobs)
+	if config.Retention != nil {
+		c.retention("retention.tasks", config.Retention.Tasks)
+		c.retention("retention.logs", config.Retention.Logs)
+		c.retention("retention.hosts", config.Retention.Hosts)
+		c.retention("retention.events", config.Retention.Events)
+	}
+	return c.err()
+}
+
+func (c *checker) retention(path string, period model.Duration) {
+	if period != 0 {
+		c.duration(path, period, minRetention)
+	}
+}
+
+// jobs returns the section with each job type in its usual spelling.
+func (c *checker) jobs(written map[model.JobType]model.Schedule) map[model.JobType]model.Schedule {
+	jobs := map[model.JobType]model.Schedule{}
+	for _, job := range slices.Sorted(maps.Keys(written)) {
+		path, schedule := keyPath("jobs", string(job)), written[job]
+		checkChoice(c, path, "job type", &job, model.JobAllocate, model.JobDrawdown, model.JobLaunch,
+			model.JobTerminate, model.JobReconcile, model.JobPrune)
+		if _, twice := jobs[job]; twice {
+			c.addf(path, "the %s job is set twice: remove one", job)
+		}
+		c.schedule(path, &schedule)
+		jobs[job] = schedule
+	}
+	dropEmptyMap(&jobs)
+	return jobs
+}
+
+func (c *checker) schedule(path string, schedule *model.Schedule) {
+	schedule.Cron = strings.Join(strings.Fields(schedule.Cron), " ")
+	switch {
+	case schedule.Every != 0 && schedule.Cron != "":
+		c.addf(path, "has both every and cron: keep one")
+	case schedule.Every != 0:
+		c.duration(path+".every", schedule.Every, minEvery)
+	case schedule.Cron != "":
+		c.passes(path+".cron", checkCron(schedule.Cron))
+	}
+}
+
+func checkCron(expression string) error {
+	const example = `write minute, hour, day, month and weekday, such as "*/5 * * * *"`
+	// The parser panics on a time zone with nothing after it.
+	if len(expression) > maxCron || strings.Contains(expression, "TZ=") && !strings.Contains(expression, " ") {
+		return errors.Errorf("%s is not a cron expression: %s", quote(expression), example)
+	}
+	if strings.Contains(expression, "@every") {
+		return errors.Errorf("%s is an interval: write it with every instead of cron", quote(expression))
+	}
+	schedule, err := cron.ParseStandard(expression)
+	if err != nil {
+		return errors.Errorf("%s is not a cron expression (%v): %s", quote(expression), err, example)
+	}
+	// Next looks five years ahead, which from here takes in a 29 February.
+	if schedule.Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		return errors.Errorf("%s never fires: name a date that exists, or set disabled: true", quote(expression))
+	}
+	return nil
+}

@@ -1,0 +1,164 @@
+package spec
+
+import (
+	"encoding"
+	"encoding/json"
+	"reflect"
+	"strings"
+)
+
+// field is a struct's field as JSON names it.
+type field struct {
+	name  string
+	index []int
+}
+
+func fieldsOf(structType reflect.Type) []field {
+	var fields []field
+	for _, f := range reflect.VisibleFields(structType) {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		if f.IsExported() && name != "" && name != "-" {
+			fields = append(fields, field{name: name, index: f.Index})
+		}
+	}
+	return fields
+}
+
+// decoder fills a Go value from nodes, and records where each path was written.
+type decoder struct {
+	checker
+	source *Source
+	fields map[reflect.Type]map[string]field // by folded name
+}
+
+func (d *decoder) decode(path string, n *node, target reflect.Value) {
+	if d.full() {
+		return
+	}
+	if target.Kind() == reflect.Pointer {
+		target.Set(reflect.New(target.Type().Elem()))
+		target = target.Elem()
+	}
+	_, isText := target.Addr().Interface().(encoding.TextUnmarshaler)
+	switch kind := target.Kind(); {
+	case kind == reflect.Struct && !isText:
+		d.structure(path, n, target)
+	case kind == reflect.Map && !isText:
+		d.mapping(path, n, target)
+	case kind == reflect.Slice && !isText:
+		d.list(path, n, target)
+	case n.kind == scalarNode || n.kind == nullNode && n.spelt && kind == reflect.String:
+		d.passes(path, setScalar(target, n.text))
+	case n.kind == nullNode:
+		d.addf(path, "has no value: give it one, or remove it")
+	default:
+		d.addf(path, `expected a single value, not %s: quote text that holds brackets or ": "`, n.kind)
+	}
+}
+
+func (d *decoder) expectMapping(path string, n *node) bool {
+	if n.kind != mappingNode {
+		d.addf(path, `expected a mapping ("key: value", with a space after the colon), not %s`, n.kind)
+	}
+	return n.kind == mappingNode
+}
+
+func (d *decoder) structure(path string, n *node, target reflect.Value) {
+	// A type sets its defaults when it is read from JSON.
+	if defaulter, ok := target.Addr().Interface().(json.Unmarshaler); ok {
+		d.passes(path, defaulter.UnmarshalJSON([]byte("{}")))
+	}
+	if !d.expectMapping(path, n) {
+		return
+	}
+	fields, seen := d.fieldsByFoldedName(target.Type()), map[string]position{}
+	for _, e := range n.entries {
+		f, known := fields[fold(e.key)]
+		switch {
+		case path == "" && strings.HasPrefix(strings.ToLower(e.key), "x-"):
+		case !known:
+			d.unknownKey(path, e, target.Type())
+		case d.claim(keyPath(path, f.name), f.name, e, seen) && e.value.kind != nullNode:
+			d.decode(keyPath(path, f.name), e.value, target.FieldByIndex(f.index))
+		}
+	}
+}
+
+func (d *decoder) fieldsByFoldedName(structType reflect.Type) map[string]field {
+	if d.fields[structType] == nil {
+		d.fields[structType] = map[string]field{}
+		for _, f := range fieldsOf(structType) {
+			d.fields[structType][fold(f.name)] = f
+		}
+	}
+	return d.fields[structType]
+}
+
+func (d *decoder) unknownKey(path string, e entry, structType reflect.Type) {
+	if d.full() {
+		return
+	}
+	var names []string
+	for _, f := range fieldsOf(structType) {
+		names = append(names, f.name)
+	}
+	d.source.positions[keyPath(path, e.key)] = e.at
+	d.addf(keyPath(path, e.key), "unknown key%s", suggestOrList(e.key, names))
+}
+
+// claim reports whether the entry is the first with its name.
+func (d *decoder) claim(path, name string, e entry, seen map[string]position) bool {
+	first, taken := seen[name]
+	if taken && e.merged {
+		return false
+	}
+	d.source.positions[path] = e.at
+	if taken {
+		d.addf(path, "is given twice, first on line %d: remove one", first.line)
+		return false
+	}
+	seen[name] = e.at
+	return true
+}
+
+func (d *decoder) mapping(path string, n *node, target reflect.Value) {
+	if !d.expectMapping(path, n) {
+		return
+	}
+	target.Set(reflect.MakeMap(target.Type()))
+	keyType, seen := target.Type().Key(), map[string]position{}
+	for _, e := range n.entries {
+		key := e.key
+		if keyType != reflect.TypeFor[string]() { // one of a fixed set of words, such as a job type
+			key = strings.ToLower(key)
+		}
+		if d.claim(keyPath(path, key), key, e, seen) {
+			value := reflect.New(target.Type().Elem()).Elem()
+			d.decode(keyPath(path, key), e.value, value)
+			target.SetMapIndex(reflect.ValueOf(key).Convert(keyType), value)
+		}
+	}
+}
+
+func (d *decoder) list(path string, n *node, target reflect.Value) {
+	items := n.items
+	custom, hasOwnSyntax := target.Addr().Interface().(json.Unmarshaler)
+	switch {
+	case n.kind == scalarNode && hasOwnSyntax:
+		quoted, _ := json.Marshal(n.text) // a string always encodes
+		d.passes(path, custom.UnmarshalJSON(quoted))
+		return
+	case n.kind == scalarNode && target.Type().Elem().Kind() == reflect.String:
+		items = []*node{n}
+	case n.kind == mappingNode && hasOwnSyntax:
+		d.addf(path, `expected text or a list, not a mapping: quote text that holds braces or ": "`)
+	case n.kind != listNode:
+		d.addf(path, `expected a list, not %s: start each item with "- "`, n.kind)
+	}
+	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
+	for i, item := range items {
+		at := itemPath(path, i)
+		d.source.positions[at] = item.at
+		d.decode(at, item, target.Index(i))
+	}
+}

@@ -1,0 +1,149 @@
+package spec
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/musterfleet/muster/model"
+)
+
+const (
+	maxTaskDependencies = 1000
+	maxDependencies     = 200_000
+	maxCycleShown       = 12
+)
+
+var taskIDPattern = regexp.MustCompile(`^t-[0-9a-z]{16}$`)
+
+// Dependencies returns, for each task of a checked submission, the indices of the tasks in it that the task
+// depends on, and the ids of earlier tasks that it depends on. Both are sorted and have no duplicates.
+func Dependencies(submission *model.Submission) (within [][]int, earlier [][]string) {
+	resolver := newResolver(submission)
+	within, earlier = make([][]int, len(submission.Tasks)), make([][]string, len(submission.Tasks))
+	for i := range submission.Tasks {
+		within[i], earlier[i] = resolver.resolve(i)
+	}
+	return within, earlier
+}
+
+type resolver struct {
+	tasks    []model.TaskSpec
+	named    map[string][]int
+	previous map[int]int // from a member of a single-host group to the member before it
+}
+
+func newResolver(submission *model.Submission) resolver {
+	r := resolver{tasks: submission.Tasks, named: map[string][]int{}, previous: map[int]int{}}
+	ordered, last := map[string]bool{}, map[string]int{}
+	for _, group := range submission.Groups {
+		ordered[group.Name] = group.MaxHosts == 1 && group.Name != ""
+	}
+	for i, task := range submission.Tasks {
+		r.named[task.Name] = append(r.named[task.Name], i)
+		if before, ok := last[task.Group]; ok && ordered[task.Group] {
+			r.previous[i] = before
+		}
+		last[task.Group] = i
+	}
+	return r
+}
+
+func (r resolver) resolve(task int) (within []int, earlier []string) {
+	for _, entry := range slices.Compact(slices.Sorted(slices.Values(r.tasks[task].DependsOn))) {
+		if indices, ok := r.named[entry]; ok {
+			within = append(within, indices...)
+		} else {
+			earlier = append(earlier, entry)
+		}
+	}
+	if before, ok := r.previous[task]; ok {
+		within = append(within, before)
+	}
+	slices.Sort(within)
+	return slices.Compact(within), earlier
+}
+
+// dependencies stops at the first limit passed, because a few repeated names can stand for millions of edges.
+func (c *checker) dependencies(submission *model.Submission) {
+	resolver := newResolver(submission)
+	graph, total := make([][]int, len(submission.Tasks)), 0
+	for i, task := range submission.Tasks {
+		path := itemPath("tasks", i) + ".depends_on"
+		within, earlier := resolver.resolve(i)
+		count := len(within) + len(earlier)
+		if !c.atMost(path, count, maxTaskDependencies, "dependencies, counting every task of a repeated name") {
+			return
+		}
+		if total += count; total > maxDependencies {
+			c.addf("tasks", "there are over %d dependencies in all: put one task between two large stages", maxDependencies)
+			return
+		}
+		for j, entry := range task.DependsOn {
+			if resolver.named[entry] == nil && !taskIDPattern.MatchString(entry) {
+				c.addf(itemPath(path, j), "%s is neither the name of a task here nor a task id%s",
+					quote(entry), suggestKey(c, entry, resolver.named))
+			}
+		}
+		graph[i] = within
+	}
+	if cycle := findCycle(graph); cycle != nil {
+		c.addf(itemPath("tasks", cycle[0])+".depends_on", "%s", resolver.describe(cycle))
+	}
+}
+
+// findCycle returns tasks of which each depends on the next, and the last on the first.
+func findCycle(graph [][]int) []int {
+	var trail []int
+	onTrail, cleared := make([]bool, len(graph)), make([]bool, len(graph))
+	var visit func(task int) []int
+	visit = func(task int) []int {
+		if cleared[task] {
+			return nil
+		}
+		if onTrail[task] {
+			return trail[slices.Index(trail, task):]
+		}
+		trail, onTrail[task] = append(trail, task), true
+		for _, next := range graph[task] {
+			if cycle := visit(next); cycle != nil {
+				return cycle
+			}
+		}
+		trail, cleared[task] = trail[:len(trail)-1], true
+		return nil
+	}
+	for task := range graph {
+		if cycle := visit(task); cycle != nil {
+			return cycle
+		}
+	}
+	return nil
+}
+
+func (r resolver) describe(cycle []int) string {
+	var steps []string
+	var note string
+	for i, task := range cycle {
+		if before, ok := r.previous[task]; ok && before == cycle[(i+1)%len(cycle)] {
+			note = fmt.Sprintf(" (group %s has max_hosts 1, so each member waits for the one before it)", quote(r.tasks[task].Group))
+		}
+		if i < maxCycleShown {
+			steps = append(steps, r.label(task))
+		}
+	}
+	if len(cycle) > maxCycleShown {
+		steps = append(steps, fmt.Sprintf("%d more", len(cycle)-maxCycleShown))
+	}
+	steps = append(steps, r.label(cycle[0]))
+	return fmt.Sprintf("the dependencies form a cycle, %s%s: remove one of them", strings.Join(steps, " -> "), note)
+}
+
+func (r resolver) label(task int) string {
+	name := r.tasks[task].Name
+	if len(r.named[name]) > 1 {
+		return fmt.Sprintf("%s (%s)", quote(name), itemPath("tasks", task))
+	}
+	return quote(name)
+}

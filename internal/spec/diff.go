@@ -1,0 +1,57 @@
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// DiffPool lists the settings that differ, by their JSON paths, in alphabetical order. A setting that one side
+// lacks has an empty value there.
+func DiffPool(old, updated model.Pool) []model.Change {
+	before, after := settings{}, settings{}
+	before.collect("", reflect.ValueOf(old))
+	after.collect("", reflect.ValueOf(updated))
+	both := maps.Clone(before)
+	maps.Copy(both, after)
+
+	var changes []model.Change
+	for _, path := range slices.Sorted(maps.Keys(both)) {
+		if before[path] != after[path] {
+			changes = append(changes, model.Change{Subject: "pool " + updated.Name, Field: path, Old: before[path], New: after[path]})
+		}
+	}
+	return changes
+}
+
+// settings holds single values as text, by path.
+type settings map[string]string
+
+func (s settings) collect(path string, value reflect.Value) {
+	switch value.Kind() {
+	case reflect.Pointer:
+		if !value.IsNil() {
+			s.collect(path, value.Elem())
+		}
+	case reflect.Struct:
+		for _, field := range fieldsOf(value.Type()) {
+			s.collect(keyPath(path, field.name), value.FieldByIndex(field.index))
+		}
+	case reflect.Slice:
+		for i := range value.Len() {
+			s.collect(itemPath(path, i), value.Index(i))
+		}
+	case reflect.Map:
+		for key, item := range value.Seq2() {
+			at := keyPath(path, key.String())
+			if s.collect(at, item); item.Kind() == reflect.String && item.IsZero() {
+				s[at] = `""` // an empty label differs from none
+			}
+		}
+	default:
+		s[path] = fmt.Sprint(value.Interface())
+	}
+}

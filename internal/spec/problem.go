@@ -1,0 +1,136 @@
+package spec
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const (
+	maxShown     = 20
+	maxCollected = 100
+	maxQuoted    = 80
+)
+
+// Problem is one fault in what a user wrote.
+type Problem struct {
+	Path    string `json:"path,omitempty" doc:"Such as pools[0].sizes[1].memory."`
+	Message string `json:"message"`
+}
+
+func (p Problem) String() string {
+	if p.Path == "" {
+		return p.Message
+	}
+	return p.Path + ": " + p.Message
+}
+
+// Problems is the error of a failed check. A check collects at most 100.
+type Problems []Problem
+
+// Error shows the first 20 problems, one a line.
+func (ps Problems) Error() string { return summarise(ps) }
+
+func summarise[P fmt.Stringer](problems []P) string {
+	var lines []string
+	for _, problem := range problems[:min(len(problems), maxShown)] {
+		lines = append(lines, problem.String())
+	}
+	switch more := len(problems) - maxShown; {
+	case len(problems) >= maxCollected:
+		lines = append(lines, fmt.Sprintf("and at least %d more", more))
+	case more > 0:
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// checker collects problems, so that one run reports them all.
+type checker struct{ problems Problems }
+
+func (c *checker) full() bool { return len(c.problems) >= maxCollected }
+
+func (c *checker) addf(path, format string, args ...any) {
+	if !c.full() {
+		c.problems = append(c.problems, Problem{Path: path, Message: fmt.Sprintf(format, args...)})
+	}
+}
+
+// passes records err, if there is one.
+func (c *checker) passes(path string, err error) bool {
+	if err != nil {
+		c.addf(path, "%v", err)
+	}
+	return err == nil
+}
+
+func (c *checker) err() error {
+	if len(c.problems) == 0 {
+		return nil
+	}
+	return c.problems
+}
+
+// Suggest returns ` (did you mean "x"?)` for the known word that is closest to word, or "" if none is close.
+func Suggest(word string, known []string) string {
+	if word == "" || len(word) > maxTaskName {
+		return ""
+	}
+	word = strings.ToLower(word)
+	best, bestDistance := "", min(1+(len(word)+1)/4, len(word)-1, 3)+1
+	for _, candidate := range known {
+		if gap := len(candidate) - len(word); max(gap, -gap) >= bestDistance {
+			continue
+		}
+		if distance := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (did you mean %q?)", best)
+}
+
+// suggestOrList falls back on the whole list, for small sets of words.
+func suggestOrList(word string, known []string) string {
+	if suggestion := Suggest(word, known); suggestion != "" {
+		return suggestion
+	}
+	return "; use one of " + strings.Join(known, ", ")
+}
+
+// quote makes a user's text short and printable enough for a message.
+func quote(text string) string {
+	if len(text) > maxQuoted {
+		return strconv.Quote(truncate(text, maxQuoted)) + "..."
+	}
+	return strconv.Quote(text)
+}
+
+func truncate(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	for limit > 0 && !utf8.RuneStart(text[limit]) {
+		limit--
+	}
+	return text[:limit]
+}
+
+func itemPath(path string, index int) string { return path + "[" + strconv.Itoa(index) + "]" }
+
+func keyPath(path, key string) string {
+	if quoted := quote(key); key == "" || len(quoted) != len(key)+2 || len(key) > maxQuoted {
+		key = quoted
+	}
+	if path == "" {
+		return key
+	}
+	return path + "." + key
+}
+
+func parentPath(path string) string { return path[:max(strings.LastIndexAny(path, ".["), 0)] }

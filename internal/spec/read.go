@@ -1,0 +1,101 @@
+package spec
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// ReadConfig reads and checks a settings file in YAML or JSON. name is for messages.
+func ReadConfig(name string, r io.Reader) (*model.Config, *Source, error) {
+	root, err := parse(name, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	return load(name, root, CheckConfig)
+}
+
+// ReadSubmission reads and checks a task file in YAML or JSON. defaultPool stands in for the file's own pool key.
+func ReadSubmission(name string, r io.Reader, defaultPool string) (*model.Submission, *Source, error) {
+	root, err := parse(name, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	if root.kind == listNode {
+		root = &node{kind: mappingNode, at: root.at, entries: []entry{{key: "tasks", at: root.at, value: root}}}
+	}
+	return load(name, root, func(submission *model.Submission) error {
+		setDefault(&submission.Pool, defaultPool)
+		return CheckSubmission(submission)
+	})
+}
+
+func parse(name string, r io.Reader) (*node, error) {
+	root, err := parseText(r)
+	var syntax *syntaxError
+	if errors.As(err, &syntax) {
+		return nil, locatedProblems{{Problem: Problem{Message: syntax.message}, file: name, at: syntax.at}}
+	}
+	return root, errors.Wrapf(err, "reading %s", name)
+}
+
+func parseText(r io.Reader) (*node, error) {
+	text, err := readText(r)
+	if err != nil {
+		return nil, err
+	}
+	if json.Valid([]byte(text)) {
+		return parseJSON(text)
+	}
+	return parseYAML(text)
+}
+
+func load[T model.Config | model.Submission](name string, root *node, check func(*T) error) (*T, *Source, error) {
+	value := new(T)
+	source := &Source{name: name, positions: map[string]position{"": root.at}}
+	d := decoder{source: source, fields: map[reflect.Type]map[string]field{}}
+	d.decode("", root, reflect.ValueOf(value).Elem())
+
+	problems := d.problems
+	var checked Problems
+	if !d.full() && errors.As(check(value), &checked) {
+		problems = append(problems, slices.DeleteFunc(checked, d.problems.mayCause)...)
+	}
+	if len(problems) == 0 {
+		problems = checkRequestSize(value)
+	}
+	if len(problems) > 0 {
+		return nil, nil, source.Locate(problems)
+	}
+	return value, source, nil
+}
+
+// mayCause reports whether a problem found by a check may only follow from a value that could not be read, as a
+// missing command follows from a misspelt key beside it.
+func (ps Problems) mayCause(later Problem) bool {
+	return slices.ContainsFunc(ps, func(unread Problem) bool {
+		scope := parentPath(unread.Path)
+		rest, inside := strings.CutPrefix(later.Path, scope)
+		return scope == "" || inside && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	})
+}
+
+// checkRequestSize refuses a file that aliases and defaults have made too large to send.
+func checkRequestSize[T model.Config | model.Submission](value *T) Problems {
+	request, err := json.Marshal(value)
+	if err != nil {
+		return Problems{{Message: err.Error()}}
+	}
+	if len(request) > MaxFileBytes {
+		return Problems{{Message: fmt.Sprintf(
+			"with its aliases and defaults written out the file is larger than %d MiB: split it", MaxFileBytes>>20)}}
+	}
+	return nil
+}
