@@ -47,7 +47,7 @@ type Task struct {
 	Group      string   `json:"group,omitempty" bson:"group,omitempty"`
 	DependsOn  []string `json:"depends_on,omitempty" bson:"depends_on,omitempty"`
 	WaitingOn  []string `json:"waiting_on,omitempty" bson:"waiting_on,omitempty" doc:"The dependencies that have not yet succeeded."`
-	Dependents int      `json:"dependents,omitempty" bson:"dependents,omitempty" doc:"How many tasks depend on it."`
+	Dependents []string `json:"dependents,omitempty" bson:"dependents,omitempty" doc:"The tasks that have waited for it."`
 
 	Retries     int       `json:"retries" bson:"retries" doc:"How often it may be requeued after losing its host."`
 	RetriesUsed int       `json:"retries_used" bson:"retries_used,omitempty"`

@@ -1,0 +1,115 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo/options"
+
+	"github.com/musterfleet/muster/internal/ids"
+)
+
+const pruneBatch = 1000
+
+// Cutoffs says, for each kind of record, before when it must have ended in order to go.
+type Cutoffs struct {
+	Tasks, Logs, Hosts, Events time.Time
+}
+
+// Pruned counts the records that went, or would go. Logs counts tasks whose output did.
+type Pruned struct {
+	Tasks, Logs, Hosts, Events int
+}
+
+// Prune deletes finished records. What belongs to a record goes before it, so an interrupted run strands nothing.
+func (s *Store) Prune(ctx context.Context, cutoffs Cutoffs, dryRun bool) (Pruned, error) {
+	p := pruner{store: s, dryRun: dryRun}
+	ended := func(kind ids.Kind, field string, cutoff time.Time) bson.M {
+		// Ids sort by creation, which bounds the scan without another index.
+		return bson.M{"_id": bson.M{"$lt": kind.At(cutoff)}, field: bson.M{"$lt": cutoff}}
+	}
+	var pruned Pruned
+	pruned.Logs = p.output(ctx, later(cutoffs.Logs, cutoffs.Tasks))
+	pruned.Tasks = p.records(ctx, ended(ids.Task, "finished_at", cutoffs.Tasks), tasksName)
+	pruned.Hosts = p.records(ctx, ended(ids.Host, "terminated_at", cutoffs.Hosts), beatsName, tokensName, hostsName)
+	pruned.Events = p.records(ctx, ended(ids.Event, "time", cutoffs.Events), eventsName)
+	p.records(ctx, ended(ids.Group, "finished_at", cutoffs.Tasks), groupsName)
+	p.records(ctx, bson.M{"created_at": bson.M{"$lt": cutoffs.Tasks}}, submissionsName)
+	return pruned, p.err
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// pruner does nothing more after its first error.
+type pruner struct {
+	store  *Store
+	dryRun bool
+	err    error
+}
+
+type identified struct {
+	ID string `bson:"_id"`
+}
+
+// records deletes what the filter matches in the last collection, and the same ids in the others.
+func (p *pruner) records(ctx context.Context, filter bson.M, collections ...string) (count int) {
+	p.eachBatch(ctx, collections[len(collections)-1], filter, func(batch []string) {
+		count += len(batch)
+		for _, collection := range collections {
+			p.delete(ctx, collection, bson.M{"_id": oneOf(batch...)})
+		}
+	})
+	return count
+}
+
+// output deletes the output of tasks that ended before the cutoff.
+func (p *pruner) output(ctx context.Context, cutoff time.Time) (count int) {
+	last := ""
+	p.eachBatch(ctx, outputName, bson.M{"_id": bson.M{"$lt": ids.Task.At(cutoff)}}, func(chunks []string) {
+		var owners []string
+		for _, id := range chunks {
+			if owner := chunkOwner(id); owner != last {
+				owners, last = append(owners, owner), owner
+			}
+		}
+		p.eachBatch(ctx, tasksName, bson.M{"_id": oneOf(owners...), "finished_at": bson.M{"$lt": cutoff}}, func(tasks []string) {
+			count += len(tasks)
+			spans := make([]bson.M, len(tasks))
+			for i, task := range tasks {
+				spans[i] = chunksOf(task)
+			}
+			p.delete(ctx, outputName, bson.M{"$or": spans})
+		})
+	})
+	return count
+}
+
+func (p *pruner) eachBatch(ctx context.Context, collection string, filter bson.M, visit func(ids []string)) {
+	opts := options.Find().SetProjection(ascending("_id")).SetSort(ascending("_id")).SetLimit(pruneBatch)
+	for after := ""; p.err == nil; {
+		var found []identified
+		rest := bson.M{"$and": []bson.M{filter, {"_id": bson.M{"$gt": after}}}}
+		if found, p.err = findAll[identified](ctx, p.store.db.Collection(collection), rest, opts); len(found) == 0 {
+			return
+		}
+		batch := make([]string, len(found))
+		for i, record := range found {
+			batch[i], after = record.ID, record.ID
+		}
+		visit(batch)
+	}
+}
+
+func (p *pruner) delete(ctx context.Context, collection string, filter bson.M) {
+	if p.err == nil && !p.dryRun {
+		_, err := p.store.db.Collection(collection).DeleteMany(ctx, filter)
+		p.err = errors.Wrapf(err, "pruning %s", collection)
+	}
+}

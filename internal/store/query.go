@@ -1,0 +1,129 @@
+package store
+
+import (
+	"context"
+
+	"go.mongodb.org/mongo-driver/bson"
+
+	"github.com/musterfleet/muster/model"
+)
+
+func unfinishedTasks() bson.M {
+	return oneOf(model.TaskBlocked, model.TaskQueued, model.TaskAssigned, model.TaskRunning)
+}
+
+func liveHosts() bson.M {
+	return oneOf(model.HostIntent, model.HostBooting, model.HostRunning, model.HostUnreachable, model.HostOrphan, model.HostDecommissioned)
+}
+
+// Settings returns the installation's settings.
+func (s *Store) Settings(ctx context.Context) (*Settings, error) {
+	return findOne[Settings](ctx, s.db.Collection(metaName), byID(settingsID))
+}
+
+// Pool returns one pool.
+func (s *Store) Pool(ctx context.Context, name string) (*Pool, error) {
+	return findOne[Pool](ctx, s.db.Collection(poolsName), byID(name))
+}
+
+// Pools returns every pool.
+func (s *Store) Pools(ctx context.Context) ([]Pool, error) {
+	return findAll[Pool](ctx, s.db.Collection(poolsName), bson.M{})
+}
+
+// Task returns one task.
+func (s *Store) Task(ctx context.Context, id string) (*model.Task, error) {
+	return findOne[model.Task](ctx, s.db.Collection(tasksName), byID(id))
+}
+
+// Tasks returns those of the tasks that exist.
+func (s *Store) Tasks(ctx context.Context, ids []string) ([]model.Task, error) {
+	return findByIDs[model.Task](ctx, s, tasksName, ids)
+}
+
+// Groups returns those of the groups that exist.
+func (s *Store) Groups(ctx context.Context, ids []string) ([]Group, error) {
+	return findByIDs[Group](ctx, s, groupsName, ids)
+}
+
+func findByIDs[T any](ctx context.Context, s *Store, collection string, ids []string) ([]T, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	return findAll[T](ctx, s.db.Collection(collection), bson.M{"_id": oneOf(ids...)})
+}
+
+// Host returns one host.
+func (s *Store) Host(ctx context.Context, id string) (*model.Host, error) {
+	return findOne[model.Host](ctx, s.db.Collection(hostsName), byID(id))
+}
+
+// HostNamed returns the physical machine that has the name and is not terminated.
+func (s *Store) HostNamed(ctx context.Context, name string) (*model.Host, error) {
+	return findOne[model.Host](ctx, s.db.Collection(hostsName), bson.M{"live_name": name})
+}
+
+// LiveHosts returns the hosts that serve one of the pools and are not terminated.
+func (s *Store) LiveHosts(ctx context.Context, pools ...string) ([]model.Host, error) {
+	return findAll[model.Host](ctx, s.db.Collection(hostsName), bson.M{"state": liveHosts(), "pools": oneOf(pools...)})
+}
+
+// HostsIn returns the pool's hosts that are in the state.
+func (s *Store) HostsIn(ctx context.Context, pool string, state model.HostState) ([]model.Host, error) {
+	return findAll[model.Host](ctx, s.db.Collection(hostsName), bson.M{"state": state, "pools": pool})
+}
+
+// HostsWithRoom returns the hosts that serve one of the pools, or soon will, and have a CPU to spare.
+func (s *Store) HostsWithRoom(ctx context.Context, pools []string) ([]model.Host, error) {
+	up := oneOf(model.HostIntent, model.HostBooting, model.HostRunning)
+	return findAll[model.Host](ctx, s.db.Collection(hostsName), bson.M{"state": up, "pools": oneOf(pools...), "full": false})
+}
+
+// TokenByHash returns the token whose secret has this hash.
+func (s *Store) TokenByHash(ctx context.Context, hash string) (*Token, error) {
+	return findOne[Token](ctx, s.db.Collection(tokensName), bson.M{"hash": hash})
+}
+
+// HasAdminToken reports whether an admin token was ever made.
+func (s *Store) HasAdminToken(ctx context.Context) (bool, error) {
+	_, err := findOne[Token](ctx, s.db.Collection(tokensName), bson.M{"role": model.RoleAdmin})
+	if isNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Census counts records by pool and state.
+type Census[State ~string] map[string]map[State]int
+
+// CountTasks counts unfinished tasks.
+func (s *Store) CountTasks(ctx context.Context) (Census[model.TaskState], error) {
+	return count[model.TaskState](ctx, s, tasksName, unfinishedTasks(), "$pool")
+}
+
+// CountHosts counts hosts that are not terminated. One that serves several pools counts in each.
+func (s *Store) CountHosts(ctx context.Context) (Census[model.HostState], error) {
+	return count[model.HostState](ctx, s, hostsName, liveHosts(), "$pools")
+}
+
+func count[State ~string](ctx context.Context, s *Store, collection string, states bson.M, poolField string) (Census[State], error) {
+	type bucket struct {
+		Key struct {
+			Pool  string `bson:"pool"`
+			State State  `bson:"state"`
+		} `bson:"_id"`
+		Count int `bson:"count"`
+	}
+	buckets, err := aggregate[bucket](ctx, s.db.Collection(collection),
+		bson.M{"$match": bson.M{"state": states}},
+		bson.M{"$unwind": poolField},
+		bson.M{"$group": bson.M{"_id": bson.M{"pool": poolField, "state": "$state"}, "count": bson.M{"$sum": 1}}})
+	census := Census[State]{}
+	for _, b := range buckets {
+		if census[b.Key.Pool] == nil {
+			census[b.Key.Pool] = map[State]int{}
+		}
+		census[b.Key.Pool][b.Key.State] = b.Count
+	}
+	return census, err
+}

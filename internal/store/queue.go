@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo/options"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// Queued is the part of a queued task that scheduling needs. Tasks of one Lane differ only in id, name and age.
+type Queued struct {
+	ID        string          `bson:"_id"`
+	Lane      string          `bson:"lane"`
+	Name      string          `bson:"name"`
+	Pool      string          `bson:"pool"`
+	User      string          `bson:"user"`
+	Group     string          `bson:"group"`
+	Priority  int             `bson:"priority"`
+	Resources model.Resources `bson:"resources"`
+	Selector  model.Labels    `bson:"selector"`
+	ReadyAt   time.Time       `bson:"ready_at"`
+}
+
+func queuedFields() bson.D {
+	return ascending("lane", "name", "pool", "user", "group", "priority", "resources", "selector", "ready_at")
+}
+
+func inAnyLane() bson.M { return bson.M{"lane": bson.M{"$gt": ""}} }
+
+// Queue returns a pool's queued tasks, oldest first.
+func (s *Store) Queue(ctx context.Context, pool string) ([]Queued, error) {
+	return findAll[Queued](ctx, s.db.Collection(tasksName), bson.M{"state": model.TaskQueued, "pool": pool},
+		options.Find().SetProjection(queuedFields()).SetSort(ascending("_id")).SetHint(ascending("state", "pool", "_id")))
+}
+
+// FirstQueued returns up to limit queued tasks of all pools, lane by lane and oldest first.
+func (s *Store) FirstQueued(ctx context.Context, limit int) ([]Queued, error) {
+	return s.inLanes(ctx, inAnyLane(), limit)
+}
+
+// LaneFront returns a lane's oldest tasks.
+func (s *Store) LaneFront(ctx context.Context, lane string, limit int) ([]Queued, error) {
+	return s.inLanes(ctx, bson.M{"lane": lane}, limit)
+}
+
+func (s *Store) inLanes(ctx context.Context, filter bson.M, limit int) ([]Queued, error) {
+	return findAll[Queued](ctx, s.db.Collection(tasksName), filter, options.Find().SetProjection(queuedFields()).
+		SetSort(ascending("lane", "_id")).SetHint(ascending("lane", "_id")).SetLimit(int64(limit)).SetBatchSize(int32(limit)))
+}
+
+// LaneHeads returns the oldest task of each lane that sorts after the given one. MongoDB answers by skipping through
+// the index, so the cost follows the number of lanes and not their length.
+func (s *Store) LaneHeads(ctx context.Context, after string) ([]Queued, error) {
+	return aggregate[Queued](ctx, s.db.Collection(tasksName),
+		bson.M{"$match": bson.M{"lane": bson.M{"$gt": after}}},
+		bson.M{"$sort": ascending("lane", "_id")},
+		bson.M{"$group": bson.M{"_id": "$lane", "head": bson.M{"$first": "$$ROOT"}}},
+		bson.M{"$replaceWith": "$head"},
+		bson.M{"$project": queuedFields()})
+}
+
+// PoolsWithQueue returns the names of the pools that have a queued task.
+func (s *Store) PoolsWithQueue(ctx context.Context) (map[string]bool, error) {
+	names, err := s.db.Collection(tasksName).Distinct(ctx, "pool", bson.M{"state": model.TaskQueued})
+	pools := map[string]bool{}
+	for _, name := range names {
+		if pool, ok := name.(string); ok {
+			pools[pool] = true
+		}
+	}
+	return pools, errors.Wrap(err, "finding pools with queued tasks")
+}

@@ -1,0 +1,107 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"time"
+
+	"github.com/musterfleet/muster/model"
+)
+
+const settingsID = "settings"
+
+// Settings is what holds for the whole installation.
+type Settings struct {
+	Format       int    `bson:"format"`
+	Installation string `bson:"installation"`
+	// Key signs launch credentials.
+	Key    string `bson:"key"`
+	Paused bool   `bson:"paused,omitempty"`
+	// AppliedConfigs maps the path of each --config file to a digest of what it last held.
+	AppliedConfigs map[string]string                `bson:"applied_configs,omitempty"`
+	Jobs           map[model.JobType]model.Schedule `bson:"jobs,omitempty"`
+	Retention      model.Retention                  `bson:"retention,omitempty"`
+	// LocalDir is where the local provider keeps its hosts.
+	LocalDir string `bson:"local_dir,omitempty"`
+}
+
+// Pool is a pool's settings and counters. Every transaction that changes a count writes this document, so two of
+// them conflict where counting the hosts would let both pass a limit.
+type Pool struct {
+	Name     string     `bson:"_id"`
+	Settings model.Pool `bson:"settings"`
+	Deleting bool       `bson:"deleting,omitempty"`
+
+	Billed    int   `bson:"billed"`    // hosts that are not terminated
+	Up        int   `bson:"up"`        // hosts whose state is Up
+	Ordered   int64 `bson:"ordered"`   // hosts ever ordered, which dates a plan
+	Submitted int64 `bson:"submitted"` // tasks ever submitted
+
+	// Holds is what each job last said it was holding back, so that the event is stored once.
+	Holds map[model.JobType]string `bson:"holds,omitempty"`
+}
+
+// Group is a task group.
+type Group struct {
+	ID   string          `bson:"_id"`
+	Spec model.GroupSpec `bson:"spec"`
+	// Members is kept, in order, for a single-host group only.
+	Members       []string  `bson:"members,omitempty"`
+	Hosts         []string  `bson:"hosts,omitempty"` // in it, and not leaving
+	Unfinished    int       `bson:"unfinished"`
+	LastSucceeded bool      `bson:"last_succeeded,omitempty"`
+	FinishedAt    time.Time `bson:"finished_at,omitempty"`
+}
+
+// SingleHost reports whether the members run in order on one host.
+func (g *Group) SingleHost() bool { return g.Spec.MaxHosts == 1 }
+
+// Token is a credential. A host's has the host's id as its id and its user.
+type Token struct {
+	model.Token `bson:",inline"`
+	Hash        string `bson:"hash"`
+}
+
+// Submission remembers an idempotency key.
+type Submission struct {
+	Digest    string    `bson:"digest"`
+	Tasks     []string  `bson:"tasks"`
+	CreatedAt time.Time `bson:"created_at"`
+}
+
+// taskDocument adds to a task what is derived for indexes.
+type taskDocument struct {
+	*model.Task `bson:",inline"`
+	Lane        string `bson:"lane,omitempty"`
+}
+
+func newTaskDocument(t *model.Task) taskDocument {
+	document := taskDocument{Task: t}
+	if t.State == model.TaskQueued {
+		document.Lane = laneOf(t)
+	}
+	return document
+}
+
+// laneOf is equal for queued tasks that differ in nothing that dispatch looks at but their age.
+func laneOf(t *model.Task) string {
+	r := t.Resources
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d %d %v %q", t.Pool, t.User, t.Group, t.Priority, r.CPUs, r.Memory, r.Devices, t.Selector))
+	return base64.RawURLEncoding.EncodeToString(sum[:12])
+}
+
+// hostDocument adds to a host what is derived for indexes.
+type hostDocument struct {
+	*model.Host `bson:",inline"`
+	Full        bool   `bson:"full"`
+	LiveName    string `bson:"live_name,omitempty"`
+}
+
+func newHostDocument(h *model.Host) hostDocument {
+	document := hostDocument{Host: h, Full: h.Free().CPUs <= 0}
+	if h.State != model.HostTerminated {
+		document.LiveName = h.Name
+	}
+	return document
+}

@@ -1,0 +1,116 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo"
+	"go.mongodb.org/mongo-driver/mongo/options"
+	"golang.org/x/sync/errgroup"
+)
+
+// migration takes the stored data from one format to the next. It may be interrupted, and may run in two
+// processes at once, so it must be safe to repeat.
+type migration func(context.Context, *mongo.Database) error
+
+// migrations lists, at index i, the step from format i+1 to format i+2.
+func migrations() []migration { return nil }
+
+// CheckFormat refuses data that a later release has written.
+func CheckFormat(stored int) error { return checkFormat(stored, len(migrations())+1) }
+
+func checkFormat(stored, known int) error {
+	if stored > known {
+		return errors.Errorf("the database has format %d, and this Muster knows formats up to %d: upgrade Muster, or restore a backup from before the upgrade", stored, known)
+	}
+	return nil
+}
+
+func (s *Store) prepare(ctx context.Context, steps []migration) error {
+	latest, meta := len(steps)+1, s.db.Collection(metaName)
+	fresh := bson.M{"format": latest, "installation": strings.ToLower(rand.Text()[:12]), "key": rand.Text() + rand.Text()}
+	var stored Settings
+	err := meta.FindOneAndUpdate(ctx, byID(settingsID), bson.M{"$setOnInsert": fresh},
+		options.FindOneAndUpdate().SetUpsert(true).SetReturnDocument(options.After)).Decode(&stored)
+	if err != nil {
+		return errors.Wrap(err, "reading the database's format")
+	}
+	if err := checkFormat(stored.Format, latest); err != nil {
+		return err
+	}
+	for format := stored.Format; format < latest; format++ {
+		if err := steps[format-1](ctx, s.db); err != nil {
+			return errors.Wrapf(err, "migrating the database from format %d", format)
+		}
+		if _, err := meta.UpdateByID(ctx, settingsID, bson.M{"$max": bson.M{"format": format + 1}}); err != nil {
+			return errors.Wrapf(err, "recording format %d", format+1)
+		}
+	}
+	return s.createCollections(ctx)
+}
+
+func schema() map[string][]mongo.IndexModel {
+	index := func(fields ...string) mongo.IndexModel { return mongo.IndexModel{Keys: ascending(fields...)} }
+	sparse := func(fields ...string) mongo.IndexModel {
+		present := bson.M{fields[0]: bson.M{"$gt": ""}}
+		return mongo.IndexModel{Keys: ascending(fields...), Options: options.Index().SetPartialFilterExpression(present)}
+	}
+	unique := func(field string) mongo.IndexModel {
+		model := sparse(field)
+		model.Options.SetUnique(true)
+		return model
+	}
+	expire := func(field string, after time.Duration) mongo.IndexModel {
+		return mongo.IndexModel{Keys: ascending(field), Options: options.Index().SetExpireAfterSeconds(int32(after.Seconds()))}
+	}
+	const day = 24 * time.Hour
+	return map[string][]mongo.IndexModel{
+		tasksName:       {sparse("lane", "_id"), index("state", "pool", "_id"), index("pool", "_id"), index("user", "_id"), sparse("host", "_id")},
+		hostsName:       {index("state", "pools", "full"), unique("live_name")},
+		tokensName:      {unique("hash")},
+		eventsName:      {index("subject", "_id"), index("pool", "_id")},
+		submissionsName: {index("created_at")},
+		runTimesName:    {expire("updated_at", 90*day)},
+		serversName:     {expire("seen", 7*day)},
+		noticesName:     {expire("time", day)},
+		poolsName:       nil,
+		groupsName:      nil,
+		outputName:      nil,
+		beatsName:       nil,
+	}
+}
+
+// createCollections makes them all ahead, because two transactions that each create one conflict.
+func (s *Store) createCollections(ctx context.Context) error {
+	existing, err := s.db.ListCollectionNames(ctx, bson.M{})
+	if err != nil {
+		return errors.Wrap(err, "listing collections")
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for name, indexes := range schema() {
+		group.Go(func() error {
+			var err error
+			if len(indexes) > 0 {
+				_, err = s.db.Collection(name).Indexes().CreateMany(ctx, indexes)
+			} else if !slices.Contains(existing, name) {
+				err = s.db.CreateCollection(ctx, name)
+			}
+			const namespaceExists = 48
+			if hasCode(err, namespaceExists) {
+				return nil
+			}
+			return errors.Wrapf(err, "creating collection %s", name)
+		})
+	}
+	return group.Wait()
+}
+
+func hasCode(err error, code int) bool {
+	var server mongo.ServerError
+	return errors.As(err, &server) && server.HasErrorCode(code)
+}

@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+
+	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo"
+)
+
+// Table is a transaction's view of one collection. It reads each record once, hands everyone the same copy, and
+// writes the saved ones back together. MongoDB aborts the transaction if one of those changed after it was read.
+//
+// A failed read looks like a missing record. The transaction remembers the error, and is not committed.
+type Table[T any] struct {
+	tx         *Tx
+	collection *mongo.Collection
+	rows       map[string]*row[T]
+	changed    []string
+
+	revision func(*T) *int64 // nil when records have none
+	encode   func(*T) ([]byte, error)
+}
+
+type row[T any] struct {
+	value   *T // nil when there is no such record
+	stored  bool
+	changed bool
+}
+
+func newTable[T any](tx *Tx, name string) *Table[T] {
+	t := &Table[T]{
+		tx: tx, collection: tx.db.Collection(name), rows: map[string]*row[T]{},
+		encode: func(value *T) ([]byte, error) { return bson.Marshal(value) },
+	}
+	tx.flushes = append(tx.flushes, t.flush)
+	return t
+}
+
+// Load reads the records that have not been read yet, in one query.
+func (t *Table[T]) Load(ids ...string) {
+	var missing []string
+	for _, id := range ids {
+		if t.rows[id] == nil {
+			t.rows[id] = &row[T]{}
+			missing = append(missing, id)
+		}
+	}
+	if len(missing) > 0 {
+		t.find(bson.M{"_id": oneOf(missing...)})
+	}
+}
+
+// find reads what the filter matches, except where the transaction already has its own copy.
+func (t *Table[T]) find(filter bson.M) {
+	if t.tx.err != nil {
+		return
+	}
+	documents, err := findAll[bson.Raw](t.tx.ctx, t.collection, filter)
+	t.tx.fail(err)
+	for _, document := range documents {
+		id := document.Lookup("_id").StringValue()
+		if known := t.rows[id]; known != nil && known.stored {
+			continue
+		}
+		value := new(T)
+		t.tx.fail(errors.Wrapf(bson.Unmarshal(document, value), "decoding %s of %s", id, t.collection.Name()))
+		t.rows[id] = &row[T]{value: value, stored: true}
+	}
+}
+
+// first returns a record that the filter matches. match must say the same of records that are not written yet.
+func (t *Table[T]) first(filter bson.M, match func(*T) bool) *T {
+	t.find(filter)
+	for _, r := range t.rows {
+		if r.value != nil && match(r.value) {
+			return r.value
+		}
+	}
+	return nil
+}
+
+// Get returns the record, or nil.
+func (t *Table[T]) Get(id string) *T {
+	t.Load(id)
+	return t.rows[id].value
+}
+
+// Save has the record written: one that Get returned, or a new one.
+func (t *Table[T]) Save(id string, value *T) {
+	r := t.touch(id)
+	r.value = value
+	if t.revision != nil {
+		*t.revision(value)++
+	}
+}
+
+// Delete removes a record that Get returned.
+func (t *Table[T]) Delete(id string) { t.touch(id).value = nil }
+
+func (t *Table[T]) touch(id string) *row[T] {
+	r := t.rows[id]
+	if r == nil {
+		r = &row[T]{}
+		t.rows[id] = r
+	}
+	if !r.changed {
+		r.changed = true
+		t.changed = append(t.changed, id)
+	}
+	return r
+}
+
+// updated lists the changed records that existed before, which are the only ones that anyone can be waiting on.
+func (t *Table[T]) updated() []string {
+	var ids []string
+	for _, id := range t.changed {
+		if t.rows[id].stored {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (t *Table[T]) flush(ctx context.Context) error {
+	writes := make([]mongo.WriteModel, 0, len(t.changed))
+	for _, id := range t.changed {
+		r := t.rows[id]
+		if r.value == nil {
+			writes = append(writes, mongo.NewDeleteOneModel().SetFilter(byID(id)))
+			continue
+		}
+		encoded, err := t.encode(r.value)
+		if err != nil {
+			return errors.Wrapf(err, "encoding %s of %s", id, t.collection.Name())
+		}
+		document := bson.Raw(encoded)
+		if _, err := document.LookupErr("_id"); err == nil && !r.stored {
+			writes = append(writes, mongo.NewInsertOneModel().SetDocument(document))
+		} else {
+			writes = append(writes, mongo.NewReplaceOneModel().SetFilter(byID(id)).SetReplacement(document).SetUpsert(!r.stored))
+		}
+	}
+	return bulkWrite(ctx, t.collection, writes)
+}
+
+func bulkWrite(ctx context.Context, collection *mongo.Collection, writes []mongo.WriteModel) error {
+	if len(writes) == 0 {
+		return nil
+	}
+	_, err := collection.BulkWrite(ctx, writes)
+	return errors.Wrapf(err, "writing %s", collection.Name())
+}

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo"
+
+	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/model"
+)
+
+// Tx is the records as one transaction sees and changes them.
+type Tx struct {
+	// Now is the time of every change in the transaction, as precise as MongoDB stores it.
+	Now time.Time
+
+	Tasks       *Table[model.Task]
+	Hosts       *Table[model.Host]
+	Pools       *Table[Pool]
+	Groups      *Table[Group]
+	Tokens      *Table[Token]
+	Submissions *Table[Submission]
+	meta        *Table[Settings]
+
+	ctx     context.Context
+	db      *mongo.Database
+	err     error
+	flushes []func(context.Context) error
+	appends map[string][]mongo.WriteModel // by collection: writes that read nothing first
+	notice  Notice
+}
+
+func (s *Store) newTx(ctx context.Context) *Tx {
+	tx := &Tx{Now: time.Now().UTC().Truncate(time.Millisecond), ctx: ctx, db: s.db, appends: map[string][]mongo.WriteModel{}}
+	// Pools go first, as the likeliest to conflict.
+	tx.Pools = newTable[Pool](tx, poolsName)
+	tx.Hosts = newTable[model.Host](tx, hostsName)
+	tx.Hosts.revision = func(h *model.Host) *int64 { return &h.Revision }
+	tx.Hosts.encode = func(h *model.Host) ([]byte, error) { return bson.Marshal(newHostDocument(h)) }
+	tx.Tasks = newTable[model.Task](tx, tasksName)
+	tx.Tasks.revision = func(t *model.Task) *int64 { return &t.Revision }
+	tx.Tasks.encode = func(t *model.Task) ([]byte, error) { return bson.Marshal(newTaskDocument(t)) }
+	tx.Groups = newTable[Group](tx, groupsName)
+	tx.Tokens = newTable[Token](tx, tokensName)
+	tx.Submissions = newTable[Submission](tx, submissionsName)
+	tx.meta = newTable[Settings](tx, metaName)
+	return tx
+}
+
+func (tx *Tx) fail(err error) {
+	if tx.err == nil {
+		tx.err = err
+	}
+}
+
+// Settings returns the installation's settings, which SaveSettings writes.
+func (tx *Tx) Settings() *Settings {
+	if settings := tx.meta.Get(settingsID); settings != nil {
+		return settings
+	}
+	tx.fail(ErrNotFound)
+	return &Settings{}
+}
+
+// SaveSettings writes what Settings returned.
+func (tx *Tx) SaveSettings() {
+	tx.meta.Save(settingsID, tx.Settings())
+	tx.SettingsChanged()
+}
+
+// HostNamed returns the physical machine that has the name and is not terminated, or nil.
+func (tx *Tx) HostNamed(name string) *model.Host {
+	return tx.Hosts.first(bson.M{"live_name": name}, func(h *model.Host) bool {
+		return h.Name == name && h.State != model.HostTerminated
+	})
+}
+
+// PoolInUse reports whether the pool has an unfinished task, or a host that is not terminated.
+func (tx *Tx) PoolInUse(pool string) bool {
+	_, err := findOne[bson.Raw](tx.ctx, tx.Tasks.collection, bson.M{"state": unfinishedTasks(), "pool": pool})
+	if isNotFound(err) {
+		_, err = findOne[bson.Raw](tx.ctx, tx.Hosts.collection, bson.M{"state": liveHosts(), "pools": pool})
+	}
+	if isNotFound(err) {
+		return false
+	}
+	tx.fail(err)
+	return true
+}
+
+// Record stores an event with the transaction's changes.
+func (tx *Tx) Record(eventType, subject, pool, reason string) {
+	event := model.Event{ID: ids.Event.New(), Time: tx.Now, Type: eventType, Subject: subject, Pool: pool, Reason: reason}
+	tx.append(eventsName, mongo.NewInsertOneModel().SetDocument(event))
+}
+
+func (tx *Tx) append(collection string, write mongo.WriteModel) {
+	tx.appends[collection] = append(tx.appends[collection], write)
+}
+
+func (tx *Tx) flush(process string) error {
+	tx.notice.Tasks, tx.notice.Hosts = tx.Tasks.updated(), tx.Hosts.updated()
+	if tx.notice.concernsOthers() {
+		document := noticeDocument{Notice: tx.notice, Time: tx.Now, Serial: ids.Event.New()}
+		tx.append(noticesName, mongo.NewReplaceOneModel().SetFilter(byID(process)).SetReplacement(document).SetUpsert(true))
+	}
+	for _, flush := range tx.flushes {
+		if err := flush(tx.ctx); err != nil {
+			return err
+		}
+	}
+	for collection, writes := range tx.appends {
+		if err := bulkWrite(tx.ctx, tx.db.Collection(collection), writes); err != nil {
+			return err
+		}
+	}
+	return nil
+}

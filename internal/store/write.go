@@ -1,0 +1,168 @@
+package store
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime/debug"
+	"time"
+
+	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/mongo"
+	"go.mongodb.org/mongo-driver/mongo/options"
+	"go.mongodb.org/mongo-driver/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/mongo/writeconcern"
+)
+
+const (
+	// A transaction takes further writes until it has this many, or they are expected to touch this many records.
+	maxBatchWrites  = 128
+	maxBatchRecords = 2000
+
+	transactionTimeout = 30 * time.Second
+	maxConflictPause   = 100 * time.Millisecond
+)
+
+// Reads names records that a change will read, so that one query can fetch them for a whole batch. It is only a hint.
+type Reads struct {
+	Tasks, Hosts []string
+	// Creates is how many records the change adds.
+	Creates int
+}
+
+type write struct {
+	ctx     context.Context
+	reads   Reads
+	change  func(*Tx) error
+	refusal error
+	done    chan error
+}
+
+// Write runs change in a transaction, and returns once a majority has it. If change returns an error, nothing of it
+// is stored. change may run several times, so it must set its results afresh each time and do no I/O of its own.
+//
+// Writes that arrive together share a transaction, in order. That spreads the cost of a commit, and keeps a
+// process's writes from conflicting with each other.
+func (s *Store) Write(ctx context.Context, reads Reads, change func(*Tx) error) error {
+	w := &write{ctx: ctx, reads: reads, change: change, done: make(chan error, 1)}
+	select {
+	case s.writes <- w:
+		// Not left early on cancellation: change may still be setting the caller's variables.
+		return <-w.done
+	case <-ctx.Done():
+		return errors.WithStack(ctx.Err())
+	case <-s.stopped:
+		return errors.New("the database connection is closed")
+	}
+}
+
+func (s *Store) commitWrites(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case first := <-s.writes:
+			s.commit(ctx, s.gather(first))
+		}
+	}
+}
+
+func (s *Store) gather(w *write) []*write {
+	var batch []*write
+	for records := 0; ; {
+		batch = append(batch, w)
+		records += len(w.reads.Tasks) + len(w.reads.Hosts) + w.reads.Creates
+		if len(batch) == maxBatchWrites || records >= maxBatchRecords {
+			return batch
+		}
+		select {
+		case w = <-s.writes:
+		default:
+			return batch
+		}
+	}
+}
+
+func (s *Store) commit(ctx context.Context, batch []*write) {
+	notice, err := s.transact(ctx, batch)
+	var rejected mongo.BulkWriteException
+	if len(batch) > 1 && errors.As(err, &rejected) {
+		// MongoDB refused one document, and stored nothing. The other writes need not share its fate.
+		for _, w := range batch {
+			s.commit(ctx, []*write{w})
+		}
+		return
+	}
+	if err == nil {
+		s.hub.publish(notice)
+	}
+	for _, w := range batch {
+		if err != nil {
+			w.done <- err
+		} else {
+			w.done <- w.refusal
+		}
+	}
+}
+
+func (s *Store) transact(ctx context.Context, batch []*write) (Notice, error) {
+	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
+	defer cancel()
+	session, err := s.db.Client().StartSession()
+	if err != nil {
+		return Notice{}, errors.Wrap(err, "starting a MongoDB session")
+	}
+	defer session.EndSession(ctx)
+
+	var tx *Tx
+	var pause time.Duration
+	opts := options.Transaction().SetReadConcern(readconcern.Snapshot()).SetWriteConcern(writeconcern.Majority())
+	_, err = session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) {
+		// The driver repeats a conflicting transaction at once, which would only conflict again.
+		if pause > 0 {
+			time.Sleep(rand.N(pause))
+		}
+		pause = min(2*pause+2*time.Millisecond, maxConflictPause)
+		if tx = s.apply(ctx, batch); tx.err != nil {
+			return nil, tx.err
+		}
+		return nil, tx.flush(s.process)
+	}, opts)
+	if err != nil {
+		return Notice{}, errors.Wrap(err, "storing a change")
+	}
+	return tx.notice, nil
+}
+
+// apply runs the batch in memory. When a write refuses, it starts again without that one, which undoes whatever
+// the write had changed.
+func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
+	var all Reads
+	for _, w := range batch {
+		w.refusal = errors.WithStack(w.ctx.Err())
+		all.Tasks, all.Hosts = append(all.Tasks, w.reads.Tasks...), append(all.Hosts, w.reads.Hosts...)
+	}
+	for {
+		tx, refused := s.newTx(ctx), false
+		tx.Tasks.Load(all.Tasks...)
+		tx.Hosts.Load(all.Hosts...)
+		for _, w := range batch {
+			if w.refusal == nil && tx.err == nil && !refused {
+				w.refusal = w.run(tx)
+				refused = w.refusal != nil
+			}
+		}
+		if !refused || tx.err != nil {
+			return tx
+		}
+	}
+}
+
+// run turns a panic into a refusal, so that one bad record cannot stop the fleet.
+func (w *write) run(tx *Tx) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errors.Errorf("internal error: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return w.change(tx)
+}
