@@ -49,3 +49,19 @@ type Verdict struct {
 	Revision int64
 	Reason   string
 }
+
+// minHosts returns how many hosts the pool must keep up.
+func (s *Snapshot) minHosts() int {
+	if s.Deleting || s.Pool.Physical() {
+		return 0
+	}
+	return s.Pool.MinHosts
+}
+
+// idleTimeout returns how long the pool keeps a host that has nothing to do.
+func (s *Snapshot) idleTimeout() time.Duration {
+	if s.Deleting {
+		return 0
+	}
+	return s.Pool.IdleTimeout.Std()
+}

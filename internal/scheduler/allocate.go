@@ -1,0 +1,151 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// Allocation is the plan for a pool's size.
+type Allocation struct {
+	// Launch holds the hosts to order, the most urgent first. Each must be stored with its size's resources as
+	// its capacity and with the pool's labels, or the next run will not see what it is good for.
+	Launch []Launch
+	// Drawdown is set when Drawdown, given this cap, has a host to retire.
+	Drawdown *Cap
+	// Summary is one sentence with the numbers.
+	Summary string
+	// Refusals says what demand was not ordered, and why.
+	Refusals []string
+	// Next is when an idle timer or a rule that spares a host runs out, or zero if none is running.
+	Next time.Time
+}
+
+// Launch is an order for hosts of one size.
+type Launch struct {
+	Size   model.Size
+	Count  int
+	Reason string
+}
+
+// sizingPolicy is the part of sizing that a pool chooses. Fitting, limits and the idle timer are common to all.
+type sizingPolicy interface {
+	// want says how many tasks of each batch, and how many spare slots, should have room now.
+	want(s *Snapshot, d *demand)
+	// orderReason says why hosts are ordered for so many tasks.
+	orderReason(s *Snapshot, tasks int) string
+	// surplus returns a cap that does not wait for idle_timeout, or nil.
+	surplus(p *packing) *Cap
+}
+
+// sizePool asks the pool's policy what it wants, and finds room for that.
+func sizePool(s *Snapshot) (sizingPolicy, *packing) {
+	var policy sizingPolicy = reactive{}
+	if s.Pool.Policy == model.PolicyUtilization && !s.Pool.Physical() {
+		policy = &utilization{}
+	}
+	d := readDemand(s)
+	policy.want(s, d)
+	return policy, packDemand(s, d)
+}
+
+// Allocate decides how many hosts of which sizes a pool should order, and whether it should be drawn down.
+func Allocate(s Snapshot) Allocation {
+	policy, p := sizePool(&s)
+	plan := Allocation{Launch: launchesOf(policy, p), Refusals: refusalsOf(p)}
+	retiring := 0
+	if !s.Pool.Physical() {
+		plan.Drawdown, retiring, plan.Next = chooseCap(policy, p)
+	}
+	plan.Summary = summaryOf(p, retiring)
+	return plan
+}
+
+// chooseCap returns the idle timer's cap or the policy's, whichever retires more, and how many hosts that is.
+func chooseCap(policy sizingPolicy, p *packing) (chosen *Cap, retiring int, next time.Time) {
+	idle := Cap{IdleFor: p.s.idleTimeout(), KeepNeeded: true}
+	review := reviewHosts(p, idle)
+	expired := min(len(review.retire), review.budget(0))
+	retiring, next = expired+len(review.drained), review.next
+	if retiring > 0 {
+		idle.Hosts = max(p.census.up-retiring, p.s.minHosts())
+		idle.Reason = idleCapReason(p.s, expired, len(review.drained))
+		chosen = &idle
+	}
+	if surplus := policy.surplus(p); surplus != nil {
+		review = reviewHosts(p, *surplus)
+		budget := review.budget(surplus.Hosts)
+		if budget > 0 {
+			next = soonerOf(next, review.next)
+		}
+		if n := min(len(review.retire), budget); n > expired {
+			chosen, retiring = surplus, n+len(review.drained)
+		}
+	}
+	return chosen, retiring, next
+}
+
+func idleCapReason(s *Snapshot, expired, drained int) string {
+	switch {
+	case expired == 0:
+		return countOf(drained, "empty host") + " must be drained or replaced"
+	case s.Deleting:
+		return "the pool is being deleted"
+	}
+	return fmt.Sprintf("%s reached idle_timeout %s", countOf(expired, "host"), s.Pool.IdleTimeout)
+}
+
+func launchesOf(policy sizingPolicy, p *packing) []Launch {
+	var launches []Launch
+	var kinds []hostOrder
+	for _, order := range p.orders {
+		i := slices.Index(kinds, order)
+		if i < 0 {
+			i, kinds = len(kinds), append(kinds, order)
+			launches = append(launches, Launch{Size: p.s.Pool.Sizes[order.size], Reason: launchReason(policy, p, order.purpose)})
+		}
+		launches[i].Count++
+	}
+	return launches
+}
+
+func launchReason(policy sizingPolicy, p *packing, purpose orderPurpose) string {
+	switch purpose {
+	case forTasks:
+		return policy.orderReason(p.s, p.onOrders[neededForTasks])
+	case forSpare:
+		return fmt.Sprintf("spare is %d, and the pool is %s short", p.demand.spare, countOf(p.onOrders[neededForSpare]+p.spareShort, "free slot"))
+	default:
+		return fmt.Sprintf("min_hosts is %d, with %s up", p.s.minHosts(), countOf(p.census.up, "host"))
+	}
+}
+
+func summaryOf(p *packing, retiring int) string {
+	ready, deferred := 0, 0
+	for _, outcome := range p.outcomes {
+		ready += outcome.ready()
+		deferred += outcome.deferred
+	}
+	var actions []string
+	if len(p.orders) > 0 {
+		actions = append(actions, "ordering "+countOf(len(p.orders), "host"))
+	}
+	if retiring > 0 {
+		actions = append(actions, "retiring "+countOf(retiring, "host"))
+	}
+	if deferred > 0 {
+		actions = append(actions, "leaving "+countOf(deferred, "task")+" to follow others")
+	}
+	if len(actions) == 0 {
+		actions = append(actions, "nothing to order or retire")
+	}
+	queue := countOf(len(p.s.Queue), "task") + " queued"
+	if ready < len(p.s.Queue) && !p.s.Pool.Physical() {
+		queue += fmt.Sprintf(" (%d ready)", ready)
+	}
+	return fmt.Sprintf("%s and %s up (%d busy, %d starting): %s",
+		queue, countOf(p.census.up, "host"), p.census.busy, p.census.starting, strings.Join(actions, ", "))
+}

@@ -1,0 +1,44 @@
+package scheduler
+
+import "github.com/musterfleet/muster/model"
+
+// machineMatch pairs a provider's listing with the records.
+type machineMatch struct {
+	listed     map[string]bool // by host: its machine is in the listing
+	claimed    map[string]bool // by machine: a record that is no orphan's names it
+	unrecorded []Machine
+}
+
+// matchMachines pairs by machine id, or by host id when a launch has not yet stored the machine's. A record takes
+// one machine, so a second that was launched for the same host is unrecorded.
+func matchMachines(hosts []model.Host, machines []Machine) machineMatch {
+	match := machineMatch{listed: make(map[string]bool, len(hosts)), claimed: make(map[string]bool, len(hosts))}
+	inListing := make(map[string]bool, len(machines))
+	for _, machine := range machines {
+		inListing[machine.ID] = true
+	}
+	accounted, awaiting := make(map[string]bool, len(hosts)), map[string]bool{}
+	for i := range hosts {
+		host := &hosts[i]
+		if host.MachineID == "" {
+			awaiting[host.ID] = !host.Physical
+			continue
+		}
+		accounted[host.MachineID] = true
+		match.listed[host.ID] = inListing[host.MachineID]
+		if host.State != model.HostOrphan {
+			match.claimed[host.MachineID] = true
+		}
+	}
+	for _, machine := range machines {
+		switch {
+		case accounted[machine.ID]:
+		case awaiting[machine.Host]:
+			awaiting[machine.Host], match.listed[machine.Host] = false, true
+		default:
+			match.unrecorded = append(match.unrecorded, machine)
+		}
+		accounted[machine.ID] = true
+	}
+	return match
+}

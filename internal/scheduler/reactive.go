@@ -1,0 +1,21 @@
+package scheduler
+
+import "fmt"
+
+// reactive wants room for every ready task at once, and for the spare slots.
+type reactive struct{}
+
+func (reactive) want(s *Snapshot, d *demand) {
+	for _, batch := range d.batches {
+		batch.wanted = len(batch.tasks)
+	}
+	if !s.Deleting {
+		d.spare = s.Pool.Spare
+	}
+}
+
+func (reactive) orderReason(_ *Snapshot, tasks int) string {
+	return fmt.Sprintf("no host has room for %s", countOf(tasks, "ready task"))
+}
+
+func (reactive) surplus(*packing) *Cap { return nil }

@@ -1,0 +1,108 @@
+package scheduler
+
+import "fmt"
+
+// maxNamedRefusals bounds the groups, and the shapes, that a plan names, since a queue may hold thousands.
+const maxNamedRefusals = 5
+
+// refusalsOf says what the packing left without room, and why.
+func refusalsOf(p *packing) []string {
+	var groups refusalTally[string]
+	var shapes refusalTally[*taskShape]
+	crowded := 0
+	for i, batch := range p.demand.batches {
+		crowded += p.outcomes[i].crowded
+		groups.add(batch.group, p.outcomes[i].limited)
+		shapes.add(batch.shape, p.outcomes[i].unfit)
+	}
+	if p.s.Pool.Physical() {
+		if shapes.total == 0 {
+			return nil
+		}
+		return []string{"no host for " + countOf(shapes.total, "task") + ": a static pool orders none"}
+	}
+	var refusals []string
+	if crowded > 0 {
+		refusals = append(refusals, "no host for "+countOf(crowded, "ready task")+": "+whyPoolIsFull(p))
+	}
+	refusals = append(refusals, groups.lines("their groups' max_hosts are reached", func(group string) string {
+		return fmt.Sprintf("group %s may use no more than its max_hosts of %d", group, p.s.Groups[group].MaxHosts)
+	})...)
+	refusals = append(refusals, shapes.lines("they fit no size", func(shape *taskShape) string {
+		return whyUnorderable(p, shape)
+	})...)
+	return append(refusals, reserveRefusals(p)...)
+}
+
+func reserveRefusals(p *packing) []string {
+	if p.spareShort == 0 && p.minShort == 0 {
+		return nil
+	}
+	why := whyPoolIsFull(p)
+	if !p.demand.slot.orderable {
+		why = whyUnorderable(p, p.demand.slot)
+	}
+	var refusals []string
+	if p.spareShort > 0 {
+		refusals = append(refusals, fmt.Sprintf("%s short of spare %d: %s", countOf(p.spareShort, "slot"), p.demand.spare, why))
+	}
+	if p.minShort > 0 {
+		refusals = append(refusals, fmt.Sprintf("%s short of min_hosts %d: %s", countOf(p.minShort, "host"), p.s.minHosts(), why))
+	}
+	return refusals
+}
+
+func whyPoolIsFull(p *packing) string {
+	why := fmt.Sprintf("max_hosts %d is reached", p.s.Pool.MaxHosts)
+	if closed := p.census.billed + len(p.orders) - len(p.bins); closed > 0 {
+		why += ", counting " + countOf(closed, "host") + " still billed but closed to tasks"
+	}
+	return why
+}
+
+func whyUnorderable(p *packing, shape *taskShape) string {
+	if !p.s.Pool.Labels.Match(shape.selector) {
+		return fmt.Sprintf("the pool's labels do not match the selector %s", shape.selector)
+	}
+	return fmt.Sprintf("no size holds %s", shape.resources)
+}
+
+// refusalTally counts refused tasks by cause, for the first few causes.
+type refusalTally[Cause comparable] struct {
+	named []refusedTasks[Cause]
+	total int
+}
+
+type refusedTasks[Cause comparable] struct {
+	cause Cause
+	tasks int
+}
+
+func (t *refusalTally[Cause]) add(cause Cause, tasks int) {
+	if tasks == 0 {
+		return
+	}
+	t.total += tasks
+	for i := range t.named {
+		if t.named[i].cause == cause {
+			t.named[i].tasks += tasks
+			return
+		}
+	}
+	if len(t.named) < maxNamedRefusals {
+		t.named = append(t.named, refusedTasks[Cause]{cause, tasks})
+	}
+}
+
+func (t *refusalTally[Cause]) lines(others string, why func(Cause) string) []string {
+	var lines []string
+	rest := t.total
+	for _, refused := range t.named {
+		lines = append(lines, "no host for "+countOf(refused.tasks, "task")+": "+why(refused.cause))
+		rest -= refused.tasks
+	}
+	if rest > 0 {
+		lines = append(lines, "no host for "+countOf(rest, "other task")+": "+others)
+	}
+	return lines
+}

@@ -1,0 +1,143 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// reprieve is why a host stays. It is put into words only on demand, because Allocate just counts.
+type reprieve struct {
+	what         string    // empty when the host may go
+	until        time.Time // zero when time alone does not end it
+	spent, limit time.Duration
+	setting      string
+}
+
+// before extends the reprieve while less than limit has passed since start.
+func (r *reprieve) before(now, start time.Time, limit time.Duration, what, setting string) {
+	if until := start.Add(limit); limit > 0 && now.Before(until) && until.After(r.until) {
+		*r = reprieve{what: what, until: until, spent: now.Sub(start), limit: limit, setting: setting}
+	}
+}
+
+// through extends the reprieve while limit or less has passed since start. It ends a millisecond later, which is
+// the finest time that is stored.
+func (r *reprieve) through(now, start time.Time, limit time.Duration, what, setting string) {
+	if last := start.Add(limit); limit > 0 && !now.After(last) && !last.Before(r.until) {
+		*r = reprieve{what: what, until: last.Add(time.Millisecond), spent: now.Sub(start), limit: limit, setting: setting}
+	}
+}
+
+func (r reprieve) granted() bool { return r.what != "" }
+
+func (r reprieve) String() string {
+	if r.until.IsZero() {
+		return r.what
+	}
+	text := r.what + " for " + spanOf(r.spent) + ", and is spared for " + model.Duration(r.limit).String()
+	if r.setting != "" {
+		text += " (" + r.setting + ")"
+	}
+	return text
+}
+
+type reviewedHost struct {
+	host     *model.Host
+	need     hostNeed
+	reprieve reprieve
+}
+
+// hostReview sorts the hosts that are up by what a cap does to them.
+type hostReview struct {
+	p                       *packing
+	retire, drained, spared []reviewedHost
+	next                    time.Time
+}
+
+func reviewHosts(p *packing, limit Cap) hostReview {
+	needs := make([]hostNeed, len(p.s.Hosts))
+	for i := range p.bins {
+		if bin := &p.bins[i]; bin.host >= 0 {
+			needs[bin.host] = bin.need
+		}
+	}
+	review := hostReview{p: p, spared: make([]reviewedHost, 0, p.census.up)}
+	for i := range p.s.Hosts {
+		host := &p.s.Hosts[i]
+		if !host.State.Up() {
+			continue
+		}
+		r := reviewedHost{host: host, need: needs[i], reprieve: reprieveOf(p, host, needs[i], limit)}
+		switch {
+		case r.reprieve.granted():
+			review.spared = append(review.spared, r)
+		case host.Draining:
+			review.drained = append(review.drained, r)
+		default:
+			review.retire = append(review.retire, r)
+		}
+	}
+	review.makeWay()
+	slices.SortFunc(review.retire, compareRetirement)
+	for i := range review.spared {
+		review.next = soonerOf(review.next, review.spared[i].reprieve.until)
+	}
+	return review
+}
+
+func compareRetirement(a, b reviewedHost) int {
+	return cmp.Or(cmp.Compare(a.need, b.need), compareIdle(a.host, b.host))
+}
+
+// budget returns how many hosts must be retired, after the drained ones, to leave so many up.
+func (r *hostReview) budget(hosts int) int {
+	return max(r.p.census.up-len(r.drained)-max(hosts, r.p.s.minHosts()), 0)
+}
+
+// makeWay drains idle hosts that no waiting task can use while max_hosts keeps out the hosts that one could.
+// Neither the idle timer, spare nor min_hosts keeps such a host, or the task might wait for ever.
+func (r *hostReview) makeWay() {
+	p := r.p
+	if !slices.ContainsFunc(p.outcomes, func(o batchOutcome) bool { return o.crowded > 0 }) {
+		return
+	}
+	useless := r.uselessHosts()
+	if len(useless) == 0 {
+		return
+	}
+	// Hosts on their way out will free their places, and must not be made way for twice.
+	places := p.s.Pool.MaxHosts - p.census.billed - len(p.orders) + p.census.decommissioned + len(r.drained)
+	lacking := p.hostsLacking(max(places+len(useless), 0))
+	if lacking <= max(places, 0) {
+		return
+	}
+	going := map[*model.Host]bool{}
+	for _, reviewed := range useless[:lacking-places] {
+		going[reviewed.host] = true
+		r.drained = append(r.drained, reviewed)
+	}
+	isGoing := func(reviewed reviewedHost) bool { return going[reviewed.host] }
+	r.retire, r.spared = slices.DeleteFunc(r.retire, isGoing), slices.DeleteFunc(r.spared, isGoing)
+}
+
+// uselessHosts returns, best first, the hosts that no task needs and no rule spares. It notes when more may be.
+func (r *hostReview) uselessHosts() []reviewedHost {
+	var useless []reviewedHost
+	for _, list := range [][]reviewedHost{r.retire, r.spared} {
+		for _, reviewed := range list {
+			if reviewed.need == neededForTasks {
+				continue
+			}
+			if held := reprieveOf(r.p, reviewed.host, notNeeded, Cap{}); held.granted() {
+				r.next = soonerOf(r.next, held.until)
+			} else {
+				useless = append(useless, reviewed)
+			}
+		}
+	}
+	slices.SortFunc(useless, compareRetirement)
+	return useless
+}

@@ -1,0 +1,113 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// hostCensus counts a pool's hosts.
+type hostCensus struct {
+	billed, up, starting, busy, decommissioned int
+}
+
+func takeCensus(hosts []model.Host) hostCensus {
+	var c hostCensus
+	for i := range hosts {
+		host := &hosts[i]
+		if host.State != model.HostTerminated {
+			c.billed++
+		}
+		if host.State.Up() {
+			c.up++
+		}
+		switch {
+		case hostStarting(host):
+			c.starting++
+		case host.State == model.HostDecommissioned:
+			c.decommissioned++
+		case host.State == model.HostRunning && host.Busy():
+			c.busy++
+		}
+	}
+	return c
+}
+
+func hostStarting(host *model.Host) bool {
+	return host.State == model.HostIntent || host.State == model.HostBooting
+}
+
+// binTier is the order in which hosts are filled, so that those that could go are the ones left empty.
+type binTier int
+
+const (
+	tierStaying binTier = iota // busy, kept or physical
+	tierIdle
+	tierStarting
+)
+
+// hostNeed is why a packing relies on a host.
+type hostNeed int
+
+const (
+	notNeeded hostNeed = iota
+	neededForSpare
+	neededForTasks
+)
+
+// hostBin is the room on a host that takes tasks, or will once it has been ordered and has booted.
+type hostBin struct {
+	host     int // in Snapshot.Hosts, or -1 for one that is yet to be ordered
+	tier     binTier
+	labels   model.Labels
+	capacity model.Resources
+	unused   model.Resources // by running tasks
+	free     model.Resources // by running tasks and by what has been packed
+	need     hostNeed
+}
+
+// readSupply returns a bin for each host that takes tasks and each order, in the order in which to fill them. An
+// order sorts exactly as its host will.
+func readSupply(s *Snapshot, orders []hostOrder) []hostBin {
+	bins := make([]hostBin, 0, len(s.Hosts)+len(orders))
+	for i := range s.Hosts {
+		host := &s.Hosts[i]
+		if !host.State.Up() || host.Cordoned || host.Draining {
+			continue
+		}
+		free := host.Free()
+		bins = append(bins, hostBin{host: i, tier: tierOf(host), labels: host.Labels, capacity: host.Capacity, unused: free, free: free})
+	}
+	for _, order := range orders {
+		bins = append(bins, orderedBin(&s.Pool, order.size))
+	}
+	slices.SortFunc(bins, func(a, b hostBin) int { return compareBins(s, &a, &b) })
+	return bins
+}
+
+func orderedBin(pool *model.Pool, size int) hostBin {
+	all := pool.Sizes[size].Resources
+	return hostBin{host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all}
+}
+
+func tierOf(host *model.Host) binTier {
+	switch {
+	case hostStarting(host):
+		return tierStarting
+	case host.Busy() || host.Kept || host.Physical:
+		return tierStaying
+	}
+	return tierIdle
+}
+
+// compareBins follows dispatch: the tightest fit, and then the host that became idle last.
+func compareBins(s *Snapshot, a, b *hostBin) int {
+	if order := cmp.Or(cmp.Compare(a.tier, b.tier), compareBulk(a.free, b.free)); order != 0 {
+		return order
+	}
+	if a.host < 0 || b.host < 0 {
+		return cmp.Compare(b.host, a.host)
+	}
+	return compareIdle(&s.Hosts[b.host], &s.Hosts[a.host])
+}
