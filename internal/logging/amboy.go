@@ -40,6 +40,8 @@ func (e *entry) describeJobOutcome() {
 	}
 	// This is Amboy's pool of workers, which a reader would take for a pool of hosts.
 	delete(e.fields, "pool")
+	// This repeats the other fields at length.
+	delete(e.fields, "stat")
 }
 
 // amboyIdentity leaves out what differs between repeats of one complaint:

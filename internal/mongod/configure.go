@@ -10,8 +10,16 @@ import (
 	"go.mongodb.org/mongo-driver/mongo/options"
 )
 
-// codeUserExists is MongoDB's refusal to create a user twice.
-const codeUserExists = 51003
+// MongoDB's error codes.
+const (
+	codeNotYetInitialized = 94
+	codeUserExists        = 51003
+)
+
+func hasCode(err error, code int) bool {
+	var refusal mongo.ServerError
+	return errors.As(err, &refusal) && refusal.HasErrorCode(code)
+}
 
 type replicaSetConfig struct {
 	Name    string   `bson:"_id"`
@@ -61,10 +69,22 @@ func ensureReplicaSet(ctx context.Context, client *mongo.Client, address string)
 	case slices.Equal(stored.Members, wanted.Members):
 		return nil
 	}
-	// The port has changed, so the node is not in its own set and there is no
-	// primary to ask.
 	wanted.Version = stored.Version + 1
-	return admin.RunCommand(ctx, bson.D{{Key: "replSetReconfig", Value: wanted}, {Key: "force", Value: true}}).Err()
+	return forceConfig(ctx, admin, wanted)
+}
+
+// forceConfig follows a change of port, after which the node is not in its own
+// set and there is no primary to ask. mongod refuses until it has finished
+// looking for itself at the old address, which takes 30 s if whatever now
+// listens there stays silent.
+func forceConfig(ctx context.Context, admin *mongo.Database, config replicaSetConfig) error {
+	return poll(ctx, func() (bool, error) {
+		err := admin.RunCommand(ctx, bson.D{{Key: "replSetReconfig", Value: config}, {Key: "force", Value: true}}).Err()
+		if hasCode(err, codeNotYetInitialized) {
+			return false, nil
+		}
+		return true, err
+	})
 }
 
 // awaitPrimary asks the server itself, as the driver's view lags by up to half a second.
@@ -89,8 +109,7 @@ func ensureUser(ctx context.Context, admin *mongo.Database, password string) err
 		}).Err()
 	}
 	err := run("createUser")
-	var refusal mongo.ServerError
-	if errors.As(err, &refusal) && refusal.HasErrorCode(codeUserExists) {
+	if hasCode(err, codeUserExists) {
 		return run("updateUser")
 	}
 	return err

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
 	"github.com/pkg/errors"
 )
 
@@ -101,16 +103,16 @@ func (s *Server) boot(ctx context.Context) (running *process, err error) {
 		if running, err = s.launch(ctx); !isPortTaken(err) {
 			break
 		}
+		if exists(s.dir.uri()) {
+			grip.Warning(ctx, message.Fields{
+				"message":  "MongoDB's port is taken, so it moves, which may take half a minute; give other processes its new URI",
+				"port":     s.endpoint.port,
+				"uri_file": s.dir.uri(),
+			})
+		}
 		s.endpoint.port = randomPort()
 	}
-	if err != nil {
-		return nil, err
-	}
-	if err := s.publish(); err != nil {
-		running.kill()
-		return nil, err
-	}
-	return running, nil
+	return running, err
 }
 
 // publish gives the URI to other processes, once the data is there to stay.
@@ -158,5 +160,8 @@ func (s *Server) awaitReady(ctx context.Context, p *process) error {
 	if err := poll(ctx, func() (bool, error) { return p.log.saysListening(), nil }); err != nil {
 		return err
 	}
-	return configure(ctx, s.endpoint, s.key)
+	if err := configure(ctx, s.endpoint, s.key); err != nil {
+		return err
+	}
+	return s.publish()
 }
