@@ -1,0 +1,155 @@
+// Package agent runs on every host. It joins a server, takes its orders, has a supervisor process run the tasks,
+// and reports their output and results.
+//
+// Three loops share one ledger: the poll adds orders to it, the supervisor's news updates it, and the reporter
+// empties it. The ledger is mirrored on disk, from where the next agent picks it up.
+package agent
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/agent/supervisor"
+)
+
+// Ways in which a host's life ends.
+var (
+	errTerminated = errors.New("the server has terminated this host")
+	errAbandoned  = errors.New("this host is idle, and has been out of contact for its abandon_after")
+)
+
+// agent is one run of the agent process.
+type agent struct {
+	options      Options
+	dir          dataDir
+	identity     identity
+	bootID       string
+	abandonAfter time.Duration
+	server       *connection
+	ledger       *ledger
+}
+
+// Run is the agent process. When ctx ends it returns nil and leaves its tasks running, for the next agent on the
+// same data folder.
+func Run(ctx context.Context, options Options) error {
+	if err := options.complete(); err != nil {
+		return err
+	}
+	if options.Token != "" && !options.Launched {
+		if err := proc.HideEnvironment(); err != nil {
+			return errors.Wrap(err, "hiding the enrolment token from tasks")
+		}
+	}
+	a := &agent{options: options, dir: dataDir(options.DataDir), abandonAfter: options.AbandonAfter}
+	// Settings that cannot work are refused before anything is written.
+	if err := a.identify(); err != nil {
+		return err
+	}
+	lock, err := a.dir.acquire()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// The last holder of the lock may have enrolled meanwhile.
+	if err := a.identify(); err != nil {
+		return err
+	}
+	return a.conclude(ctx, a.work(ctx))
+}
+
+func (a *agent) identify() (err error) {
+	if a.identity, err = loadIdentity(a.dir, a.options); err != nil {
+		return err
+	}
+	a.server, err = newConnection(a.identity.URLs, a.identity.CA)
+	return err
+}
+
+func (a *agent) work(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	defer cancel()
+
+	if err := a.openLedger(ctx); err != nil {
+		return err
+	}
+	if a.identity.Host == "" {
+		pause(ctx, a.options.JoinAfter)
+		if err := a.join(ctx); err != nil {
+			return err
+		}
+	}
+	if err := a.ledger.resume(ctx, a.identity.Host); err != nil {
+		return err
+	}
+	grip.Infof(ctx, "agent running as host %s", a.identity.Host)
+	loops.Go(func() { a.ledger.follow(ctx) })
+	reporter := newReporter(a.ledger, a.server, a.identity.Secret)
+	loops.Go(func() { reporter.run(ctx) })
+
+	err := a.poll(ctx)
+	if errors.Is(err, errTerminated) {
+		a.ledger.stopAll(ctx, "its host was terminated")
+	}
+	return err
+}
+
+func (a *agent) openLedger(ctx context.Context) error {
+	workRoot, err := a.dir.workRoot(a.options.WorkDir, a.options.RunAs != "")
+	if err != nil {
+		return err
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return errors.Wrap(err, "finding the agent's own executable")
+	}
+	runner := supervisor.NewRunner(supervisor.Config{
+		Executable: executable, Registry: a.dir.supervisors(), Log: a.dir.state("supervisor.log"),
+	})
+	a.ledger = newLedger(a.dir, runner, workplace{root: workRoot, runAs: a.options.RunAs})
+	if a.bootID, err = a.dir.bootID(a.ledger.forgetBoot); err != nil {
+		return err
+	}
+	if a.options.RunAs == "" {
+		grip.Info(ctx, "run_as is not set, so this agent trusts submitters fully: a task can do whatever the agent's user can")
+	}
+	return nil
+}
+
+// conclude clears up after a host whose life is over.
+func (a *agent) conclude(ctx context.Context, cause error) error {
+	over := errors.Is(cause, errTerminated) || errors.Is(cause, errAbandoned)
+	if !over {
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // being told to stop is no failure
+		}
+		return cause
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	if err := a.dir.clear(ctx); err != nil {
+		return errors.Wrapf(err, "%v, but clearing up failed", cause)
+	}
+	if a.options.Launched {
+		grip.Infof(ctx, "%v: shutting down", cause)
+		return nil
+	}
+	if err := os.Remove(a.dir.identity()); err != nil {
+		return errors.Wrapf(err, "%v, but its credential could not be removed", cause)
+	}
+	return errors.Errorf("%v: to enrol the machine afresh, start the agent again with a token in MUSTER_TOKEN", cause)
+}
+
+func pause(ctx context.Context, length time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+}

@@ -1,0 +1,189 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/protocol"
+)
+
+const (
+	connectLimit = 5 * time.Second
+	requestLimit = 15 * time.Second
+	firstBackoff = 50 * time.Millisecond
+	lastBackoff  = 2 * time.Second
+	maxAnswer    = 64 << 20
+)
+
+// connection reaches whichever server answers.
+type connection struct {
+	urls   []string
+	client *http.Client
+
+	mu        sync.Mutex
+	current   int
+	lostSince time.Time // zero while in contact
+}
+
+// statusError is a server's answer that is not a success.
+type statusError struct {
+	status int
+	text   string
+}
+
+func (e *statusError) Error() string { return e.text }
+
+// refusal returns the status of an answer that repeating will not change, and 0 for any other error.
+func refusal(err error) int {
+	var answer *statusError
+	if !errors.As(err, &answer) || answer.status >= http.StatusInternalServerError ||
+		answer.status == http.StatusRequestTimeout || answer.status == http.StatusTooManyRequests {
+		return 0
+	}
+	return answer.status
+}
+
+func newConnection(urls []string, ca string) (*connection, error) {
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: connectLimit}).DialContext,
+		TLSHandshakeTimeout: connectLimit,
+		IdleConnTimeout:     time.Minute,
+	}
+	if ca != "" {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		if !roots.AppendCertsFromPEM([]byte(ca)) {
+			return nil, errors.New("the CA file holds no certificate: give one in PEM form")
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	}
+	// The credential goes only where the operator pointed it.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	c := &connection{client: &http.Client{Transport: transport, CheckRedirect: stay}}
+	for _, address := range urls {
+		address = strings.TrimRight(strings.TrimSpace(address), "/")
+		if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+			return nil, errors.Errorf("%q is not a server's URL: write one such as https://muster.example.com", address)
+		}
+		c.urls = append(c.urls, address)
+	}
+	return c, nil
+}
+
+// call makes one try. After a failure that is not a refusal, the next call goes to the next server.
+func call[Answer, Question any](ctx context.Context, c *connection, path, token string, question Question, limit time.Duration) (Answer, error) {
+	var answer Answer
+	body, err := json.Marshal(question)
+	if err != nil {
+		return answer, errors.WithStack(err)
+	}
+	c.mu.Lock()
+	tried := c.current
+	c.mu.Unlock()
+
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if body, err = c.post(limited, c.urls[tried]+path, token, body); err == nil && len(body) > 0 {
+		err = errors.Wrapf(json.Unmarshal(body, &answer), "reading the answer of %s", c.urls[tried])
+	}
+	if err != nil && refusal(err) == 0 {
+		c.moveOn(tried)
+		c.lost(ctx, err)
+	}
+	return answer, err
+}
+
+func (c *connection) post(ctx context.Context, address, token string, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(protocol.VersionHeader, strconv.Itoa(protocol.Version))
+	// Any message may be repeated. This lets net/http do so when an idle connection turns out to be closed.
+	request.Header["Idempotency-Key"] = nil
+	response, err := c.client.Do(request)
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	if response.StatusCode/100 == 2 {
+		return body, errors.WithStack(err)
+	}
+	var problem struct {
+		Detail string `json:"detail"`
+	}
+	_ = json.Unmarshal(body, &problem) // a proxy's answer has only its status
+	text := fmt.Sprintf("%s answered %d: %s", request.URL.Host, response.StatusCode, cmp.Or(problem.Detail, http.StatusText(response.StatusCode)))
+	return nil, &statusError{status: response.StatusCode, text: text}
+}
+
+// moveOn leaves a server, unless another call already has.
+func (c *connection) moveOn(from int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == from {
+		c.current = (from + 1) % len(c.urls)
+	}
+}
+
+// lost warns once for each outage.
+func (c *connection) lost(ctx context.Context, cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lostSince.IsZero() && ctx.Err() == nil {
+		c.lostSince = time.Now()
+		grip.Warningf(ctx, "out of contact with the server; tasks carry on, and the agent keeps trying: %v", cause)
+	}
+}
+
+func (c *connection) regained(ctx context.Context) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.lostSince.IsZero() {
+		grip.Infof(ctx, "in contact with the server again after %s", time.Since(c.lostSince).Round(time.Millisecond))
+		c.lostSince = time.Time{}
+	}
+}
+
+// outage returns how long contact has been lost.
+func (c *connection) outage() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lostSince.IsZero() {
+		return 0
+	}
+	return time.Since(c.lostSince)
+}
+
+// backoff spaces out tries, with jitter so that a fleet does not return all at once.
+type backoff struct{ next time.Duration }
+
+func newBackoff() *backoff { return &backoff{next: firstBackoff} }
+
+func (b *backoff) wait(ctx context.Context) {
+	pause(ctx, b.next/2+rand.N(b.next/2))
+	b.next = min(2*b.next, lastBackoff)
+}

@@ -1,0 +1,137 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
+	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/agent/supervisor"
+)
+
+// dataDir is the absolute path of an agent's data folder. All but the work folders is in one private subfolder.
+type dataDir string
+
+func (d dataDir) state(name string) string { return filepath.Join(string(d), "state", name) }
+func (d dataDir) identity() string         { return d.state("identity.json") }
+func (d dataDir) process() string          { return d.state("agent.json") }
+func (d dataDir) boot() string             { return d.state("boot.json") }
+func (d dataDir) runs() string             { return d.state("runs") }
+func (d dataDir) groups() string           { return d.state("groups") }
+func (d dataDir) supervisors() string      { return d.state("supervisors") }
+func (d dataDir) lock() *flock.Flock       { return flock.New(d.state("lock")) }
+
+// acquire makes the folder this process's.
+func (d dataDir) acquire() (*flock.Flock, error) {
+	if err := d.create(); err != nil {
+		return nil, errors.Wrap(err, "making the data folder")
+	}
+	lock := d.lock()
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, errors.Wrap(err, "locking the data folder")
+	} else if !locked {
+		return nil, errors.Errorf("another agent is using the data folder %s: stop it, or give another --data-dir", d)
+	}
+	self, err := proc.Identify(os.Getpid())
+	if err == nil {
+		err = disk.Write(d.process(), self)
+	}
+	if err != nil {
+		_ = lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+func (d dataDir) create() error {
+	if err := os.MkdirAll(string(d), 0o711); err != nil {
+		return errors.WithStack(err)
+	}
+	for _, dir := range []string{d.runs(), d.groups(), d.supervisors()} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return errors.WithStack(err)
+		}
+	}
+	return errors.WithStack(os.Chmod(d.state(""), 0o700))
+}
+
+// bootID returns protocol.Poll's BootID. Before it changes it calls forgetBoot, until that has once succeeded.
+func (d dataDir) bootID(forgetBoot func() error) (string, error) {
+	type boot struct {
+		Machine string `json:"machine"`
+		ID      string `json:"id"`
+	}
+	if last, err := disk.Read[boot](d.boot()); err == nil && last.Machine == proc.Boot() {
+		return last.ID, nil
+	}
+	if err := forgetBoot(); err != nil {
+		return "", err
+	}
+	current := boot{Machine: proc.Boot(), ID: rand.Text()}
+	return current.ID, disk.Write(d.boot(), current)
+}
+
+func (d dataDir) runFolders() ([]supervisor.Folder, error) {
+	entries, err := os.ReadDir(d.runs())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.WithStack(err)
+	}
+	folders := make([]supervisor.Folder, len(entries))
+	for i, entry := range entries {
+		folders[i] = supervisor.Folder(filepath.Join(d.runs(), entry.Name()))
+	}
+	return folders, nil
+}
+
+// clear kills every task and removes all trace of it. The caller holds the lock.
+func (d dataDir) clear(ctx context.Context) error {
+	folders, err := d.runFolders()
+	if err != nil {
+		return err
+	}
+	if err := supervisor.KillAll(ctx, d.supervisors(), folders); err != nil {
+		return err
+	}
+	// The boot goes first, so that an agent that finds the rest half removed starts none of it.
+	for _, path := range []string{d.boot(), d.recordedWorkRoot(), d.runs(), d.groups(), d.supervisors()} {
+		if err := disk.RemoveTree(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Destroy kills a data folder's agent, supervisors and tasks, as cutting the power would, and removes their work
+// folders. The caller then removes the data folder.
+func Destroy(ctx context.Context, path string) error {
+	d := dataDir(path)
+	lock := d.lock()
+	defer lock.Close()
+	for {
+		locked, err := lock.TryLock()
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil:
+			return errors.WithStack(err)
+		case locked:
+			return d.clear(ctx)
+		case ctx.Err() != nil:
+			return errors.Wrap(ctx.Err(), "waiting for the agent to end")
+		}
+		// An agent that has only just taken the lock has not named itself yet.
+		if holder, err := disk.Read[proc.ID](d.process()); err == nil {
+			if err := holder.Kill(); err != nil {
+				return err
+			}
+		}
+		pause(ctx, 2*time.Millisecond)
+	}
+}

@@ -1,0 +1,76 @@
+// Package disk keeps the small records and work folders of a host.
+package disk
+
+import (
+	"encoding/json"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/pkg/errors"
+)
+
+// Write replaces a private JSON file so that readers see all of it or none. It outlasts the process, but perhaps
+// not a power cut. A file must have one writer at a time.
+func Write[T any](path string, record T) error { return write(path, record, false) }
+
+// WriteDurably is Write for what must outlast a power cut.
+func WriteDurably[T any](path string, record T) error {
+	if err := write(path, record, true); err != nil {
+		return err
+	}
+	parent, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	defer parent.Close()
+	return errors.WithStack(parent.Sync())
+}
+
+func write[T any](path string, record T, flush bool) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	if _, err = draft.Write(data); err == nil && flush {
+		err = draft.Sync()
+	}
+	if closeErr := draft.Close(); err == nil {
+		err = closeErr
+	}
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	return errors.WithStack(os.Rename(draft.Name(), path))
+}
+
+// Read reads a JSON file.
+func Read[T any](path string) (T, error) {
+	var record T
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return record, errors.WithStack(err)
+	}
+	err = json.Unmarshal(data, &record)
+	return record, errors.Wrapf(err, "reading %s", path)
+}
+
+// RemoveTree removes a folder, even one that holds read-only folders, as a Go module cache does.
+func RemoveTree(path string) error {
+	err := os.RemoveAll(path)
+	// Root needs no permissions, and must not change modes along paths that another user can redirect.
+	if err == nil || os.Geteuid() == 0 {
+		return errors.WithStack(err)
+	}
+	_ = filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(name, 0o700) // the second removal reports what this could not mend
+		}
+		return nil
+	})
+	return errors.WithStack(os.RemoveAll(path))
+}

@@ -1,0 +1,176 @@
+package agent
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mongodb/grip"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
+	"github.com/musterfleet/muster/internal/agent/supervisor"
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
+)
+
+// group is a task group that the host is in.
+type group struct {
+	groupRecord
+	teardown    supervisor.Folder
+	tearingDown bool
+}
+
+// groupRecord is what the next agent needs to know of a group.
+type groupRecord struct {
+	protocol.Group
+	Dir      string       `json:"dir"`
+	Entering protocol.Ref `json:"entering,omitzero"` // the member whose run includes the set-up
+	Ready    bool         `json:"ready,omitempty"`
+	Leaving  bool         `json:"leaving,omitempty"`
+
+	// The teardown takes these from the first member.
+	Pool      string            `json:"pool"`
+	Env       map[string]string `json:"env,omitempty"`
+	KillGrace model.Duration    `json:"kill_grace"`
+}
+
+func (l *ledger) newGroup(record groupRecord) *group {
+	return &group{groupRecord: record, teardown: l.runFolder(groupName(record.ID))}
+}
+
+func (l *ledger) groupFile(id string) string {
+	return filepath.Join(l.dir.groups(), fileName(id)+".json")
+}
+
+func (l *ledger) saveGroup(g *group) error { return disk.Write(l.groupFile(g.ID), g.groupRecord) }
+
+// noteGroup saves a change that has taken effect whether or not the disk has room for it.
+func (l *ledger) noteGroup(ctx context.Context, g *group) {
+	if err := l.saveGroup(g); err != nil {
+		grip.Warningf(ctx, "group %s may be set up again if the agent restarts: %v", g.Name, err)
+	}
+}
+
+// admit reports whether an attempt's group lets it start now, and enters the group if need be.
+func (l *ledger) admit(a *attempt) (g *group, admitted bool, err error) {
+	if a.Group == nil {
+		return nil, true, nil
+	}
+	g = l.groups[a.Group.ID]
+	switch {
+	case g == nil:
+		g = l.newGroup(groupRecord{
+			Group: *a.Group, Dir: l.workplace.folder(groupName(a.Group.ID)), Pool: a.Pool, Env: a.Env, KillGrace: a.KillGrace,
+		})
+	case g.tearingDown:
+		return g, false, nil
+	case g.Ready || g.Entering == a.Ref:
+		return g, true, nil
+	case g.Entering != protocol.Ref{}:
+		return g, false, nil
+	}
+	if g.Ready = len(g.Setup) == 0; !g.Ready {
+		g.Entering = a.Ref
+	}
+	l.groups[g.ID] = g
+	return g, true, l.saveGroup(g)
+}
+
+// updateSetup takes in news of the member that runs the set-up.
+func (l *ledger) updateSetup(ctx context.Context, g *group, status supervisor.Status) {
+	if !status.SetUp && status.Result == nil {
+		return
+	}
+	// When the member was stopped or lost instead, the next one takes over.
+	if !status.SetUp && status.Result.Outcome == model.OutcomeSetupFailed {
+		reason := status.Result.Reason + " (see the output of task " + g.Entering.Task + ")"
+		l.settle(ctx, func(a *attempt) bool { return a.groupID() == g.ID }, model.OutcomeSetupFailed, reason)
+	}
+	g.Ready, g.Entering = status.SetUp, protocol.Ref{}
+	l.noteGroup(ctx, g)
+}
+
+func (l *ledger) leave(ctx context.Context, id string) bool {
+	g := l.groups[id]
+	switch {
+	case slices.ContainsFunc(l.left, func(left protocol.Left) bool { return left.Group == id }):
+		return false
+	case g == nil:
+		l.left = append(l.left, protocol.Left{Group: id})
+		wake(l.news)
+	case g.Leaving:
+		return false
+	default:
+		g.Leaving = true
+		l.noteGroup(ctx, g)
+	}
+	return true
+}
+
+// startTeardowns starts those that are due, and reports whether any is running.
+func (l *ledger) startTeardowns(ctx context.Context) (running bool) {
+	for _, g := range l.groups {
+		if g.Leaving && !g.tearingDown && !l.hasMembers(g) {
+			g.tearingDown = true
+			spec, err := l.workplace.teardownSpec(g)
+			if err == nil {
+				err = os.MkdirAll(string(g.teardown), 0o700)
+			}
+			if err != nil {
+				l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, err.Error()))
+			} else {
+				l.runner.Start(ctx, spec)
+			}
+		}
+		running = running || g.tearingDown
+	}
+	return running
+}
+
+func (l *ledger) hasMembers(g *group) bool {
+	for _, a := range l.attempts {
+		if a.groupID() == g.ID && !a.ended() {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *ledger) updateTeardown(ctx context.Context, status supervisor.Status) {
+	if status.Result == nil {
+		return
+	}
+	for id, g := range l.groups {
+		if g.teardown != status.Folder {
+			continue
+		}
+		left := protocol.Left{Group: id, Error: teardownError(status)}
+		grip.WarningWhen(ctx, left.Error != "", "the teardown of group "+g.Name+" failed: "+left.Error)
+		// The record goes before the run, so that a restart in between does not repeat the teardown. The work
+		// folder is still there only if the teardown never started.
+		for _, path := range []string{l.groupFile(id), string(g.teardown), g.Dir} {
+			if err := disk.RemoveTree(path); err != nil {
+				grip.Warningf(ctx, "clearing up after group %s: %v", g.Name, err)
+			}
+		}
+		delete(l.groups, id)
+		l.left = append(l.left, left)
+		wake(l.news)
+	}
+}
+
+// teardownError includes the last line of output, which is stored nowhere else.
+func teardownError(status supervisor.Status) string {
+	if supervisor.Succeeded(status.Result) {
+		return ""
+	}
+	length := min(status.Output, 300)
+	ending, _ := status.Folder.ReadOutput(status.Output-length, length)
+	text := strings.TrimSpace(string(ending))
+	if text == "" {
+		return supervisor.Describe(status.Result)
+	}
+	return supervisor.Describe(status.Result) + ": " + text[strings.LastIndexByte(text, '\n')+1:]
+}

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"io/fs"
+	"net/http"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
+	"github.com/musterfleet/muster/internal/protocol"
+)
+
+// identity is what an agent keeps so that it needs no token again.
+type identity struct {
+	Secret string   `json:"secret"`
+	Host   string   `json:"host,omitempty"` // empty until the server has answered a join
+	URLs   []string `json:"urls"`
+	CA     string   `json:"ca,omitempty"`
+
+	changed bool // the options name other servers than the file does
+}
+
+func loadIdentity(dir dataDir, options Options) (identity, error) {
+	known, err := disk.Read[identity](dir.identity())
+	if errors.Is(err, fs.ErrNotExist) {
+		known.Secret = protocol.HostSecretPrefix + rand.Text()
+	} else if err != nil {
+		return known, errors.Wrap(err, "the agent's credential cannot be read; start as the user who enrolled, or remove it to enrol afresh")
+	}
+	if len(options.URLs) > 0 {
+		known.URLs, known.changed = options.URLs, true
+	}
+	if options.CA != "" {
+		known.CA, known.changed = options.CA, true
+	}
+	switch {
+	case known.Host != "":
+		return known, nil
+	case options.Token == "":
+		return known, errors.Errorf("no machine is enrolled in %s: put an enrolment token in MUSTER_TOKEN, or give --token-file", dir)
+	case len(known.URLs) == 0:
+		return known, errors.New("the server's address is not known: set MUSTER_URL, or give --url")
+	case len(options.Pools) == 0 && !options.Launched:
+		return known, errors.New("a machine must enrol in a pool: give --pool")
+	}
+	return known, nil
+}
+
+func (a *agent) saveIdentity() error {
+	a.identity.changed = false
+	return errors.Wrap(disk.WriteDurably(a.dir.identity(), a.identity), "storing the agent's credential")
+}
+
+// join trades the token for a credential, and waits out any outage.
+func (a *agent) join(ctx context.Context) error {
+	request := protocol.Join{Secret: a.identity.Secret}
+	if !a.options.Launched {
+		request.Name, request.Pools = a.options.Name, a.options.Pools
+		request.Labels, request.Capacity = a.options.Labels, a.options.Capacity
+	}
+	if err := a.saveIdentity(); err != nil {
+		return err
+	}
+	for retry := newBackoff(); ctx.Err() == nil; retry.wait(ctx) {
+		joined, err := call[protocol.Joined](ctx, a.server, protocol.JoinPath, a.options.Token, request, requestLimit)
+		switch status := refusal(err); {
+		case err == nil && joined.Host == "":
+			return errors.New("the answer to joining names no host: check that the URL is a Muster server's")
+		case err == nil:
+			a.identity.Host = joined.Host
+			return a.saveIdentity()
+		case status == http.StatusGone:
+			return errTerminated
+		case status == http.StatusUnauthorized && a.options.Launched:
+			a.server.lost(ctx, err) // a restored database may yet adopt this host
+		case status != 0:
+			return errors.Wrap(err, "joining")
+		}
+		if a.abandoned() {
+			return errAbandoned
+		}
+	}
+	return errors.WithStack(ctx.Err())
+}

@@ -1,0 +1,194 @@
+package agent
+
+import (
+	"context"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/musterfleet/muster/internal/agent/supervisor"
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
+)
+
+// ledger is the attempts and groups that a host holds.
+type ledger struct {
+	dir    dataDir
+	runner *supervisor.Runner
+	news   chan struct{} // something has started or ended
+	output chan struct{}
+
+	mu        sync.Mutex
+	workplace workplace
+	resumed   bool
+	attempts  map[supervisor.Folder]*attempt
+	waiting   []*attempt // not yet given to the runner, oldest first
+	groups    map[string]*group
+	left      []protocol.Left // not yet reported
+	finished  recent
+	lastBusy  time.Time
+}
+
+// attempt is held from its Start until the server has its result.
+type attempt struct {
+	attemptRecord
+	folder   supervisor.Folder
+	status   supervisor.Status
+	stopping bool
+	delivery
+}
+
+// attemptRecord is what the next agent needs to know of an attempt.
+type attemptRecord struct {
+	protocol.Start
+	Dir        string    `json:"dir"`
+	ReceivedAt time.Time `json:"received_at"`
+}
+
+const attemptFile = "attempt.json"
+
+func (a *attempt) ended() bool { return a.status.Result != nil }
+
+func (a *attempt) groupID() string {
+	if a.Group == nil {
+		return ""
+	}
+	return a.Group.ID
+}
+
+func newLedger(dir dataDir, runner *supervisor.Runner, place workplace) *ledger {
+	return &ledger{
+		dir: dir, runner: runner, workplace: place,
+		news: make(chan struct{}, 1), output: make(chan struct{}, 1),
+		attempts: map[supervisor.Folder]*attempt{}, groups: map[string]*group{},
+	}
+}
+
+func (l *ledger) runFolder(name string) supervisor.Folder {
+	return supervisor.Folder(filepath.Join(l.dir.runs(), name))
+}
+
+// holdings returns the ledger's part of a poll.
+func (l *ledger) holdings() protocol.Poll {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	poll := protocol.Poll{Groups: slices.Sorted(maps.Keys(l.groups))}
+	for _, a := range l.attempts {
+		poll.Held = append(poll.Held, protocol.Held{Ref: a.Ref, Resources: a.Resources, Stopping: a.stopping || a.ended()})
+	}
+	for _, left := range l.left {
+		poll.Leaving = append(poll.Leaving, left.Group)
+	}
+	for _, id := range poll.Groups {
+		if l.groups[id].Leaving && !slices.Contains(poll.Leaving, id) {
+			poll.Leaving = append(poll.Leaving, id)
+		}
+	}
+	return poll
+}
+
+// follow takes in the supervisor's news until ctx ends.
+func (l *ledger) follow(ctx context.Context) {
+	for ctx.Err() == nil {
+		updates := l.runner.Updates(ctx)
+		l.mu.Lock()
+		for _, status := range updates {
+			l.update(ctx, status)
+		}
+		l.advance(ctx)
+		l.mu.Unlock()
+	}
+}
+
+func (l *ledger) update(ctx context.Context, status supervisor.Status) {
+	l.lastBusy = time.Now()
+	a := l.attempts[status.Folder]
+	if a == nil {
+		l.updateTeardown(ctx, status)
+		return
+	}
+	if status.Result != nil || !status.StartedAt.Equal(a.status.StartedAt) {
+		wake(l.news)
+	} else {
+		wake(l.output)
+	}
+	a.status = status
+	if g := l.groups[a.groupID()]; g != nil && g.Entering == a.Ref {
+		l.updateSetup(ctx, g, status)
+	}
+}
+
+// advance starts whatever no longer has to wait.
+func (l *ledger) advance(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	tearingDown := l.startTeardowns(ctx)
+	// A host with nothing else to do finishes clearing up first, since the new task may need it all.
+	holdBack := tearingDown && l.unfinished() == len(l.waiting)
+	l.waiting = slices.DeleteFunc(l.waiting, func(a *attempt) bool { return !holdBack && l.tryStart(ctx, a) })
+}
+
+// tryStart reports whether the attempt has stopped waiting.
+func (l *ledger) tryStart(ctx context.Context, a *attempt) bool {
+	g, admitted, err := l.admit(a)
+	if err == nil && !admitted {
+		return false
+	}
+	spec, specErr := l.workplace.taskSpec(a, g)
+	switch {
+	case err != nil:
+		l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, "recording its group: "+err.Error()))
+	case specErr != nil:
+		l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, specErr.Error()))
+	default:
+		l.runner.Start(ctx, spec)
+	}
+	return true
+}
+
+// settle ends the waiting attempts that match, and reports whether there were any.
+func (l *ledger) settle(ctx context.Context, match func(*attempt) bool, outcome model.Outcome, reason string) bool {
+	before := len(l.waiting)
+	l.waiting = slices.DeleteFunc(l.waiting, func(a *attempt) bool {
+		if !match(a) {
+			return false
+		}
+		spec, _ := l.workplace.taskSpec(a, nil)
+		l.runner.Settle(ctx, spec, supervisor.Ended(outcome, reason))
+		return true
+	})
+	return len(l.waiting) < before
+}
+
+func (l *ledger) unfinished() (count int) {
+	for _, a := range l.attempts {
+		if !a.ended() {
+			count++
+		}
+	}
+	return count
+}
+
+func (l *ledger) idleFor() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, g := range l.groups {
+		if g.tearingDown {
+			return 0
+		}
+	}
+	if l.unfinished() > 0 {
+		return 0
+	}
+	return time.Since(l.lastBusy)
+}
+
+func wake(sleeper chan<- struct{}) {
+	select {
+	case sleeper <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
+	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/model"
+)
+
+// Options are an agent's settings. URLs, CA and Token may be left out once the data folder has joined.
+type Options struct {
+	DataDir string
+	WorkDir string // the parent of the work folders, if not the data folder
+	RunAs   string
+	URLs    []string
+	CA      string // PEM certificates to trust beside the system's
+	Token   string
+
+	// For a physical machine. Name, CPUs and memory default to its own.
+	Name     string
+	Pools    []string
+	Labels   model.Labels
+	Capacity model.Resources
+
+	// For a host that a provider launched.
+	Launched     bool
+	AbandonAfter time.Duration // zero means never
+	JoinAfter    time.Duration // stands in for a machine's boot time
+}
+
+// ReadBootstrap makes these the options of a launched host, from a file that holds a cloud.Bootstrap.
+func (o *Options) ReadBootstrap(path string) error {
+	bootstrap, err := disk.Read[cloud.Bootstrap](path)
+	if err != nil {
+		return errors.Wrap(err, "bootstrap file")
+	}
+	if len(bootstrap.URLs) == 0 || bootstrap.Credential == "" {
+		return errors.Errorf("bootstrap file %s needs both urls and credential", path)
+	}
+	o.Launched, o.AbandonAfter = true, bootstrap.Abandon.Std()
+	o.URLs, o.CA, o.Token, o.RunAs = bootstrap.URLs, bootstrap.CA, bootstrap.Credential, bootstrap.RunAs
+	return nil
+}
+
+func (o *Options) complete() (err error) {
+	if o.DataDir == "" {
+		return errors.New("the agent needs a data folder: give --data-dir")
+	}
+	if o.DataDir, err = filepath.Abs(o.DataDir); err != nil {
+		return errors.WithStack(err)
+	}
+	if o.WorkDir != "" {
+		if o.WorkDir, err = filepath.Abs(o.WorkDir); err != nil {
+			return errors.WithStack(err)
+		}
+	}
+	if err := CheckRunAs(o.RunAs); err != nil || o.Launched {
+		return err
+	}
+	// Nobody watches a launched host start, so there a missing user shows in its tasks' results instead.
+	if _, err := lookUpAccount(o.RunAs); err != nil {
+		return err
+	}
+	return o.describeMachine()
+}
+
+func (o *Options) describeMachine() (err error) {
+	if o.Name == "" {
+		if o.Name, err = os.Hostname(); err != nil {
+			return errors.Wrap(err, "the machine's name is unknown, so give --name")
+		}
+	}
+	if o.Capacity.CPUs == 0 {
+		o.Capacity.CPUs = model.CPU(runtime.NumCPU()) * model.Core
+	}
+	if o.Capacity.Memory == 0 {
+		memory, err := proc.Memory()
+		if err != nil {
+			return errors.Wrap(err, "the machine's memory is unknown, so give --memory")
+		}
+		o.Capacity.Memory = model.Bytes(memory) / model.MiB * model.MiB
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
+)
+
+// Boot returns a word that changes when the machine reboots.
+func Boot() string {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return "unknown"
+	}
+	return strings.TrimSpace(string(id))
+}
+
+// Memory returns the machine's memory in bytes.
+func Memory() (int64, error) {
+	var info unix.Sysinfo_t
+	if err := unix.Sysinfo(&info); err != nil {
+		return 0, errors.WithStack(err)
+	}
+	return int64(info.Totalram) * int64(info.Unit), nil
+}
+
+// AwaitExit waits for a child to exit and leaves it unreaped, so that its pid and process group stay reserved.
+func AwaitExit(pid int) error {
+	for {
+		var info unix.Siginfo
+		if err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT, nil); !errors.Is(err, unix.EINTR) {
+			return errors.WithStack(err)
+		}
+	}
+}
+
+// OwnGroup returns the attributes of a child that leads a process group and, where the system allows, dies with
+// its parent.
+func OwnGroup() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// HideEnvironment keeps the caller's environment and memory from other processes of its user, where the system
+// allows.
+func HideEnvironment() error { return errors.WithStack(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)) }
+
+func inspect(pid int) (status, error) {
+	line, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return status{}, errors.WithStack(err)
+	}
+	// Fields are counted from the end of the command's name, which may hold anything.
+	const stateField, threadsField, startField = 0, 17, 19
+	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
+	if len(fields) <= startField {
+		return status{}, errors.Errorf("/proc/%d/stat is too short", pid)
+	}
+	start, err := strconv.ParseInt(fields[startField], 10, 64)
+	// The main thread shows as a zombie while the others still run.
+	exited := fields[stateField] == "X" || (fields[stateField] == "Z" && fields[threadsField] == "1")
+	return status{start: start, exited: exited}, errors.WithStack(err)
+}
+
+func allPIDs() ([]int, error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, nil
+}

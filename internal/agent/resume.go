@@ -1,0 +1,134 @@
+package agent
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
+	"github.com/musterfleet/muster/internal/agent/supervisor"
+	"github.com/musterfleet/muster/internal/protocol"
+)
+
+// resume sets the host's id and, the first time, picks up what the last agent held.
+func (l *ledger) resume(ctx context.Context, host string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.workplace.host = host
+	if l.resumed {
+		return nil
+	}
+	l.resumed = true
+	if err := l.resumeGroups(ctx); err != nil {
+		return err
+	}
+	if err := l.resumeAttempts(ctx); err != nil {
+		return err
+	}
+	if err := l.runner.Prepare(ctx); err != nil {
+		return err
+	}
+	l.advance(ctx)
+	return nil
+}
+
+func (l *ledger) storedGroups() ([]*group, error) {
+	entries, err := os.ReadDir(l.dir.groups())
+	if err != nil {
+		return nil, errors.WithStack(err)
+	}
+	var groups []*group
+	for _, entry := range entries {
+		path := filepath.Join(l.dir.groups(), entry.Name())
+		if record, err := disk.Read[groupRecord](path); err == nil && path == l.groupFile(record.ID) {
+			groups = append(groups, l.newGroup(record))
+		} else if err := os.Remove(path); err != nil { // it was cut short
+			return nil, errors.WithStack(err)
+		}
+	}
+	return groups, nil
+}
+
+func (l *ledger) resumeGroups(ctx context.Context) error {
+	groups, err := l.storedGroups()
+	for _, g := range groups {
+		l.groups[g.ID] = g
+		if g.teardown.Claimed() {
+			g.Leaving, g.tearingDown = true, true
+			spec, _ := l.workplace.teardownSpec(g)
+			l.runner.Adopt(ctx, spec)
+		}
+	}
+	return err
+}
+
+func (l *ledger) resumeAttempts(ctx context.Context) error {
+	folders, err := l.dir.runFolders()
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if record, err := disk.Read[attemptRecord](folder.Path(attemptFile)); err == nil {
+			l.resumeAttempt(ctx, &attempt{attemptRecord: record, folder: folder})
+		} else if !l.isTeardown(folder) {
+			// The last agent was making it or removing it.
+			if err := disk.RemoveTree(string(folder)); err != nil {
+				return err
+			}
+		}
+	}
+	slices.SortFunc(l.waiting, func(a, b *attempt) int { return a.ReceivedAt.Compare(b.ReceivedAt) })
+	for _, g := range l.groups {
+		if l.attempts[l.runFolder(attemptName(g.Entering))] == nil {
+			g.Entering = protocol.Ref{}
+		}
+	}
+	return nil
+}
+
+func (l *ledger) resumeAttempt(ctx context.Context, a *attempt) {
+	l.attempts[a.folder] = a
+	if !a.folder.Claimed() {
+		l.waiting = append(l.waiting, a)
+		return
+	}
+	spec, _ := l.workplace.taskSpec(a, nil)
+	l.runner.Adopt(ctx, spec)
+}
+
+func (l *ledger) isTeardown(folder supervisor.Folder) bool {
+	for _, g := range l.groups {
+		if g.teardown == folder && g.Leaving {
+			return true
+		}
+	}
+	return false
+}
+
+// forgetBoot mends the records after a reboot. A power cut may have lost the sign that an attempt had started, so
+// none is started; and what a set-up did may be gone, so the next member runs it again.
+func (l *ledger) forgetBoot() error {
+	folders, err := l.dir.runFolders()
+	if err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := folder.Forbid(); err != nil {
+			return err
+		}
+	}
+	groups, err := l.storedGroups()
+	if err != nil {
+		return err
+	}
+	for _, g := range groups {
+		g.Ready, g.Entering = false, protocol.Ref{}
+		if err := l.saveGroup(g); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+package supervisor
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
+)
+
+const (
+	groupCheckEvery = 10 * time.Millisecond
+	killedLimit     = 5 * time.Second // for killed processes to go; one stuck in the kernel may never
+)
+
+// execute runs one command to its end, and leaves nothing of its process group.
+func (r *run) execute(command []string) *protocol.Result {
+	if cause := r.interrupted(); cause != nil {
+		return cause
+	}
+	output, input, err := os.Pipe()
+	if err != nil {
+		return hostError(err, "making a pipe for its output")
+	}
+	defer output.Close()
+	process, err := r.spawn(command, input)
+	_ = input.Close()
+	if err != nil {
+		return r.failedToStart(command[0], err)
+	}
+	r.progress.Group = process.Pid
+	if err := r.saveProgress(); err != nil {
+		r.interrupt(model.OutcomeHostError, "recording its start: "+err.Error())
+	}
+	finishCopying := copyOutput(output, r.print)
+	result := r.await(process)
+	finishCopying()
+	if cause := r.interrupted(); cause != nil && cause.Outcome == model.OutcomeHostError {
+		return cause
+	} else if cause != nil {
+		r.interrupt(cause.Outcome, cause.Reason) // too late for this command, but not for one that follows
+	}
+	return result
+}
+
+func (r *run) spawn(command []string, output *os.File) (*os.Process, error) {
+	program, err := r.findProgram(command[0])
+	if err != nil {
+		return nil, err
+	}
+	system := proc.OwnGroup()
+	if account := r.Account; account != nil {
+		system.Credential = &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: account.Groups}
+		// Linux lets only a pipe's owner open /dev/stdout. macOS has no such rule, and refuses this.
+		_ = output.Chown(int(account.UID), int(account.GID))
+	}
+	files := []*os.File{r.stdin, output, output}
+	process, err := os.StartProcess(program, command, &os.ProcAttr{Dir: r.Dir, Env: r.Env, Files: files, Sys: system})
+	return process, errors.WithStack(err)
+}
+
+// findProgram searches the run's own PATH from its own folder, which exec.LookPath cannot.
+func (r *run) findProgram(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	var path string
+	for _, variable := range r.Env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			path = value
+		}
+	}
+	failure := exec.ErrNotFound
+	for _, dir := range filepath.SplitList(path) {
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(r.Dir, dir)
+		}
+		program := filepath.Join(dir, name)
+		if info, err := os.Stat(program); err == nil && !info.IsDir() {
+			if info.Mode()&0o111 != 0 {
+				return program, nil
+			}
+			failure = syscall.EACCES
+		}
+	}
+	return "", failure
+}
+
+// failedToStart tells the command's faults from the host's.
+func (r *run) failedToStart(name string, err error) *protocol.Result {
+	commandFaults := []syscall.Errno{
+		syscall.EACCES, syscall.ENOEXEC, syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG,
+		syscall.E2BIG, syscall.ETXTBSY, syscall.EINVAL,
+	}
+	var errno syscall.Errno
+	var result *protocol.Result
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		result = exited(exitNotFound, fmt.Sprintf("command %.200q not found in PATH", name))
+	case errors.Is(err, syscall.ENOENT):
+		result = exited(exitNotFound, fmt.Sprintf("command %.200q, or its interpreter, not found", name))
+	case errors.As(err, &errno) && slices.Contains(commandFaults, errno):
+		result = exited(exitCannotRun, fmt.Sprintf("command %.200q cannot be run: %v", name, errno))
+	default:
+		return hostError(err, "starting its command")
+	}
+	if err := r.saveProgress(); err != nil {
+		return hostError(err, "recording its start")
+	}
+	r.print([]byte("muster: " + result.Reason + "\n"))
+	return result
+}
+
+// await signals the process group only while its leader is unreaped, so the number cannot have been reused.
+func (r *run) await(process *os.Process) *protocol.Result {
+	group := process.Pid
+	leaderExited := make(chan struct{})
+	go func() {
+		defer close(leaderExited)
+		_ = proc.AwaitExit(group) // Wait, below, reports the same failure
+	}()
+	cause := r.awaitCause(leaderExited)
+	if cause != nil {
+		_ = syscall.Kill(-group, syscall.SIGTERM)
+		_ = syscall.Kill(-group, syscall.SIGCONT)
+		awaitGroup(group, leaderExited, r.KillGrace)
+	}
+	_ = syscall.Kill(-group, syscall.SIGKILL)
+	_ = process.Kill() // in case it has moved to another group
+	<-leaderExited
+	state, err := process.Wait()
+	if err != nil {
+		return hostError(err, "waiting for its command")
+	}
+	if syscall.Kill(-group, 0) == nil {
+		awaitGroup(group, leaderExited, killedLimit)
+	}
+	result := resultOf(state)
+	if cause != nil {
+		result.Outcome, result.Reason = cause.Outcome, cause.Reason
+	}
+	return result
+}
+
+// awaitCause returns why the command must be ended, or nil if it has ended by itself.
+func (r *run) awaitCause(leaderExited <-chan struct{}) *protocol.Result {
+	var timedOut <-chan time.Time
+	if r.Timeout > 0 {
+		timedOut = time.After(r.Timeout)
+	}
+	select {
+	case <-leaderExited:
+		return nil
+	case <-timedOut:
+		return Ended(model.OutcomeTimedOut, "passed its time limit of "+model.Duration(r.Timeout).String())
+	case cause := <-r.interrupts:
+		return cause
+	}
+}
+
+// awaitGroup waits for the whole group: a shell dies of SIGTERM at once, while its children still clean up.
+func awaitGroup(group int, leaderExited <-chan struct{}, limit time.Duration) {
+	deadline := time.After(limit)
+	select {
+	case <-leaderExited:
+	case <-deadline:
+		return
+	}
+	for pause := time.Millisecond; proc.GroupAlive(group); pause = min(2*pause, groupCheckEvery) {
+		select {
+		case <-time.After(pause):
+		case <-deadline:
+			return
+		}
+	}
+}

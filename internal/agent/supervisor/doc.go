@@ -1,0 +1,75 @@
+// Package supervisor runs commands so that they, their output and their exit status outlast the agent.
+//
+// An agent's Runner starts one supervisor process (Serve) in a session of its own, and talks to it over two pipes.
+// The supervisor is the parent of the commands, enforces their limits, and exits once its agent has gone and its
+// commands have ended. It also keeps each run's Status in the run's Folder, which is all that a later agent has to
+// go by. That agent may be of a later release, so the files in a Folder may gain fields but not change meaning.
+//
+// Nothing is flushed to disk: only a reboot could lose it, and a reboot ends every run anyway.
+package supervisor
+
+import (
+	"time"
+
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
+)
+
+// Subcommand is the argument with which the executable must call Serve.
+const Subcommand = "supervise"
+
+// Spec describes a run.
+type Spec struct {
+	Folder    Folder
+	Setup     []string // runs first, in an emptied Dir
+	Command   []string // if empty, only Scratch is removed
+	Env       []string
+	Dir       string
+	TempDir   string
+	Scratch   []string      // removed before the result is known
+	Account   *Account      // nil for the agent's own
+	Timeout   time.Duration // for Setup and for Command, each
+	KillGrace time.Duration
+	MaxOutput int64
+}
+
+// Account is the user that a run belongs to.
+type Account struct {
+	UID, GID uint32
+	Groups   []uint32
+}
+
+// Status is how far a run has got.
+type Status struct {
+	Folder    Folder
+	StartedAt time.Time
+	SetUp     bool  // Spec.Setup has succeeded
+	Output    int64 // bytes in the spool, which only grows
+	Result    *protocol.Result
+}
+
+// request goes from agent to supervisor, with one field set.
+type request struct {
+	Start *Spec  `json:",omitempty"`
+	Stop  Folder `json:",omitempty"`
+}
+
+// notice goes from supervisor to agent.
+type notice struct {
+	Status
+	Taken bool `json:",omitempty"` // an earlier supervisor claimed the run first
+}
+
+// The supervisor's ends of the pipes.
+const (
+	requestsFD = 3
+	noticesFD  = 4
+)
+
+// diskCheckEvery paces the two sides once the pipes between them are gone.
+const diskCheckEvery = 50 * time.Millisecond
+
+// Ended returns a result, dated now, that has no exit status.
+func Ended(outcome model.Outcome, reason string) *protocol.Result {
+	return &protocol.Result{Outcome: outcome, Reason: reason, EndedAt: time.Now()}
+}

@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
+)
+
+func (d dataDir) workRecord() string { return d.state("work.json") }
+
+// workRoot returns the folder, belonging to this data folder alone, in which work folders are made.
+func (d dataDir) workRoot(parent string, otherUser bool) (string, error) {
+	parent, err := d.workParent(parent, otherUser)
+	if err != nil {
+		return "", err
+	}
+	previous := d.recordedWorkRoot()
+	if previous != "" && filepath.Dir(previous) == parent {
+		return previous, nil
+	}
+	_ = os.Remove(previous) // it stays if tasks still use it
+	root := filepath.Join(parent, "work")
+	if parent == string(d) {
+		err = os.MkdirAll(root, 0o711)
+	} else {
+		root, err = os.MkdirTemp(parent, "muster-")
+	}
+	if err == nil {
+		err = os.Chmod(root, 0o711)
+	}
+	if err != nil {
+		return "", errors.Wrap(err, "making the work folder")
+	}
+	return root, disk.Write(d.workRecord(), root)
+}
+
+func (d dataDir) workParent(given string, otherUser bool) (string, error) {
+	if given != "" {
+		if err := os.MkdirAll(given, 0o711); err != nil {
+			return "", errors.Wrap(err, "making the work folder")
+		}
+		if closed := closedFolder(given); otherUser && closed != "" {
+			return "", errors.Errorf("the run_as user cannot reach the work folder %s: run \"chmod o+x %s\", or give another --work-dir", given, closed)
+		}
+		return given, nil
+	}
+	if !otherUser {
+		return string(d), nil
+	}
+	for _, candidate := range []string{string(d), "/var/tmp", "/tmp"} {
+		if closedFolder(candidate) == "" {
+			return candidate, nil
+		}
+	}
+	return "", errors.Errorf("the run_as user can reach neither %s nor a temporary folder: give --work-dir", d)
+}
+
+// recordedWorkRoot is empty unless the folder is still ours: anyone can take a name in /tmp once it is cleaned.
+func (d dataDir) recordedWorkRoot() string {
+	root, err := disk.Read[string](d.workRecord())
+	if err != nil {
+		return ""
+	}
+	info, err := os.Lstat(root)
+	if err != nil || !info.IsDir() {
+		return ""
+	}
+	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || int(stat.Uid) != os.Geteuid() {
+		return ""
+	}
+	return root
+}
+
+// closedFolder returns a folder on the way to path that other users cannot pass through, if there is one.
+func closedFolder(path string) string {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return path
+	}
+	for _, dir := range []string{path, resolved} {
+		for ; dir != "/"; dir = filepath.Dir(dir) {
+			if info, err := os.Stat(dir); err != nil || info.Mode()&0o001 == 0 {
+				return dir
+			}
+		}
+	}
+	return ""
+}
