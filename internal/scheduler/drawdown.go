@@ -36,7 +36,7 @@ type DrawdownPlan struct {
 	// Retire holds every host that may go, best first. When a write loses, the applier goes on to the next.
 	Retire []Verdict
 	// Drained holds the empty hosts that go whatever the cap and min_hosts: those that an admin drains, and those
-	// whose place under max_hosts is wanted for a task that they cannot run. Allocate replaces them.
+	// whose place under the pool's or a group's max_hosts is wanted for a task that they cannot run.
 	Drained []Verdict
 	// Spared holds the other hosts that are up.
 	Spared []Verdict
@@ -51,10 +51,10 @@ func Drawdown(s Snapshot, limit Cap) DrawdownPlan {
 	plan := DrawdownPlan{Budget: review.budget(limit.Hosts), Next: review.next}
 	why := cmp.Or(limit.Reason, "the pool is capped at "+countOf(limit.Hosts, "host"))
 	for _, r := range review.retire {
-		plan.Retire = append(plan.Retire, verdictOn(r.host, fmt.Sprintf("idle for %s, and %s", idleSpan(&s, r.host), why)))
+		plan.Retire = append(plan.Retire, verdictOn(r.host, fmt.Sprintf("idle for %s: %s", idleSpan(&s, r.host), why)))
 	}
 	for _, r := range review.drained {
-		plan.Drained = append(plan.Drained, verdictOn(r.host, drainReason(&s, r.host)))
+		plan.Drained = append(plan.Drained, verdictOn(r.host, drainReason(&s, r)))
 	}
 	for _, r := range review.spared {
 		plan.Spared = append(plan.Spared, verdictOn(r.host, r.reprieve.String()))
@@ -107,7 +107,7 @@ func timedReprieve(p *packing, host *model.Host, limit Cap) reprieve {
 	}
 	if s.Pool.HourlyBilling {
 		hourBegan := now.Add(-(now.Sub(billingStart(host)) % time.Hour))
-		r.before(now, hourBegan, time.Hour-paidTimeToWaste, "has used the hour that is paid for", "hourly_billing")
+		r.before(now, hourBegan, time.Hour-paidTimeToWaste, "has been in its current paid hour", "hourly_billing")
 	}
 	r.through(now, idleSince, s.Pool.MinIdle.Std(), "has been idle", "min_idle")
 	if host.TasksRun > 0 && p.readyFor(host.Capacity, host.Labels) != nil {
@@ -126,12 +126,11 @@ func teardownReprieve(now time.Time, host *model.Host) reprieve {
 	return r
 }
 
-func drainReason(s *Snapshot, host *model.Host) string {
-	if host.Draining {
+func drainReason(s *Snapshot, r reviewedHost) string {
+	if r.host.Draining {
 		return "drained, and now empty"
 	}
-	return fmt.Sprintf("idle for %s, while tasks that it cannot run wait for a place under max_hosts %d",
-		idleSpan(s, host), s.Pool.MaxHosts)
+	return fmt.Sprintf("idle for %s, while tasks that it cannot run wait for a place under %s", idleSpan(s, r.host), r.blocks)
 }
 
 // idleStart returns when an empty host became idle. One that has not joined has been idle since its launch.

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"maps"
 	"math"
 	"slices"
 
@@ -251,15 +250,4 @@ func (p *packing) readyFor(room model.Resources, labels model.Labels) *taskShape
 		}
 	}
 	return nil
-}
-
-// hostsLacking returns how many more hosts, up to limit, the tasks that max_hosts crowds out would take.
-func (p *packing) hostsLacking(limit int) int {
-	extra := &packing{s: p.s, demand: p.demand, headroom: limit}
-	extra.reset(nil)
-	maps.Copy(extra.entered, p.entered)
-	for i, batch := range p.demand.batches {
-		extra.packWanted(batch, p.outcomes[i].crowded, &extra.outcomes[i])
-	}
-	return len(extra.orders)
 }

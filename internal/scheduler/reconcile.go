@@ -189,9 +189,9 @@ func (r *reconciler) trackListing(host *model.Host) {
 
 func (r *reconciler) pause() {
 	p := &r.plan
-	if len(p.Lost)+len(p.FailedBoot)+len(p.Reap) > 0 {
-		r.heldNotes = append(r.heldNotes, fmt.Sprintf("the service is paused, so %s, %s and %s wait for an admin to resume it",
-			countOf(len(p.Lost), "silent host"), countOf(len(p.FailedBoot), "failed boot"), countOf(len(p.Reap), "orphan")))
+	if ending := len(p.Lost) + len(p.FailedBoot) + len(p.Reap); ending > 0 {
+		r.heldNotes = append(r.heldNotes, fmt.Sprintf("paused: %s will not be ended until an admin resumes (%d silent, %d failed to boot, %d orphaned)",
+			countOf(ending, "host"), len(p.Lost), len(p.FailedBoot), len(p.Reap)))
 	}
 	p.Lost, p.FailedBoot, p.Reap = nil, nil, nil
 }

@@ -48,6 +48,7 @@ type reviewedHost struct {
 	host     *model.Host
 	need     hostNeed
 	reprieve reprieve
+	blocks   string // the limit under which it takes a place that a waiting task needs
 }
 
 // hostReview sorts the hosts that are up by what a cap does to them.
@@ -95,49 +96,4 @@ func compareRetirement(a, b reviewedHost) int {
 // budget returns how many hosts must be retired, after the drained ones, to leave so many up.
 func (r *hostReview) budget(hosts int) int {
 	return max(r.p.census.up-len(r.drained)-max(hosts, r.p.s.minHosts()), 0)
-}
-
-// makeWay drains idle hosts that no waiting task can use while max_hosts keeps out the hosts that one could.
-// Neither the idle timer, spare nor min_hosts keeps such a host, or the task might wait for ever.
-func (r *hostReview) makeWay() {
-	p := r.p
-	if !slices.ContainsFunc(p.outcomes, func(o batchOutcome) bool { return o.crowded > 0 }) {
-		return
-	}
-	useless := r.uselessHosts()
-	if len(useless) == 0 {
-		return
-	}
-	// Hosts on their way out will free their places, and must not be made way for twice.
-	places := p.s.Pool.MaxHosts - p.census.billed - len(p.orders) + p.census.decommissioned + len(r.drained)
-	lacking := p.hostsLacking(max(places+len(useless), 0))
-	if lacking <= max(places, 0) {
-		return
-	}
-	going := map[*model.Host]bool{}
-	for _, reviewed := range useless[:lacking-places] {
-		going[reviewed.host] = true
-		r.drained = append(r.drained, reviewed)
-	}
-	isGoing := func(reviewed reviewedHost) bool { return going[reviewed.host] }
-	r.retire, r.spared = slices.DeleteFunc(r.retire, isGoing), slices.DeleteFunc(r.spared, isGoing)
-}
-
-// uselessHosts returns, best first, the hosts that no task needs and no rule spares. It notes when more may be.
-func (r *hostReview) uselessHosts() []reviewedHost {
-	var useless []reviewedHost
-	for _, list := range [][]reviewedHost{r.retire, r.spared} {
-		for _, reviewed := range list {
-			if reviewed.need == neededForTasks {
-				continue
-			}
-			if held := reprieveOf(r.p, reviewed.host, notNeeded, Cap{}); held.granted() {
-				r.next = soonerOf(r.next, held.until)
-			} else {
-				useless = append(useless, reviewed)
-			}
-		}
-	}
-	slices.SortFunc(useless, compareRetirement)
-	return useless
 }

@@ -101,13 +101,20 @@ func tierOf(host *model.Host) binTier {
 	return tierIdle
 }
 
-// compareBins follows dispatch: the tightest fit, and then the host that became idle last.
+// compareBins follows dispatch: the tightest fit, and then the host that became idle last. Of hosts that are
+// starting, it takes the one that fewest selectors match, and then the one that was ordered first.
 func compareBins(s *Snapshot, a, b *hostBin) int {
 	if order := cmp.Or(cmp.Compare(a.tier, b.tier), compareBulk(a.free, b.free)); order != 0 {
+		return order
+	}
+	if a.tier != tierStarting {
+		return compareIdle(&s.Hosts[b.host], &s.Hosts[a.host])
+	}
+	if order := cmp.Compare(len(a.labels), len(b.labels)); order != 0 {
 		return order
 	}
 	if a.host < 0 || b.host < 0 {
 		return cmp.Compare(b.host, a.host)
 	}
-	return compareIdle(&s.Hosts[b.host], &s.Hosts[a.host])
+	return compareIdle(&s.Hosts[a.host], &s.Hosts[b.host])
 }

@@ -157,12 +157,12 @@ func (u *utilization) surplus(p *packing) *Cap {
 		return nil
 	}
 	used, up := short/slots, p.census.up
-	return &Cap{
-		Hosts:      max(up-int(float64(up)*(1-used)+roundingSlack), p.s.minHosts()),
-		KeepNeeded: true,
-		Reason: fmt.Sprintf("the queue would keep the free slots busy for %.0f%% of target_time %s, which is under %.0f%%",
-			100*used, p.s.Pool.Utilization.TargetTime, 100*lowUtilization),
+	reason := "no task is ready"
+	if len(p.ready) > 0 {
+		reason = fmt.Sprintf("the queue would keep the free slots busy for %.0f%% of target_time %s, which is under %.0f%%",
+			100*used, p.s.Pool.Utilization.TargetTime, 100*lowUtilization)
 	}
+	return &Cap{Hosts: max(up-int(float64(up)*(1-used)+roundingSlack), p.s.minHosts()), KeepNeeded: true, Reason: reason}
 }
 
 // usableSlots counts the free slots in which a ready task fits, or all of them when no task is ready.
