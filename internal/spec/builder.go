@@ -2,16 +2,23 @@ package spec
 
 import (
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v3"
 )
 
-// treeBuilder turns YAML's syntax tree into nodes, with aliases and merge keys resolved.
+// A file's weight is the length of its text with every alias written out, plus nodeWeight for each value.
+const (
+	nodeWeight = 32
+	maxWeight  = MaxFileBytes + nodeWeight*maxValues
+)
+
+// treeBuilder turns the YAML parser's nodes into ours, with aliases and merge keys resolved.
 type treeBuilder struct {
-	anchors map[string]anchor
-	weight  int
+	anchors  map[*yaml.Node]anchor
+	bareTags map[position]bool
+	weight   int
 }
 
 type anchor struct {
@@ -19,84 +26,84 @@ type anchor struct {
 	weight int
 }
 
-func (b *treeBuilder) build(source ast.Node) (*node, error) {
-	if source == nil {
-		return &node{kind: nullNode, spelt: true}, nil
+// newTreeBuilder notes where a lone ! stands. The parser drops that tag without trace, which would turn the
+// script `! grep x` into `grep x`.
+func newTreeBuilder(text string) *treeBuilder {
+	b := &treeBuilder{anchors: map[*yaml.Node]anchor{}, bareTags: map[position]bool{}}
+	cursor := newCursor(text)
+	for offset := range len(text) {
+		if text[offset] == '!' && (offset+1 == len(text) || strings.ContainsRune(" \t\n", rune(text[offset+1]))) {
+			b.bareTags[cursor.moveTo(offset)] = true
+		}
 	}
-	b.weight += nodeWeight
-	switch source := source.(type) {
-	case *ast.MappingNode:
-		return b.mapping(source)
-	case *ast.SequenceNode:
-		return b.list(source)
-	case *ast.AnchorNode:
-		return b.anchor(source)
-	case *ast.AliasNode:
-		return b.alias(source)
-	case *ast.TagNode:
-		return b.tagged(source)
-	case *ast.MappingKeyNode:
-		return b.build(source.Value)
-	case *ast.LiteralNode:
-		b.weight += len(source.Value.Value)
-		return &node{at: positionOf(source.Start), text: source.Value.Value}, nil
-	default:
-		return b.scalar(source.GetToken())
-	}
+	return b
 }
 
-func (b *treeBuilder) scalar(tk *token.Token) (*node, error) {
-	n := &node{at: positionOf(tk), text: tk.Value}
-	b.weight += len(n.text)
-	switch tk.Type {
-	case token.ImplicitNullType:
-		n.kind, n.spelt, n.text = nullNode, true, ""
-	case token.NullType:
+func (b *treeBuilder) build(source *yaml.Node, depth int) (n *node, err error) {
+	at, before := positionOf(source), b.weight
+	if depth > maxDepth {
+		return nil, tooDeep(at)
+	}
+	if b.bareTags[at] || source.Style&yaml.TaggedStyle != 0 && !isCoreTag(source.Tag) {
+		return nil, syntaxErrorf(at, "YAML tags are not supported: quote text that starts with !")
+	}
+	b.weight += nodeWeight + len(source.Value)
+	switch source.Kind {
+	case yaml.MappingNode:
+		n, err = b.mapping(source, depth+1)
+	case yaml.SequenceNode:
+		n, err = b.list(source, depth+1)
+	case yaml.AliasNode:
+		n, err = b.alias(source)
+	default:
+		n, err = scalarOf(source)
+	}
+	if source.Anchor != "" {
+		b.anchors[source] = anchor{node: n, weight: b.weight - before}
+	}
+	return n, err
+}
+
+func isCoreTag(tag string) bool {
+	switch tag {
+	case "!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map", "!!merge":
+		return true
+	}
+	return false
+}
+
+func scalarOf(source *yaml.Node) (*node, error) {
+	n := &node{at: positionOf(source), text: source.Value}
+	if source.Tag == "!!null" {
 		n.kind, n.spelt = nullNode, true
-	case token.StringType:
-		first, _ := utf8.DecodeRuneInString(n.text)
-		if strings.ContainsRune(curlyQuotes, first) {
-			return nil, curlyQuoteError(n.at)
-		}
-		if first == '\u00a0' {
-			return nil, syntaxErrorf(n.at, "a no-break space does not separate or indent: use an ordinary space")
-		}
+	}
+	if source.Style != 0 {
+		return n, nil
+	}
+	if first, _ := utf8.DecodeRuneInString(n.text); strings.ContainsRune(curlyQuotes, first) {
+		return nil, syntaxErrorf(n.at, "%s", curlyQuoteAdvice)
+	}
+	if strings.HasPrefix(n.text, noBreakSpace) || strings.Contains(n.text, ":"+noBreakSpace) {
+		return nil, syntaxErrorf(n.at, "%s", noBreakSpaceAdvice)
 	}
 	return n, nil
 }
 
-// tagged refuses other tags, as ignoring one would turn the script `! grep x` into `grep x`.
-func (b *treeBuilder) tagged(source *ast.TagNode) (*node, error) {
-	switch source.Start.Value {
-	case "!!str", "!!int", "!!float", "!!bool", "!!seq", "!!map":
-		return b.build(source.Value)
-	}
-	return nil, syntaxErrorf(positionOf(source.Start), "YAML tags are not supported: quote text that starts with !")
-}
-
-func (b *treeBuilder) anchor(source *ast.AnchorNode) (*node, error) {
-	before := b.weight
-	n, err := b.build(source.Value)
-	b.anchors[source.Name.GetToken().Value] = anchor{node: n, weight: b.weight - before}
-	return n, err
-}
-
-func (b *treeBuilder) alias(source *ast.AliasNode) (*node, error) {
-	name, at := source.Value.GetToken().Value, positionOf(source.Start)
-	target, ok := b.anchors[name]
-	if !ok {
-		return nil, syntaxErrorf(at, "no anchor %s comes before this alias: define it first, or quote text that starts with *", quote(name))
+func (b *treeBuilder) alias(source *yaml.Node) (*node, error) {
+	target, complete := b.anchors[source.Alias]
+	if !complete {
+		return nil, syntaxErrorf(positionOf(source), "alias %s is inside its own anchor: move it out", quote(source.Value))
 	}
 	if b.weight += target.weight; b.weight > maxWeight {
-		return nil, syntaxErrorf(at, "the file is too large with its aliases written out: repeat less, or split it")
+		return nil, syntaxErrorf(positionOf(source), "the file is too large with its aliases written out: repeat less, or split it")
 	}
 	return target.node, nil
 }
 
-func (b *treeBuilder) list(source *ast.SequenceNode) (*node, error) {
-	n := &node{kind: listNode, at: positionOf(source.Start)}
-	for _, value := range source.Values {
-		item, err := b.build(value)
+func (b *treeBuilder) list(source *yaml.Node, depth int) (*node, error) {
+	n := &node{kind: listNode, at: positionOf(source)}
+	for _, value := range source.Content {
+		item, err := b.build(value, depth)
 		if err != nil {
 			return nil, err
 		}
@@ -105,24 +112,24 @@ func (b *treeBuilder) list(source *ast.SequenceNode) (*node, error) {
 	return n, nil
 }
 
-func (b *treeBuilder) mapping(source *ast.MappingNode) (*node, error) {
-	n := &node{kind: mappingNode, at: positionOf(source.Start)}
+func (b *treeBuilder) mapping(source *yaml.Node, depth int) (*node, error) {
+	n := &node{kind: mappingNode, at: positionOf(source)}
 	var merge *entry
-	for i, pair := range source.Values {
-		e, err := b.entry(pair)
-		if err != nil {
-			return nil, err
+	for i := 0; i+1 < len(source.Content); i += 2 {
+		key, value := source.Content[i], source.Content[i+1]
+		if source.Style&yaml.FlowStyle != 0 && isBlank(value) {
+			return nil, strayKey(key)
 		}
-		if i == 0 && !source.IsFlowStyle {
-			n.at = e.at
-		}
+		e, err := b.entry(key, value, depth)
 		switch {
-		case !pair.Key.IsMergeKey():
+		case err != nil:
+			return nil, err
+		case key.Tag != "!!merge":
 			n.entries = append(n.entries, e)
 		case merge != nil:
 			return nil, syntaxErrorf(e.at, "<< is given twice: merge several mappings with <<: [*first, *second]")
 		default:
-			merge = &e
+			merge = new(e)
 		}
 	}
 	if merge == nil {
@@ -131,21 +138,24 @@ func (b *treeBuilder) mapping(source *ast.MappingNode) (*node, error) {
 	return n, mergeInto(n, *merge)
 }
 
-func (b *treeBuilder) entry(pair *ast.MappingValueNode) (entry, error) {
-	key, err := b.build(pair.Key)
+// strayKey explains a key without a value in braces, which is mostly the second half of a value with a comma.
+func strayKey(key *yaml.Node) error {
+	if first, _ := utf8.DecodeRuneInString(key.Value); unicode.IsDigit(first) {
+		return syntaxErrorf(positionOf(key), "a comma inside { } ends the value: write a decimal point in place of a decimal comma")
+	}
+	return syntaxErrorf(positionOf(key),
+		`a key has no value: put a colon and a space after it, quote text that holds a comma, and write "" for empty text`)
+}
+
+func (b *treeBuilder) entry(keySource, valueSource *yaml.Node, depth int) (entry, error) {
+	key, err := b.build(keySource, depth)
 	if err != nil {
 		return entry{}, err
 	}
-	switch {
-	case key.kind == listNode || key.kind == mappingNode:
-		return entry{}, syntaxErrorf(key.at, "a key must be text, not %s", key.kind)
-	case pair.Start.Type == token.MappingValueType:
-	case key.text != "" && key.text[0] >= '0' && key.text[0] <= '9':
-		return entry{}, syntaxErrorf(key.at, "a comma inside { } ends the value: write a decimal point in place of a decimal comma")
-	default:
-		return entry{}, syntaxErrorf(key.at, "a key has no value: put a colon and a space after it, and quote text that holds a comma")
+	if key.kind == listNode || key.kind == mappingNode {
+		return entry{}, syntaxErrorf(key.at, "a key must be text, not %s: quote text that starts with a bracket", key.kind)
 	}
-	value, err := b.build(pair.Value)
+	value, err := b.build(valueSource, depth)
 	return entry{key: key.text, at: key.at, value: value}, err
 }
 

@@ -54,6 +54,9 @@ func parseText(r io.Reader) (*node, error) {
 	if json.Valid([]byte(text)) {
 		return parseJSON(text)
 	}
+	if at, advice := startAdvice(text); advice != "" {
+		return nil, syntaxErrorf(at, "%s", advice)
+	}
 	return parseYAML(text)
 }
 

@@ -58,7 +58,7 @@ func (c *checker) groups(submission *model.Submission) {
 	for i := range submission.Groups {
 		path, group := itemPath("groups", i), &submission.Groups[i]
 		c.uniqueName(path, "group", group.Name, seen)
-		if firstMember[group.Name] == nil && group.Name != "" {
+		if firstMember[group.Name] == nil && CheckName("group", group.Name) == nil {
 			c.addf(path, "no task is in group %s: set group on its tasks, or remove it", quote(group.Name))
 		}
 		checkRange(c, path+".max_hosts", group.MaxHosts, 0, maxHosts)

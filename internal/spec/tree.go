@@ -2,7 +2,10 @@ package spec
 
 import "fmt"
 
-const maxDepth = 32
+const (
+	maxDepth  = 32
+	maxValues = 1_000_000
+)
 
 // position counts lines and characters from 1. The zero value is no position.
 type position struct{ line, column int }
@@ -51,4 +54,8 @@ func syntaxErrorf(at position, format string, args ...any) error {
 
 func tooDeep(at position) error {
 	return syntaxErrorf(at, "values are nested more than %d deep: look for a bracket that is not closed", maxDepth)
+}
+
+func tooManyValues() error {
+	return syntaxErrorf(position{}, "the file has more than %d keys, values and separators: split it", maxValues)
 }

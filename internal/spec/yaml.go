@@ -1,110 +1,67 @@
 package spec
 
 import (
+	"io"
+	"regexp"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 	"github.com/pkg/errors"
+	"go.yaml.in/yaml/v3"
 )
 
-const (
-	// A file's weight is the length of its text with every alias written out, plus nodeWeight for each value.
-	nodeWeight = 32
-	maxWeight  = MaxFileBytes + nodeWeight*maxValues
-
-	curlyQuotes = "“”„‘’‚«»"
-)
+// The parser reads the syntax of YAML 1.2, but refuses a file that declares it.
+var versionDirective = regexp.MustCompile(`\A((?:#.*\n|\n)*)%YAML 1\.2`)
 
 func parseYAML(text string) (*node, error) {
-	if err := guardText(text); err != nil {
-		return nil, err
+	if countSeparators(text) > maxValues {
+		return nil, tooManyValues()
 	}
-	body, err := parseDocument(text)
-	if err != nil {
-		return nil, err
-	}
-	builder := treeBuilder{anchors: map[string]anchor{}}
-	return builder.build(body)
-}
-
-func parseDocument(text string) (body ast.Node, err error) {
-	defer func() {
-		// Some malformed files make the library panic.
-		if recover() != nil {
-			body, err = nil, syntaxErrorf(position{}, "the file is not valid YAML: check its brackets, tags and anchors")
-		}
-	}()
-	tokens, err := onlyDocument(lexer.Tokenize(text))
-	if err != nil {
-		return nil, err
-	}
-	if err := guardTokens(tokens); err != nil {
-		return nil, err
-	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if failure, ok := errors.Cause(err).(yaml.Error); ok { //nolint:errorlint // the parser does not wrap
-		return nil, explain(text, positionOf(failure.GetToken()), failure.GetMessage())
-	}
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	return file.Docs[0].Body, nil
-}
-
-// onlyDocument drops directives, comments and the markers of empty documents.
-func onlyDocument(tokens token.Tokens) (token.Tokens, error) {
-	var kept token.Tokens
-	ended, directiveLine := false, 0
-	for _, tk := range tokens {
-		switch {
-		case tk.Type == token.CommentType || tk.Position.Line == directiveLine:
-		case tk.Type == token.DirectiveType && len(kept) == 0:
-			directiveLine = tk.Position.Line
-		case tk.Type == token.DocumentHeaderType || tk.Type == token.DocumentEndType:
-			ended = len(kept) > 0
-		case ended:
-			return nil, syntaxErrorf(positionOf(tk), "a second YAML document starts here: join the documents, or give each its own file")
-		default:
-			kept = append(kept, tk)
-		}
-	}
-	if len(kept) == 0 {
+	text = versionDirective.ReplaceAllString(text, "${1}%YAML 1.1")
+	documents, err := parseDocuments(withoutTrailingTabs(text))
+	switch {
+	case err != nil:
+		return nil, explain(text, err)
+	case len(documents) == 0:
 		return nil, syntaxErrorf(position{}, "the file is empty")
+	case len(documents) > 1:
+		return nil, syntaxErrorf(positionOf(documents[1]),
+			"a second YAML document starts here: join the documents, or give each its own file")
 	}
-	return kept, nil
+	return newTreeBuilder(text).build(documents[0], 0)
 }
 
-// explain puts the usual causes of a syntax error in place of the parser's account of it.
-func explain(text string, at position, message string) error {
-	number := 0
-	for line := range strings.Lines(text) {
-		if number++; number < at.line-1 || number > at.line+1 {
-			continue
-		}
-		content := strings.TrimLeft(line, " \t\u00a0")
-		indent := line[:len(line)-len(content)]
-		switch {
-		case strings.Contains(indent, "\t") && strings.Contains(message, "tab"),
-			strings.Contains(indent, "\t") && number == at.line:
-			return syntaxErrorf(position{number, 1}, "the line is indented with a tab, which YAML does not allow: use spaces")
-		case strings.Contains(indent, "\u00a0"):
-			return syntaxErrorf(position{number, 1}, "the line is indented with no-break spaces: use ordinary spaces")
-		case strings.HasPrefix(content, "//") || strings.HasPrefix(content, "/*"):
-			return syntaxErrorf(position{number, len(indent) + 1}, "comments start with #, not with %s", content[:2])
-		case strings.ContainsAny(line, curlyQuotes) && number == at.line:
-			return curlyQuoteError(at)
-		}
-	}
-	if strings.Contains(message, "mapping value is not allowed") {
-		message += `: check the indentation, and quote text that holds ": "`
-	}
-	return syntaxErrorf(at, "not valid YAML or JSON: %s", message)
+// withoutTrailingTabs clears the blank lines at the end, where the parser would take a tab for indentation.
+func withoutTrailingTabs(text string) string {
+	content := strings.TrimRight(text, " \t\n")
+	_, blankLines, _ := strings.Cut(text[len(content):], "\n")
+	return strings.TrimSuffix(text, blankLines) + strings.ReplaceAll(blankLines, "\t", "")
 }
 
-func curlyQuoteError(at position) error {
-	return syntaxErrorf(at, `curly (smart) quotes do not quote: use " or ', also around text that should start with a curly quote`)
+// countSeparators bounds the number of values before the parser spends memory on any.
+func countSeparators(text string) (count int) {
+	for _, separator := range []string{",", ":", "[", "{", "#", "- ", "-\n", "-\t", "? ", "?\n", "?\t"} {
+		count += strings.Count(text, separator)
+	}
+	return count
 }
+
+// parseDocuments returns the first two documents that are not empty.
+func parseDocuments(text string) ([]*yaml.Node, error) {
+	var bodies []*yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); len(bodies) < 2; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, errors.WithStack(err)
+		}
+		if len(document.Content) > 0 && !isBlank(document.Content[0]) {
+			bodies = append(bodies, document.Content[0])
+		}
+	}
+	return bodies, nil
+}
+
+func isBlank(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Style == 0 && n.Value == "" }
+
+func positionOf(n *yaml.Node) position { return position{n.Line, n.Column} }
