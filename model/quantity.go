@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -36,7 +37,7 @@ func (c *CPU) UnmarshalText(text []byte) error {
 		return errors.Errorf("%q is not a number of CPUs: write one such as 2 or 0.5", text)
 	}
 	milli := cpus * float64(Core)
-	if math.Abs(milli-math.Round(milli)) > 1e-6 {
+	if math.Abs(milli-math.Round(milli)) > 1e-6 || 0 < milli && milli < 0.5 {
 		return errors.Errorf("%q CPUs has more than three decimals", text)
 	}
 	*c = CPU(math.Round(milli))
@@ -91,6 +92,9 @@ type Duration time.Duration
 
 const maxDays = 36500
 
+// splitNumber matches "1 5m", which must not be read as 15m.
+var splitNumber = regexp.MustCompile(`[\d.][\s\pZ]+[\d.]`)
+
 // Std converts to the standard library's type.
 func (d Duration) Std() time.Duration { return time.Duration(d) }
 
@@ -114,7 +118,13 @@ func (d *Duration) UnmarshalJSON(data []byte) error { return unmarshalScalar(dat
 // UnmarshalText reads a duration that is not negative.
 func (d *Duration) UnmarshalText(text []byte) error {
 	invalid := errors.Errorf("%q is not a duration: write one with a unit, such as 30s, 10m, 2h or 7d", text)
-	rest := strings.ToLower(strings.ReplaceAll(string(text), " ", ""))
+	if splitNumber.Match(text) {
+		return invalid
+	}
+	if bytes.HasSuffix(bytes.TrimSpace(text), []byte("M")) {
+		return errors.Errorf("%q could mean minutes or months: write m for minutes, or a number of days such as 30d", text)
+	}
+	rest := strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
 	var days uint64
 	if before, after, found := strings.Cut(rest, "d"); found {
 		var err error
@@ -124,7 +134,7 @@ func (d *Duration) UnmarshalText(text []byte) error {
 		rest = "0s" + after
 	}
 	parsed, err := time.ParseDuration(rest)
-	if err != nil || parsed < 0 || parsed > maxDays*24*time.Hour {
+	if err != nil || parsed < 0 || parsed > time.Duration(maxDays-days)*24*time.Hour {
 		return invalid
 	}
 	*d = Duration(parsed + time.Duration(days)*24*time.Hour)
