@@ -80,6 +80,7 @@ func (a *agent) work(ctx context.Context) error {
 	if err := a.openLedger(ctx); err != nil {
 		return err
 	}
+	defer keepFromCleaners(a.ledger.workplace.root)()
 	if a.identity.Host == "" {
 		pause(ctx, a.options.JoinAfter)
 		if err := a.join(ctx); err != nil {

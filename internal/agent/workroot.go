@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"github.com/gofrs/flock"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/agent/disk"
@@ -23,10 +24,9 @@ func (d dataDir) workRoot(parent string, otherUser bool) (string, error) {
 		return previous, nil
 	}
 	_ = os.Remove(previous) // it stays if tasks still use it
+	// The folder is removed in the end, so it must never be one that was there before.
 	root := filepath.Join(parent, "work")
-	if parent == string(d) {
-		err = os.MkdirAll(root, 0o711)
-	} else {
+	if parent != string(d) || os.Mkdir(root, 0o711) != nil {
 		root, err = os.MkdirTemp(parent, "muster-")
 	}
 	if err == nil {
@@ -36,6 +36,13 @@ func (d dataDir) workRoot(parent string, otherUser bool) (string, error) {
 		return "", errors.Wrap(err, "making the work folder")
 	}
 	return root, disk.Write(d.workRecord(), root)
+}
+
+// keepFromCleaners locks a folder, which systemd-tmpfiles takes as a sign to leave it however old it is.
+func keepFromCleaners(dir string) (release func()) {
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	_, _ = lock.TryRLock() // not every file system can
+	return func() { _ = lock.Close() }
 }
 
 func (d dataDir) workParent(given string, otherUser bool) (string, error) {

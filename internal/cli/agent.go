@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
@@ -37,9 +35,7 @@ Stopping the agent leaves its tasks running, and the next agent picks them up.`,
 			if err := given.read(); err != nil {
 				return err
 			}
-			ctx, restore := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, syscall.SIGINT)
-			defer restore()
-			return agent.Run(ctx, given.options)
+			return agent.Run(cmd.Context(), given.options)
 		},
 	}
 	given.declare(cmd)
@@ -63,6 +59,7 @@ func (f *agentFlags) declare(cmd *cobra.Command) {
 	flags.StringVar(&f.bootstrap, "bootstrap", "", "`file` of settings that a provider gave to a launched host")
 	flags.DurationVar(&f.options.JoinAfter, "join-after", 0, "time to wait before joining")
 	flags.Lookup("join-after").Hidden = true
+	_ = cmd.MarkFlagRequired("data-dir") // fails only for a flag that does not exist
 	for _, name := range []string{"pool", "name", "label", "cpus", "memory", "device", "run-as", "url", "token-file", "ca-file"} {
 		cmd.MarkFlagsMutuallyExclusive("bootstrap", name)
 	}
