@@ -17,6 +17,8 @@ import (
 )
 
 const (
+	// mostOutput bounds the agent's memory: a report is copied several times on its way out.
+	mostOutput = protocol.MaxReportOutput / 4
 	// outputPace gathers the lines of a chatty task. Starts and results do not wait for it.
 	outputPace = 50 * time.Millisecond
 	// After a rejected report, such as one too large for a proxy, reports are halved for a while, down to one
@@ -43,7 +45,7 @@ func (r *reporter) run(ctx context.Context) {
 		if time.Since(r.rejectedAt) > smallReportsFor {
 			r.halvings = 0
 		}
-		room := max(int64(protocol.MaxReportOutput)>>r.halvings, leastOutput)
+		room := max(int64(mostOutput)>>r.halvings, leastOutput)
 		entries, left, more := r.ledger.due(max(protocol.MaxReportEntries>>r.halvings, 1), room)
 		if len(entries)+len(left) > 0 {
 			if err := r.send(ctx, entries, left); err != nil {

@@ -145,7 +145,7 @@ func TestOutputKeepsHeadAndTail(t *testing.T) {
 
 func TestReportsShrinkToFitAProxy(t *testing.T) {
 	h, _ := runningHost(t)
-	h.Change(func(s *agenttest.State) { s.MaxBody = 400_000 })
+	h.Change(func(s *agenttest.State) { s.MaxBody = 100_000 })
 	assert.Equal(t, 2_000_000, len(h.Ended(h.Submit(agenttest.Script("yes | head -c 2000000"))).Output))
 }
 
