@@ -3,7 +3,7 @@ package model
 // Config is a settings file. Applying it replaces the pools and sections that it names, and leaves the rest.
 type Config struct {
 	Pools     []Pool               `json:"pools,omitempty"`
-	Jobs      map[JobType]Schedule `json:"jobs,omitempty" doc:"Job types left out of this section run on their default interval."`
+	Jobs      map[JobType]Schedule `json:"jobs,omitzero" doc:"Job types left out of this section run on their default interval."`
 	Retention *Retention           `json:"retention,omitempty"`
 }
 

@@ -12,6 +12,11 @@ import (
 // DiffPool lists the settings that differ, by their JSON paths, in alphabetical order. A setting that one side
 // lacks has an empty value there.
 func DiffPool(old, updated model.Pool) []model.Change {
+	return Diff("pool "+updated.Name, old, updated)
+}
+
+// Diff is DiffPool for any section of the settings.
+func Diff[T any](subject string, old, updated T) []model.Change {
 	before, after := settings{}, settings{}
 	before.collect("", reflect.ValueOf(old))
 	after.collect("", reflect.ValueOf(updated))
@@ -21,7 +26,7 @@ func DiffPool(old, updated model.Pool) []model.Change {
 	var changes []model.Change
 	for _, path := range slices.Sorted(maps.Keys(both)) {
 		if before[path] != after[path] {
-			changes = append(changes, model.Change{Subject: "pool " + updated.Name, Field: path, Old: before[path], New: after[path]})
+			changes = append(changes, model.Change{Subject: subject, Field: path, Old: before[path], New: after[path]})
 		}
 	}
 	return changes

@@ -21,7 +21,8 @@ type heartbeat struct {
 
 // Server is a process that serves the API. It has been taking heartbeats without a break from UpSince to Seen.
 type Server struct {
-	URL     string    `bson:"_id"`
+	ID      string    `bson:"_id"`
+	URL     string    `bson:"url"`
 	CA      string    `bson:"ca,omitempty"` // its certificate, for agents to trust
 	UpSince time.Time `bson:"up_since"`
 	Seen    time.Time `bson:"seen"`
@@ -38,7 +39,7 @@ func (s *Store) SaveHeartbeats(ctx context.Context, seen map[string]time.Time, s
 	if err := bulkWrite(ctx, s.db.Collection(beatsName, quick), writes); err != nil {
 		return err
 	}
-	_, err := s.db.Collection(serversName, quick).ReplaceOne(ctx, byID(server.URL), server, options.Replace().SetUpsert(true))
+	_, err := s.db.Collection(serversName, quick).ReplaceOne(ctx, byID(server.ID), server, options.Replace().SetUpsert(true))
 	return errors.Wrap(err, "recording that the server is up")
 }
 

@@ -13,7 +13,8 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-const defaultPageSize = 200
+// PageSize returns how many records the filter's page holds.
+func PageSize(filter model.Filter) int { return cmp.Or(filter.Limit, 200) }
 
 // ListPage returns the filter's page of what the query matches, in order of the key field.
 func ListPage[T any](ctx context.Context, collection *mongo.Collection, query bson.M, filter model.Filter, key string, keyOf func(*T) string) (model.Page[T], error) {
@@ -24,7 +25,7 @@ func ListPage[T any](ctx context.Context, collection *mongo.Collection, query bs
 	if filter.After != "" {
 		query[key] = bson.M{beyond: filter.After}
 	}
-	size := cmp.Or(filter.Limit, defaultPageSize)
+	size := PageSize(filter)
 	items, err := findAll[T](ctx, collection, query, options.Find().SetSort(bson.M{key: order}).SetLimit(int64(size)+1))
 	if len(items) <= size {
 		return model.Page[T]{Items: items}, err
@@ -32,8 +33,8 @@ func ListPage[T any](ctx context.Context, collection *mongo.Collection, query bs
 	return model.Page[T]{Items: items[:size], Next: keyOf(&items[size-1])}, nil
 }
 
-// matching builds a query from the fields that have a value, or several with commas between them.
-func matching(fields map[string]string) bson.M {
+// Matching builds a query from the fields that have a value, or several with commas between them.
+func Matching(fields map[string]string) bson.M {
 	query := bson.M{}
 	for field, values := range fields {
 		if values != "" {
@@ -45,13 +46,13 @@ func matching(fields map[string]string) bson.M {
 
 // ListTasks returns a page of tasks.
 func (s *Store) ListTasks(ctx context.Context, f model.Filter) (model.Page[model.Task], error) {
-	query := matching(map[string]string{"pool": f.Pool, "state": f.State, "user": f.User, "host": f.Host})
+	query := Matching(map[string]string{"pool": f.Pool, "state": f.State, "user": f.User, "host": f.Host})
 	return ListPage(ctx, s.db.Collection(tasksName), query, f, "_id", func(t *model.Task) string { return t.ID })
 }
 
 // ListHosts returns a page of hosts, with when each was last seen.
 func (s *Store) ListHosts(ctx context.Context, f model.Filter) (model.Page[model.Host], error) {
-	query := matching(map[string]string{"pools": f.Pool, "state": f.State})
+	query := Matching(map[string]string{"pools": f.Pool, "state": f.State})
 	page, err := ListPage(ctx, s.db.Collection(hostsName), query, f, "_id", func(h *model.Host) string { return h.ID })
 	if err != nil {
 		return page, err
@@ -61,13 +62,13 @@ func (s *Store) ListHosts(ctx context.Context, f model.Filter) (model.Page[model
 
 // ListEvents returns a page of events.
 func (s *Store) ListEvents(ctx context.Context, f model.Filter) (model.Page[model.Event], error) {
-	query := matching(map[string]string{"pool": f.Pool, "subject": f.Subject, "type": f.Type})
+	query := Matching(map[string]string{"pool": f.Pool, "subject": f.Subject, "type": f.Type})
 	return ListPage(ctx, s.db.Collection(eventsName), query, f, "_id", func(e *model.Event) string { return e.ID })
 }
 
 // ListTokens returns a page of the tokens that are not hosts'.
 func (s *Store) ListTokens(ctx context.Context, f model.Filter) (model.Page[model.Token], error) {
-	query := matching(map[string]string{"user": f.User})
+	query := Matching(map[string]string{"user": f.User})
 	query["role"] = bson.M{"$ne": model.RoleHost}
 	return ListPage(ctx, s.db.Collection(tokensName), query, f, "_id", func(t *model.Token) string { return t.ID })
 }

@@ -96,6 +96,14 @@ func (s *Store) HasAdminToken(ctx context.Context) (bool, error) {
 // Census counts records by pool and state.
 type Census[State ~string] map[string]map[State]int
 
+// Of returns one pool's counts, which are never nil.
+func (c Census[State]) Of(pool string) map[State]int {
+	if c[pool] == nil {
+		c[pool] = map[State]int{}
+	}
+	return c[pool]
+}
+
 // CountTasks counts unfinished tasks.
 func (s *Store) CountTasks(ctx context.Context) (Census[model.TaskState], error) {
 	return count[model.TaskState](ctx, s, tasksName, unfinishedTasks(), "$pool")
@@ -120,10 +128,7 @@ func count[State ~string](ctx context.Context, s *Store, collection string, stat
 		bson.M{"$group": bson.M{"_id": bson.M{"pool": poolField, "state": "$state"}, "count": bson.M{"$sum": 1}}})
 	census := Census[State]{}
 	for _, b := range buckets {
-		if census[b.Key.Pool] == nil {
-			census[b.Key.Pool] = map[State]int{}
-		}
-		census[b.Key.Pool][b.Key.State] = b.Count
+		census.Of(b.Key.Pool)[b.Key.State] = b.Count
 	}
 	return census, err
 }

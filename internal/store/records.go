@@ -35,7 +35,7 @@ type Pool struct {
 
 	Billed    int   `bson:"billed"`    // hosts that are not terminated
 	Up        int   `bson:"up"`        // hosts whose state is Up
-	Ordered   int64 `bson:"ordered"`   // hosts ever ordered, which dates a plan
+	Epoch     int64 `bson:"epoch"`     // grows with each order and each change of settings, which void older plans
 	Submitted int64 `bson:"submitted"` // tasks ever submitted
 
 	// Holds is what each job last said it was holding back, so that the event is stored once.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/bson"
@@ -77,12 +78,25 @@ func (tx *Tx) HostNamed(name string) *model.Host {
 	})
 }
 
-// PoolInUse reports whether the pool has an unfinished task, or a host that is not terminated.
+// SecretInUse reports whether a stored token has this hash.
+func (tx *Tx) SecretInUse(hash string) bool {
+	return tx.exists(tx.Tokens.collection, bson.M{"hash": hash})
+}
+
+// PoolHasTasks reports whether the pool may have an unfinished task.
+func (tx *Tx) PoolHasTasks(pool string) bool {
+	changed := slices.ContainsFunc(tx.Tasks.changed, func(id string) bool { return tx.Tasks.Get(id).Pool == pool })
+	return changed || tx.exists(tx.Tasks.collection, bson.M{"state": unfinishedTasks(), "pool": pool})
+}
+
+// PoolInUse reports whether the pool may have an unfinished task, or a host that is not terminated.
 func (tx *Tx) PoolInUse(pool string) bool {
-	_, err := findOne[bson.Raw](tx.ctx, tx.Tasks.collection, bson.M{"state": unfinishedTasks(), "pool": pool})
-	if isNotFound(err) {
-		_, err = findOne[bson.Raw](tx.ctx, tx.Hosts.collection, bson.M{"state": liveHosts(), "pools": pool})
-	}
+	changed := slices.ContainsFunc(tx.Hosts.changed, func(id string) bool { return tx.Hosts.Get(id).Serves(pool) })
+	return changed || tx.PoolHasTasks(pool) || tx.exists(tx.Hosts.collection, bson.M{"state": liveHosts(), "pools": pool})
+}
+
+func (tx *Tx) exists(collection *mongo.Collection, filter bson.M) bool {
+	_, err := findOne[bson.Raw](tx.ctx, collection, filter)
 	if isNotFound(err) {
 		return false
 	}

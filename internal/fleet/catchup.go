@@ -1,0 +1,129 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// inStep reports whether a poll tells nothing that the host's record lacks, which is nearly always.
+func inStep(h *model.Host, poll protocol.Poll, paused bool) bool {
+	rebooted := h.BootID != poll.BootID && (!paused || !losesWork(h, poll))
+	away := h.State == model.HostOrphan || h.State == model.HostUnreachable
+	return !rebooted && !away && !resized(h, poll) && len(strays(h, poll)) == 0
+}
+
+// losesWork reports whether attempts that the poll does not hold may have run, before a reboot.
+func losesWork(h *model.Host, poll protocol.Poll) bool {
+	return h.BootID != "" && h.BootID != poll.BootID && slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return heldIndex(poll, a) < 0 })
+}
+
+func resized(h *model.Host, poll protocol.Poll) bool {
+	same := h.Capacity.Holds(poll.Capacity) && poll.Capacity.Holds(h.Capacity)
+	return h.Physical && !same && checkCapacity(poll.Capacity) == nil
+}
+
+// strays returns what the agent is running that the host's record does not have.
+func strays(h *model.Host, poll protocol.Poll) []protocol.Held {
+	var found []protocol.Held
+	for _, held := range poll.Held {
+		if !held.Stopping && assignmentIndex(h, held.Task, held.Attempt) < 0 {
+			found = append(found, held)
+		}
+	}
+	return found
+}
+
+// catchUp brings a host's record up to date with its agent. It returns the record, and the attempts to stop.
+func (f *Fleet) catchUp(ctx context.Context, id string, poll protocol.Poll) (*model.Host, []protocol.Stop, error) {
+	stops, err := writeFor(ctx, f, store.Reads{Hosts: []string{id}}, func(c change, stops *[]protocol.Stop) error {
+		h := c.Hosts.Get(id)
+		if h == nil || h.State == model.HostTerminated {
+			return Refuse(Gone, "host %s is terminated", id)
+		}
+		c.noteBoot(h, poll)
+		if resized(h, poll) {
+			c.Record("host.resized", h.ID, h.Pool, fmt.Sprintf("its agent now offers %s, not %s", poll.Capacity, h.Capacity))
+			h.Capacity = poll.Capacity
+			c.Hosts.Save(h.ID, h)
+			c.supplyChanged(h)
+		}
+		for _, held := range strays(h, poll) {
+			if why := c.settleStray(h, held); why != "" {
+				*stops = append(*stops, protocol.Stop{Ref: held.Ref, Reason: why})
+			}
+		}
+		c.noteReturn(h, poll)
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	h, err := f.store.Host(ctx, id)
+	return h, stops, err
+}
+
+func (c change) noteBoot(h *model.Host, poll protocol.Poll) {
+	if h.BootID == poll.BootID {
+		return
+	}
+	if losesWork(h, poll) {
+		if c.Settings().Paused {
+			return
+		}
+		for _, a := range slices.Clone(h.Work) {
+			if heldIndex(poll, a) < 0 {
+				c.loseAttempt(h, a, "it rebooted, or its agent lost its state")
+			}
+		}
+	}
+	h.BootID = poll.BootID
+	c.Hosts.Save(h.ID, h)
+}
+
+// settleStray says why an attempt must stop, if it was given away. One that the database has never heard of means
+// that the database was restored from a backup: that work goes on, and holds its room.
+func (c change) settleStray(h *model.Host, held protocol.Held) (stop string) {
+	t := c.Tasks.Get(held.Task)
+	if t != nil && held.Attempt >= 1 && held.Attempt <= len(t.Attempts) && t.Attempts[held.Attempt-1].Host == h.ID {
+		return "this attempt has ended: " + t.Attempts[held.Attempt-1].Reason
+	}
+	if h.State == model.HostDecommissioned || c.adoptAttempt(h, held.Ref) {
+		return ""
+	}
+	c.hold(h, model.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Unrecorded: true})
+	c.Record("host.unrecorded_work", h.ID, h.Pool, fmt.Sprintf("it runs attempt %d of %.40s, which has no record, and is left to finish", held.Attempt, held.Task))
+	return ""
+}
+
+// adoptAttempt records the next attempt of a queued task as this host's, so that the task does not run twice. It
+// takes a host's word for that only where a restore is likely, or any host could claim tasks.
+func (c change) adoptAttempt(h *model.Host, ref protocol.Ref) bool {
+	if h.State != model.HostOrphan && !c.Settings().Paused {
+		return false
+	}
+	t := c.Tasks.Get(ref.Task)
+	if t == nil || t.State != model.TaskQueued || ref.Attempt != len(t.Attempts)+1 || !h.Serves(t.Pool) || !h.Labels.Match(t.Selector) {
+		return false
+	}
+	c.assign(t, h, "its agent was already running it")
+	c.started(t, c.Now)
+	return true
+}
+
+// noteReturn puts a host back in service. One that was away first gets rid of what was given to others.
+func (c change) noteReturn(h *model.Host, poll protocol.Poll) {
+	switch {
+	case h.State == model.HostOrphan:
+		c.setHostState(h, model.HostRunning, fmt.Sprintf("adopted: it had no record, and its agent reports in with %d tasks", len(poll.Held)))
+	case h.State == model.HostUnreachable && len(poll.Held) <= len(h.Work) && len(groupsToLeave(h, poll))+len(poll.Leaving) == 0:
+		if !h.Busy() {
+			h.IdleSince = c.Now
+		}
+		c.setHostState(h, model.HostRunning, "its agent is in contact again")
+	}
+}

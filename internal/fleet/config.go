@@ -1,0 +1,162 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// errDryRun undoes a change that was made only to see what it would do.
+var errDryRun = errors.New("dry run")
+
+// Apply stores a config's pools and sections, and returns what that changed or, in a dry run, would change.
+func (f *Fleet) Apply(ctx context.Context, by string, config *model.Config, dryRun bool) ([]model.Change, error) {
+	if err := spec.CheckConfig(config); err != nil {
+		return nil, err
+	}
+	var changes []model.Change
+	err := f.write(ctx, store.Reads{}, func(c change) (err error) {
+		if changes, err = c.apply(by, config); err == nil && dryRun {
+			return errDryRun
+		}
+		return err
+	})
+	if err != nil && !errors.Is(err, errDryRun) {
+		return nil, err
+	}
+	return changes, nil
+}
+
+// ApplyFile applies a checked config unless the file at this path held the same content when it was last applied, so
+// that a restart does not undo what was applied since.
+func (f *Fleet) ApplyFile(ctx context.Context, path string, content []byte, config *model.Config) (applied bool, err error) {
+	key, sum := digest(path), digest(string(content))
+	return writeFor(ctx, f, store.Reads{}, func(c change, applied *bool) error {
+		settings := c.Settings()
+		last, known := settings.AppliedConfigs[key]
+		// The same content under a new path is a file that has been moved.
+		*applied = last != sum && (known || !slices.Contains(slices.Collect(maps.Values(settings.AppliedConfigs)), sum))
+		if settings.AppliedConfigs == nil {
+			settings.AppliedConfigs = map[string]string{}
+		}
+		settings.AppliedConfigs[key] = sum
+		c.SaveSettings()
+		if !*applied {
+			return nil
+		}
+		_, err := c.apply("the server's --config", config)
+		return err
+	})
+}
+
+func (c change) apply(by string, config *model.Config) ([]model.Change, error) {
+	all := []model.Change{}
+	for i, pool := range config.Pools {
+		changes, refusal := c.applyPool(by, pool)
+		if refusal != "" {
+			return nil, spec.Problems{{Path: fmt.Sprintf("pools[%d].provider", i), Message: refusal}}
+		}
+		all = append(all, changes...)
+	}
+	settings := c.Settings()
+	var changes []model.Change
+	if config.Jobs != nil {
+		changes = append(changes, spec.Diff("jobs", settings.Jobs, config.Jobs)...)
+		settings.Jobs = config.Jobs
+	}
+	if config.Retention != nil {
+		changes = append(changes, spec.Diff("retention", settings.Retention, *config.Retention)...)
+		settings.Retention = *config.Retention
+	}
+	if len(changes) > 0 {
+		c.SaveSettings()
+		c.Record("fleet.updated", "fleet", "", fmt.Sprintf("%s changed %s", by, describeChanges(changes)))
+	}
+	return append(all, changes...), nil
+}
+
+func (c change) applyPool(by string, settings model.Pool) (changes []model.Change, refusal string) {
+	name := settings.Name
+	pool := c.Pools.Get(name)
+	if pool == nil {
+		pool = &store.Pool{Name: name}
+		changes = []model.Change{{Subject: "pool " + name, New: "new, with provider " + string(settings.Provider)}}
+		c.Record("pool.created", name, name, "applied by "+by)
+	} else {
+		if pool.Settings.Provider != settings.Provider && c.PoolInUse(name) {
+			return nil, fmt.Sprintf("pool %s has hosts or tasks of provider %s: let it empty first, or make a pool with another name", name, pool.Settings.Provider)
+		}
+		changes = spec.DiffPool(pool.Settings, settings)
+		if pool.Deleting {
+			changes = append(changes, model.Change{Subject: "pool " + name, Field: "deleting", Old: "true", New: "false"})
+		}
+		if len(changes) == 0 {
+			return nil, ""
+		}
+		c.Record("pool.updated", name, name, fmt.Sprintf("%s changed %s", by, describeChanges(changes)))
+	}
+	pool.Settings, pool.Deleting = settings, false
+	c.poolChanged(pool)
+	return changes, ""
+}
+
+func (c change) poolChanged(pool *store.Pool) {
+	// Plans made with the old settings are void.
+	pool.Epoch++
+	c.Pools.Save(pool.Name, pool)
+	c.SettingsChanged()
+	c.WakeDispatch()
+	c.Prompt(model.JobAllocate, pool.Name)
+}
+
+func describeChanges(changes []model.Change) string {
+	parts := make([]string, len(changes))
+	for i, change := range changes {
+		parts[i] = fmt.Sprintf("%s from %q to %q", change.Field, change.Old, change.New)
+	}
+	return clip(strings.Join(parts, ", "))
+}
+
+// SetPaused suspends or resumes the ending of hosts and the requeueing of tasks, in every process.
+func (f *Fleet) SetPaused(ctx context.Context, by string, paused bool) error {
+	known, err := f.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	return f.write(ctx, store.Reads{}, func(c change) error {
+		settings := c.Settings()
+		if settings.Paused == paused {
+			return nil
+		}
+		settings.Paused = paused
+		c.SaveSettings()
+		if paused {
+			c.Record("fleet.paused", "fleet", "", "paused by "+by+": no host is ended and no task requeued until muster resume")
+			return nil
+		}
+		c.Record("fleet.resumed", "fleet", "", "resumed by "+by)
+		for pool := range known.Pools {
+			c.Prompt(model.JobReconcile, pool)
+			c.Prompt(model.JobTerminate, pool)
+			c.Prompt(model.JobAllocate, pool)
+		}
+		return nil
+	})
+}
+
+// SetLocalDir records where the local provider keeps its hosts.
+func (f *Fleet) SetLocalDir(ctx context.Context, dir string) error {
+	return f.write(ctx, store.Reads{}, func(c change) error {
+		c.Settings().LocalDir = dir
+		c.SaveSettings()
+		return nil
+	})
+}

@@ -1,0 +1,158 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
+
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+const (
+	dispatchBatch = 500
+	// A queue no longer than this is read in one query.
+	shortQueue = 64
+	// Notices wake dispatch. This covers one that was lost.
+	dispatchInterval = 5 * time.Second
+	dispatchTimeout  = 30 * time.Second
+)
+
+func (f *Fleet) wakeDispatch() { signal(f.dispatchDue) }
+
+// RunDispatch gives tasks to hosts until the context ends.
+func (f *Fleet) RunDispatch(ctx context.Context) {
+	for {
+		round, cancel := context.WithTimeout(ctx, dispatchTimeout)
+		_, err := f.Dispatch(round)
+		cancel()
+		grip.WarningWhen(ctx, err != nil && ctx.Err() == nil, message.WrapError(err, message.Fields{"message": "dispatch failed, and will be tried again"}))
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.dispatchDue:
+		case <-time.After(dispatchInterval):
+		}
+	}
+}
+
+// Dispatch runs one round, and returns how many tasks it assigned.
+func (f *Fleet) Dispatch(ctx context.Context) (int, error) {
+	in, err := f.dispatchInput(ctx)
+	if err != nil || len(in.Hosts) == 0 {
+		return 0, err
+	}
+	plan := scheduler.Dispatch(in)
+	for len(plan.Shallow) > 0 {
+		if err := f.deepen(ctx, &in, plan.Shallow); err != nil {
+			return 0, err
+		}
+		plan = scheduler.Dispatch(in)
+	}
+	assigned, err := f.Assign(ctx, plan.Placements)
+	if err == nil && (assigned < len(plan.Placements) || assigned == dispatchBatch) {
+		f.wakeDispatch()
+	}
+	return assigned, err
+}
+
+func (f *Fleet) dispatchInput(ctx context.Context) (scheduler.DispatchInput, error) {
+	in := scheduler.DispatchInput{Now: time.Now(), Limit: dispatchBatch}
+	var err error
+	if in.Lanes, err = f.lanes(ctx); err != nil || len(in.Lanes) == 0 {
+		return in, err
+	}
+	pools := map[string]bool{}
+	var groupIDs []string
+	for _, lane := range in.Lanes {
+		pools[lane.Tasks[0].Pool] = true
+		groupIDs = append(groupIDs, lane.Tasks[0].Group)
+	}
+	if in.Hosts, err = f.store.HostsWithRoom(ctx, slices.Collect(maps.Keys(pools))); err != nil || len(in.Hosts) == 0 {
+		return in, err
+	}
+	in.Groups, err = f.groups(ctx, groupIDs, nil)
+	return in, err
+}
+
+// lanes reads a short queue whole, and of a long one the head of each lane that the first read did not reach.
+func (f *Fleet) lanes(ctx context.Context) ([]scheduler.Lane, error) {
+	queued, err := f.store.FirstQueued(ctx, shortQueue)
+	var lanes []scheduler.Lane
+	for i, task := range schedulerTasks(queued) {
+		if i == 0 || queued[i].Lane != queued[i-1].Lane {
+			lanes = append(lanes, scheduler.Lane{Key: queued[i].Lane})
+		}
+		last := &lanes[len(lanes)-1]
+		last.Tasks = append(last.Tasks, task)
+	}
+	if err != nil || len(queued) < shortQueue {
+		return lanes, err
+	}
+	last := &lanes[len(lanes)-1]
+	last.More = true
+	heads, err := f.store.LaneHeads(ctx, last.Key)
+	tasks := schedulerTasks(heads)
+	for i := range heads {
+		lanes = append(lanes, scheduler.Lane{Key: heads[i].Lane, Tasks: tasks[i : i+1], More: true})
+	}
+	return lanes, err
+}
+
+// deepen reads further into the lanes that the plan ran out of.
+func (f *Fleet) deepen(ctx context.Context, in *scheduler.DispatchInput, shallow []string) error {
+	for i := range in.Lanes {
+		lane := &in.Lanes[i]
+		if !slices.Contains(shallow, lane.Key) {
+			continue
+		}
+		depth := min(8*len(lane.Tasks), dispatchBatch+1)
+		front, err := f.store.LaneFront(ctx, lane.Key, depth)
+		if err != nil {
+			return err
+		}
+		lane.Tasks, lane.More = schedulerTasks(front), len(front) == depth
+	}
+	in.Lanes = slices.DeleteFunc(in.Lanes, func(lane scheduler.Lane) bool { return len(lane.Tasks) == 0 })
+	return nil
+}
+
+// Assign makes the placements that still hold, and returns how many did. It asks whether the task still fits rather
+// than whether the host is unchanged, or a busy host whose tasks keep ending would never be given more.
+func (f *Fleet) Assign(ctx context.Context, placements []scheduler.Placement) (int, error) {
+	if len(placements) == 0 {
+		return 0, nil
+	}
+	var reads store.Reads
+	for _, p := range placements {
+		reads.Tasks, reads.Hosts = append(reads.Tasks, p.Task), append(reads.Hosts, p.Host)
+	}
+	return writeFor(ctx, f, reads, func(c change, assigned *int) error {
+		var given []*model.Host
+		for _, p := range placements {
+			t, h := c.Tasks.Get(p.Task), c.Hosts.Get(p.Host)
+			if t != nil && h != nil && t.State == model.TaskQueued && c.admits(h, t) {
+				c.assign(t, h, p.Reason)
+				given = append(given, h)
+			}
+		}
+		for _, h := range given {
+			c.leaveUnusedGroups(h)
+		}
+		*assigned = len(given)
+		return nil
+	})
+}
+
+func (c change) admits(h *model.Host, t *model.Task) bool {
+	var group scheduler.Group
+	if t.Group != "" {
+		group = schedulerGroup(c.Groups.Get(t.Group))
+	}
+	return scheduler.Admits(h, schedulerTask(t), group)
+}

@@ -1,0 +1,48 @@
+package fleet
+
+import (
+	"fmt"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/store"
+)
+
+// Kind sorts refusals by what the caller can do about them.
+type Kind int
+
+// Kinds of refusal.
+const (
+	Invalid Kind = iota + 1
+	NotFound
+	Conflict
+	Unauthenticated
+	Forbidden
+	Gone
+	TryLater
+)
+
+// Refusal is an error whose message is meant for the caller. Nothing was changed.
+type Refusal struct {
+	Kind    Kind
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Refuse makes a Refusal.
+func Refuse(kind Kind, format string, args ...any) error {
+	return &Refusal{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+func noSuch(kind, id string) error {
+	return Refuse(NotFound, "there is no %s %q: muster %ss lists them", kind, id, kind)
+}
+
+// orNoSuch says what was not found.
+func orNoSuch(err error, kind, id string) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return noSuch(kind, id)
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package fleet
+
+import (
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// setHostState is the only place where a host's state changes, and so keeps its pool's counters. A new host has
+// no state yet.
+func (c change) setHostState(h *model.Host, state model.HostState, reason string) {
+	billed := func(s model.HostState) bool { return s != "" && s != model.HostTerminated }
+	if pool := c.Pools.Get(h.Pool); pool != nil && !h.Physical {
+		pool.Billed += count(billed(state)) - count(billed(h.State))
+		pool.Up += count(state.Up()) - count(h.State.Up())
+		c.Pools.Save(pool.Name, pool)
+		if pool.Deleting && pool.Billed == 0 {
+			c.Prompt(model.JobReconcile, pool.Name)
+		}
+	}
+	h.State, h.Reason = state, reason
+	c.Hosts.Save(h.ID, h)
+	c.Record("host."+string(state), h.ID, h.Pool, reason)
+	switch state {
+	case model.HostIntent:
+		c.Prompt(model.JobLaunch, h.Pool)
+	case model.HostDecommissioned:
+		h.RetiredAt = c.Now
+		c.Prompt(model.JobTerminate, h.Pool)
+		c.supplyChanged(h)
+	case model.HostTerminated:
+		h.TerminatedAt, h.Groups = c.Now, nil
+		c.supplyChanged(h)
+	case model.HostRunning:
+		// Reconcile names its own next run, by the heartbeats that it now has to watch.
+		c.Prompt(model.JobReconcile, h.Pool)
+		c.supplyChanged(h)
+	case model.HostUnreachable:
+		c.supplyChanged(h)
+	}
+}
+
+func count(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func (c change) supplyChanged(h *model.Host) {
+	c.WakeDispatch()
+	for _, pool := range h.Pools {
+		c.Prompt(model.JobAllocate, pool)
+	}
+}
+
+// hold charges an attempt to a host.
+func (c change) hold(h *model.Host, a model.Assignment) {
+	a.AssignedAt = c.Now
+	h.Work, h.IdleSince = append(h.Work, a), time.Time{}
+	c.Hosts.Save(h.ID, h)
+}
+
+// release undoes hold.
+func (c change) release(h *model.Host, task string, attempt int) {
+	i := assignmentIndex(h, task, attempt)
+	if i < 0 {
+		return
+	}
+	h.Work = slices.Delete(h.Work, i, i+1)
+	h.TasksRun++
+	if !h.Busy() {
+		h.IdleSince = c.Now
+	}
+	c.Hosts.Save(h.ID, h)
+	c.supplyChanged(h)
+}
+
+func assignmentIndex(h *model.Host, task string, attempt int) int {
+	return slices.IndexFunc(h.Work, func(a model.Assignment) bool { return a.Task == task && a.Attempt == attempt })
+}
+
+// evict takes everything off a host that can no longer be trusted to finish it.
+func (c change) evict(h *model.Host, reason string) {
+	for _, a := range slices.Clone(h.Work) {
+		c.loseAttempt(h, a, reason)
+	}
+	for _, g := range slices.Clone(h.Groups) {
+		c.leaveGroup(h, g.ID, reason)
+	}
+	h.Groups = nil
+	c.Hosts.Save(h.ID, h)
+}
+
+func (c change) loseAttempt(h *model.Host, a model.Assignment, reason string) {
+	if t := c.current(h, a.Task, a.Attempt); t != nil {
+		c.endAttempt(t, ending{outcome: model.OutcomeLost, reason: "host " + h.ID + " was lost: " + reason, at: c.Now})
+	} else {
+		c.release(h, a.Task, a.Attempt)
+	}
+}
+
+// current returns the task if this attempt, on this host, is the one that counts.
+func (c change) current(h *model.Host, task string, attempt int) *model.Task {
+	t := c.Tasks.Get(task)
+	if t == nil || !t.State.OnHost() || t.Host != h.ID || len(t.Attempts) != attempt {
+		return nil
+	}
+	return t
+}
+
+// retire decommissions a host that has no work. Its groups' teardowns still run.
+func (c change) retire(h *model.Host, reason string) {
+	for _, g := range slices.Clone(h.Groups) {
+		c.leaveGroup(h, g.ID, "the host is being retired")
+	}
+	c.setHostState(h, model.HostDecommissioned, reason)
+}

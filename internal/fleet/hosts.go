@@ -1,0 +1,120 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// Host returns the host with this id, or the physical machine with this name.
+func (f *Fleet) Host(ctx context.Context, id string) (model.Host, error) {
+	h, err := f.store.Host(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		h, err = f.store.HostNamed(ctx, id)
+	}
+	if err != nil {
+		return model.Host{}, orNoSuch(err, "host", id)
+	}
+	hosts := []model.Host{*h}
+	err = f.store.FillLastSeen(ctx, hosts)
+	return hosts[0], err
+}
+
+// changeHost runs an admin's change on a host that is not terminated, and returns the host afterwards.
+func (f *Fleet) changeHost(ctx context.Context, idOrName string, apply func(change, *model.Host) error) (model.Host, error) {
+	found, err := f.Host(ctx, idOrName)
+	if err != nil {
+		return found, err
+	}
+	err = f.write(ctx, store.Reads{Hosts: []string{found.ID}}, func(c change) error {
+		h := c.Hosts.Get(found.ID)
+		if h == nil || h.State == model.HostTerminated {
+			return Refuse(Conflict, "host %s is already terminated", found.ID)
+		}
+		return apply(c, h)
+	})
+	if err != nil {
+		return model.Host{}, err
+	}
+	return f.Host(ctx, found.ID)
+}
+
+// ActOnHost carries out an admin's action. Only a forced termination ends running work.
+func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action model.HostAction, force bool) (model.Host, error) {
+	return f.changeHost(ctx, id, func(c change, h *model.Host) error {
+		if action == model.ActionTerminate {
+			return c.terminateByAdmin(h, caller, force)
+		}
+		if h.State == model.HostDecommissioned {
+			return Refuse(Conflict, "host %s is already being retired: %s", h.ID, h.Reason)
+		}
+		var done string
+		switch action {
+		case model.ActionCordon:
+			h.Cordoned, done = true, "cordoned"
+		case model.ActionUncordon:
+			h.Cordoned, h.Draining, done = false, false, "uncordoned"
+		case model.ActionDrain:
+			h.Draining, h.Kept, done = true, false, "draining"
+		case model.ActionKeep:
+			h.Kept, done = true, "kept"
+		case model.ActionUnkeep:
+			h.Kept, done = false, "unkept"
+		default:
+			return Refuse(NotFound, "there is no host action %q: use cordon, uncordon, drain, keep, unkeep or terminate", action)
+		}
+		c.Hosts.Save(h.ID, h)
+		c.Record("host."+done, h.ID, h.Pool, "asked for by "+caller.User)
+		c.supplyChanged(h)
+		return nil
+	})
+}
+
+func (c change) terminateByAdmin(h *model.Host, caller Caller, force bool) error {
+	reason := "terminated by " + caller.User
+	switch {
+	case h.State == model.HostDecommissioned:
+		c.Prompt(model.JobTerminate, h.Pool)
+	case h.Busy() && !force:
+		return Refuse(Conflict, "host %s is running %s: drain it, or force the termination to requeue its tasks", h.ID, h.Work[0].Task)
+	case h.Physical:
+		c.evict(h, reason)
+		c.setHostState(h, model.HostTerminated, reason)
+	case h.Busy():
+		c.evict(h, reason)
+		c.setHostState(h, model.HostDecommissioned, reason)
+	default:
+		c.retire(h, reason)
+	}
+	return nil
+}
+
+// UpdateHost changes a physical machine's pools or labels. What it is running goes on.
+func (f *Fleet) UpdateHost(ctx context.Context, caller Caller, id string, update model.HostUpdate) (model.Host, error) {
+	if err := spec.CheckLabels(update.Labels); err != nil {
+		return model.Host{}, Refuse(Invalid, "%s", err)
+	}
+	return f.changeHost(ctx, id, func(c change, h *model.Host) error {
+		if !h.Physical {
+			return Refuse(Conflict, "host %s was launched by pool %s and has its labels: only a physical machine's can be changed", h.ID, h.Pool)
+		}
+		if update.Pools != nil {
+			if err := c.setPools(h, update.Pools); err != nil {
+				return err
+			}
+		}
+		if update.Labels != nil {
+			h.Labels = update.Labels
+		}
+		c.Hosts.Save(h.ID, h)
+		c.Record("host.updated", h.ID, h.Pool, fmt.Sprintf("%s set its pools to %s and its labels to {%s}", caller.User, strings.Join(h.Pools, ", "), h.Labels))
+		c.supplyChanged(h)
+		return nil
+	})
+}

@@ -1,0 +1,89 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// Servers last seen this long before the latest are not offered to new agents.
+const serverFreshness = time.Minute
+
+// LaunchRequests asks for a machine for each intent.
+func (f *Fleet) LaunchRequests(ctx context.Context, pool *model.Pool, intents []model.Host) ([]cloud.Request, error) {
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := f.store.Servers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(servers) == 0 {
+		return nil, Refuse(TryLater, "no server has run lately, so a new host would have nowhere to report: start muster serve")
+	}
+	agent := cloud.Bootstrap{RunAs: pool.RunAs, Abandon: pool.AbandonAfter}
+	for _, server := range servers {
+		if servers[0].Seen.Sub(server.Seen) < serverFreshness && !slices.Contains(agent.URLs, server.URL) {
+			agent.URLs, agent.CA = append(agent.URLs, server.URL), agent.CA+server.CA
+		}
+	}
+	requests := make([]cloud.Request, len(intents))
+	for i, h := range intents {
+		agent.Credential = settings.LaunchCredential(pool.Name, h.ID)
+		requests[i] = cloud.Request{Host: h.ID, Size: model.Size{Name: h.Size, Resources: h.Capacity, Price: h.Price}, Agent: agent}
+	}
+	return requests, nil
+}
+
+// RecordLaunches stores the machines that the provider made. An intent whose launch failed stays, and is tried again.
+func (f *Fleet) RecordLaunches(ctx context.Context, intents []model.Host, results []cloud.Launched) (Applied, error) {
+	return writeFor(ctx, f, store.Reads{Hosts: hostIDs(intents)}, func(c change, applied *Applied) error {
+		for i, result := range results {
+			h := c.Hosts.Get(intents[i].ID)
+			if result.Err != nil {
+				continue
+			}
+			// A machine that comes too late for its record is found by reconcile.
+			if h == nil || h.State == model.HostTerminated || h.MachineID != "" {
+				applied.Conflicts++
+				continue
+			}
+			h.MachineID, h.LaunchedAt = result.MachineID, c.Now
+			reason := "the provider started machine " + result.MachineID
+			applied.did("launch", h.ID, reason)
+			if h.State == model.HostIntent {
+				c.setHostState(h, model.HostBooting, reason)
+				continue
+			}
+			// Its agent checked in first, or it has been retired meanwhile.
+			h.LaunchedAt = h.CreatedAt
+			c.Hosts.Save(h.ID, h)
+			c.Record("host.launched", h.ID, h.Pool, reason)
+			if h.State == model.HostDecommissioned {
+				c.Prompt(model.JobTerminate, h.Pool)
+			}
+		}
+		return nil
+	})
+}
+
+// RecordGone terminates decommissioned hosts whose machines the provider has confirmed gone.
+func (f *Fleet) RecordGone(ctx context.Context, hosts []model.Host) (Applied, error) {
+	return writeFor(ctx, f, store.Reads{Hosts: hostIDs(hosts)}, func(c change, applied *Applied) error {
+		for _, seen := range hosts {
+			h := c.Hosts.Get(seen.ID)
+			if h == nil || h.State != model.HostDecommissioned || h.MachineID != seen.MachineID {
+				applied.Conflicts++
+				continue
+			}
+			c.setHostState(h, model.HostTerminated, h.Reason+"; the provider confirms that it is gone")
+			applied.did("terminate", h.ID, h.Reason)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,150 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
+)
+
+// settlingWait is how long a poll is held while the server waits to hear that old work has gone.
+const settlingWait = 250 * time.Millisecond
+
+// Poll takes an agent's heartbeat and answers with its orders, waiting for some if there are none.
+func (f *Fleet) Poll(ctx context.Context, id string, poll protocol.Poll) (protocol.Orders, error) {
+	f.hear(id)
+	var orders protocol.Orders
+	arrived := true
+	err := f.waiters.await(ctx, id, func() (time.Duration, error) {
+		settings, err := f.Settings(ctx)
+		if err != nil {
+			return 0, err
+		}
+		h, err := f.store.Host(ctx, id)
+		if err != nil {
+			return 0, orNoSuch(err, "host", id)
+		}
+		if h.State == model.HostTerminated {
+			return 0, errTerminated(h)
+		}
+		orders = protocol.Orders{}
+		// What the poll says of the agent is true only on its arrival.
+		if arrived && !inStep(h, poll, settings.Paused) {
+			if h, orders.Stop, err = f.catchUp(ctx, id, poll); err != nil {
+				return 0, err
+			}
+		}
+		arrived = false
+		if err := f.addOrders(ctx, &orders, h, poll, settings); err != nil {
+			return 0, err
+		}
+		return pollWait(&orders, h, poll, settings.Pool(h.Pool)), nil
+	})
+	return orders, err
+}
+
+func pollWait(orders *protocol.Orders, h *model.Host, poll protocol.Poll, pool *model.Pool) time.Duration {
+	switch {
+	case poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Leave)+len(orders.Missing) > 0:
+		return 0
+	case h.State == model.HostUnreachable:
+		return settlingWait
+	default:
+		return min(protocol.MaxPollWait, pool.HeartbeatTimeout.Std()/3)
+	}
+}
+
+// addOrders adds what the host's record asks for and the poll shows has not been done.
+func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *model.Host, poll protocol.Poll, settings *Settings) error {
+	orders.AbandonAfter = settings.Pool(h.Pool).AbandonAfter
+	for _, id := range groupsToLeave(h, poll) {
+		orders.Leave = append(orders.Leave, protocol.Leave{Group: id})
+	}
+	var absent []model.Assignment
+	for _, a := range h.Work {
+		i := heldIndex(poll, a)
+		if i < 0 {
+			absent = append(absent, a)
+		} else if a.Stop != "" && !poll.Held[i].Stopping {
+			orders.Stop = append(orders.Stop, protocol.Stop{Ref: poll.Held[i].Ref, Reason: a.Stop})
+		}
+	}
+	// A reboot that has not been recorded, because the fleet is paused, leaves it unknown what has run.
+	if len(absent) == 0 || h.BootID != poll.BootID {
+		return nil
+	}
+	return f.addStarts(ctx, orders, absent, settings)
+}
+
+func heldIndex(poll protocol.Poll, a model.Assignment) int {
+	return slices.IndexFunc(poll.Held, func(held protocol.Held) bool { return held.Task == a.Task && held.Attempt == a.Attempt })
+}
+
+func groupsToLeave(h *model.Host, poll protocol.Poll) []string {
+	var leave []string
+	for _, g := range h.Groups {
+		if !g.LeavingAt.IsZero() {
+			leave = append(leave, g.ID)
+		}
+	}
+	// A group that the record lacks may belong to work that the record lacks too.
+	if !slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return a.Unrecorded }) {
+		for _, id := range poll.Groups {
+			if groupIndex(h, id) < 0 {
+				leave = append(leave, id)
+			}
+		}
+	}
+	return slices.DeleteFunc(leave, func(id string) bool { return slices.Contains(poll.Leaving, id) })
+}
+
+// addStarts hands over the attempts that the agent does not hold, unless it once did or they are no longer wanted.
+func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent []model.Assignment, settings *Settings) error {
+	var taskIDs, groupIDs []string
+	for _, a := range absent {
+		taskIDs = append(taskIDs, a.Task)
+		if a.Group != "" {
+			groupIDs = append(groupIDs, a.Group)
+		}
+	}
+	tasks, err := f.store.Tasks(ctx, taskIDs)
+	if err != nil {
+		return err
+	}
+	groups, err := f.agentGroups(ctx, groupIDs)
+	if err != nil {
+		return err
+	}
+	for _, a := range absent {
+		ref := protocol.Ref{Task: a.Task, Attempt: a.Attempt}
+		i := slices.IndexFunc(tasks, func(t model.Task) bool { return t.ID == a.Task && len(t.Attempts) == a.Attempt })
+		switch {
+		case a.Stop != "" || a.Unrecorded:
+			orders.Missing = append(orders.Missing, ref)
+		case i >= 0 && tasks[i].State == model.TaskAssigned:
+			orders.Start = append(orders.Start, newStart(&tasks[i], settings.Pool(tasks[i].Pool), groups[a.Group]))
+		case i >= 0 && tasks[i].State == model.TaskRunning && !settings.Paused:
+			orders.Missing = append(orders.Missing, ref)
+		}
+	}
+	return nil
+}
+
+func (f *Fleet) agentGroups(ctx context.Context, ids []string) (map[string]*protocol.Group, error) {
+	stored, err := f.store.Groups(ctx, ids)
+	groups := make(map[string]*protocol.Group, len(stored))
+	for _, g := range stored {
+		groups[g.ID] = &protocol.Group{ID: g.ID, Name: g.Spec.Name, Setup: g.Spec.Setup, Teardown: g.Spec.Teardown}
+	}
+	return groups, err
+}
+
+func newStart(t *model.Task, pool *model.Pool, group *protocol.Group) protocol.Start {
+	return protocol.Start{
+		Ref:  protocol.Ref{Task: t.ID, Attempt: len(t.Attempts)},
+		Name: t.Name, Pool: t.Pool, User: t.User, Command: t.Command, Env: t.Env, Resources: t.Resources,
+		Timeout: t.Timeout, KillGrace: pool.KillGrace, MaxOutput: pool.MaxOutput, Group: group,
+	}
+}

@@ -1,0 +1,137 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+const maxReasonBytes = 1000
+
+// Report stores an agent's news. Output and result are stored together, so a finished task's output is complete.
+func (f *Fleet) Report(ctx context.Context, id string, report protocol.Report) (protocol.Acks, error) {
+	f.hear(id)
+	if len(report.Attempts)+len(report.Left) > 2*protocol.MaxReportEntries {
+		return protocol.Acks{}, Refuse(Invalid, "a report may have at most %d attempts and as many groups", protocol.MaxReportEntries)
+	}
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return protocol.Acks{}, err
+	}
+	r := reporter{settings: settings, skew: time.Since(report.SentAt)}
+	reads := store.Reads{Hosts: []string{id}}
+	for _, p := range report.Attempts {
+		reads.Tasks = append(reads.Tasks, p.Task)
+	}
+	return writeFor(ctx, f, reads, func(c change, acks *protocol.Acks) error {
+		r.change, r.host = c, c.Hosts.Get(id)
+		if r.host == nil || r.host.State == model.HostTerminated {
+			return Refuse(Gone, "host %s is terminated", id)
+		}
+		for _, p := range report.Attempts {
+			acks.Attempts = append(acks.Attempts, r.progress(p))
+		}
+		for _, left := range report.Left {
+			c.leftGroup(r.host, left.Group, clip(left.Error))
+		}
+		return nil
+	})
+}
+
+type reporter struct {
+	change
+	settings *Settings
+	host     *model.Host
+	skew     time.Duration // from the agent's clock to ours
+}
+
+func (r *reporter) progress(p protocol.Progress) protocol.Ack {
+	t := r.current(r.host, p.Task, p.Attempt)
+	if t == nil {
+		if p.Result != nil {
+			r.release(r.host, p.Task, p.Attempt)
+		}
+		return protocol.Ack{Offset: p.Offset + int64(len(p.Output)), Done: p.Result != nil, Refused: "this is not the task's current attempt"}
+	}
+	attempt := t.Current()
+	if t.State == model.TaskAssigned && !p.StartedAt.IsZero() {
+		r.started(t, r.localTime(p.StartedAt, attempt.AssignedAt))
+	}
+	offset, whole := r.output(t, p)
+	if p.Result == nil || !whole {
+		return protocol.Ack{Offset: offset}
+	}
+	end := ending{outcome: p.Result.Outcome, exitCode: p.Result.ExitCode, reason: describe(p.Result)}
+	if end.outcome == model.OutcomeExited && attempt.StartedAt.IsZero() {
+		attempt.StartedAt = r.localTime(p.Result.EndedAt, attempt.AssignedAt)
+	}
+	end.at = r.localTime(p.Result.EndedAt, cmp.Or(attempt.StartedAt, attempt.AssignedAt))
+	r.endAttempt(t, end)
+	return protocol.Ack{Offset: offset, Done: true}
+}
+
+func (c change) started(t *model.Task, at time.Time) {
+	t.StartedAt, t.Current().StartedAt = at, at
+	reason := "started on " + t.Host
+	if t.Cancelling {
+		reason = t.Reason
+	}
+	c.setTaskState(t, model.TaskRunning, reason)
+}
+
+// localTime converts one of the agent's times, and holds it between what is known to have come before and now.
+func (r *reporter) localTime(at, notBefore time.Time) time.Time {
+	at = at.Add(r.skew).UTC().Truncate(time.Millisecond)
+	if at.After(r.Now) {
+		at = r.Now
+	}
+	if at.Before(notBefore) {
+		return notBefore
+	}
+	return at
+}
+
+// output stores what is new. It returns where the agent should go on, and false if there was a gap.
+func (r *reporter) output(t *model.Task, p protocol.Progress) (next int64, whole bool) {
+	attempt, limit := t.Current(), int64(r.settings.Pool(t.Pool).MaxOutput)
+	stored, end := attempt.OutputSize, p.Offset+int64(len(p.Output))
+	if p.Offset < 0 || p.Offset > stored && stored < limit {
+		return stored, false
+	}
+	if kept := min(end, limit); kept > stored {
+		r.AppendOutput(t.ID, attempt.Number, stored, p.Output[stored-p.Offset:kept-p.Offset])
+		attempt.OutputSize = kept
+		r.Tasks.Save(t.ID, t)
+	}
+	return max(end, stored), true
+}
+
+func describe(result *protocol.Result) string {
+	switch {
+	case result.Reason != "":
+		return clip(result.Reason)
+	case result.Outcome == model.OutcomeExited && result.ExitCode != nil:
+		return fmt.Sprintf("exited with status %d", *result.ExitCode)
+	default:
+		return clip("its host reported it as " + string(result.Outcome))
+	}
+}
+
+// clip bounds text that comes from an agent or a provider.
+func clip(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxReasonBytes)], "")
+}
+
+// brief rounds a duration for a sentence.
+func brief(d time.Duration) model.Duration {
+	if d < time.Minute {
+		return model.Duration(d.Round(100 * time.Millisecond))
+	}
+	return model.Duration(d.Round(time.Second))
+}

@@ -1,0 +1,106 @@
+package fleet
+
+import (
+	"context"
+
+	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// Applied is what came of a plan.
+type Applied struct {
+	Done      []model.Decision
+	Conflicts int
+}
+
+func (a *Applied) did(action, subject, reason string) {
+	a.Done = append(a.Done, model.Decision{Action: action, Subject: subject, Reason: reason})
+}
+
+// Order stores an intent for each host to launch, unless another order or a change of settings has overtaken the plan.
+func (f *Fleet) Order(ctx context.Context, s *Snapshot, launches []scheduler.Launch) (Applied, error) {
+	total := 0
+	for _, launch := range launches {
+		total += launch.Count
+	}
+	return writeFor(ctx, f, store.Reads{Creates: total}, func(c change, applied *Applied) error {
+		pool := c.Pools.Get(s.Pool.Name)
+		if pool == nil || pool.Epoch != s.Epoch {
+			applied.Conflicts = total
+			return nil
+		}
+		pool.Epoch++
+		for _, launch := range launches {
+			for range launch.Count {
+				if pool.Billed >= pool.Settings.MaxHosts {
+					applied.Conflicts++
+					continue
+				}
+				h := newCloudHost(c, ids.Host.New(), &pool.Settings, launch.Size)
+				c.setHostState(h, model.HostIntent, launch.Reason)
+				applied.did("order", h.ID, launch.Size.Name+": "+launch.Reason)
+			}
+		}
+		return nil
+	})
+}
+
+func newCloudHost(c change, id string, pool *model.Pool, size model.Size) *model.Host {
+	return &model.Host{
+		ID: id, Pool: pool.Name, Pools: []string{pool.Name}, Labels: pool.Labels,
+		Size: size.Name, Price: size.Price, Capacity: size.Resources, CreatedAt: c.Now,
+	}
+}
+
+// unchanged returns the host if it is exactly as the scheduler saw it.
+func (c change) unchanged(v scheduler.Verdict, applied *Applied) *model.Host {
+	if h := c.Hosts.Get(v.Host); h != nil && h.Revision == v.Revision {
+		return h
+	}
+	applied.Conflicts++
+	return nil
+}
+
+func verdictReads(lists ...[]scheduler.Verdict) store.Reads {
+	var reads store.Reads
+	for _, list := range lists {
+		for _, v := range list {
+			reads.Hosts = append(reads.Hosts, v.Host)
+		}
+	}
+	return reads
+}
+
+// Retire decommissions hosts until the pool is down to the cap. It counts by the pool's counter, so two drawdowns at
+// once retire no more than one would, and it passes over any host that has changed at all.
+func (f *Fleet) Retire(ctx context.Context, s *Snapshot, plan scheduler.DrawdownPlan, limit int) (Applied, error) {
+	reads := verdictReads(plan.Drained, plan.Retire[:min(plan.Budget, len(plan.Retire))])
+	return writeFor(ctx, f, reads, func(c change, applied *Applied) error {
+		pool := c.Pools.Get(s.Pool.Name)
+		if pool == nil || pool.Epoch != s.Epoch || c.Settings().Paused {
+			applied.Conflicts = len(reads.Hosts)
+			return nil
+		}
+		retire := func(v scheduler.Verdict) {
+			if h := c.unchanged(v, applied); h != nil {
+				c.retire(h, v.Reason)
+				applied.did("retire", h.ID, v.Reason)
+			}
+		}
+		for _, v := range plan.Drained {
+			retire(v)
+		}
+		floor := limit
+		if !pool.Deleting {
+			floor = max(limit, pool.Settings.MinHosts)
+		}
+		for _, v := range plan.Retire {
+			if pool.Up > floor {
+				retire(v)
+			}
+		}
+		return nil
+	})
+}

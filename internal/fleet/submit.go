@@ -1,0 +1,234 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// maxDependents keeps a task's document, and the transaction that ends it, small enough.
+const maxDependents = 20000
+
+// Submit stores all of a submission's tasks, or none.
+func (f *Fleet) Submit(ctx context.Context, caller Caller, sub *model.Submission) (model.Receipt, error) {
+	if sub.User = cmp.Or(sub.User, caller.User); sub.User != caller.User && caller.Role != model.RoleAdmin {
+		return model.Receipt{}, Refuse(Forbidden, "this token submits as %s; only an admin may submit for %s", caller.User, sub.User)
+	}
+	if err := spec.CheckSubmission(sub); err != nil {
+		return model.Receipt{}, err
+	}
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return model.Receipt{}, err
+	}
+	s := submission{Submission: sub, poolNames: slices.Sorted(maps.Keys(settings.Pools))}
+	s.within, s.earlier = spec.Dependencies(sub)
+	if sub.IdempotencyKey != "" {
+		content, err := json.Marshal(sub)
+		if err != nil {
+			return model.Receipt{}, errors.WithStack(err)
+		}
+		s.key, s.digest = digest(sub.User+"\x00"+sub.IdempotencyKey), digest(string(content))
+	}
+	reads := store.Reads{Tasks: slices.Concat(s.earlier...), Creates: len(sub.Tasks)}
+	return writeFor(ctx, f, reads, s.store)
+}
+
+type submission struct {
+	*model.Submission
+	within      [][]int
+	earlier     [][]string
+	key, digest string
+	poolNames   []string
+}
+
+func (s *submission) store(c change, receipt *model.Receipt) error {
+	if s.key != "" {
+		if first := c.Submissions.Get(s.key); first != nil {
+			if first.Digest != s.digest {
+				return Refuse(Conflict, "idempotency key %q was used for different tasks, starting with %s: use a new key", s.IdempotencyKey, first.Tasks[0])
+			}
+			*receipt = model.Receipt{Tasks: first.Tasks, Repeated: true}
+			return nil
+		}
+	}
+	tasks, err := s.build(c)
+	if err != nil {
+		return err
+	}
+	if err := s.addGroups(c, tasks); err != nil {
+		return err
+	}
+	doomed := s.link(c, tasks)
+	for _, t := range tasks {
+		receipt.Tasks = append(receipt.Tasks, t.ID)
+		// Writing the pool makes this conflict with its removal.
+		pool := c.Pools.Get(t.Pool)
+		pool.Submitted++
+		c.Pools.Save(pool.Name, pool)
+		if len(t.WaitingOn) > 0 {
+			c.setTaskState(t, model.TaskBlocked, blockReason(t))
+		} else {
+			c.setTaskState(t, model.TaskQueued, "submitted by "+t.User)
+		}
+	}
+	for i, parent := range doomed {
+		if parent != nil && !tasks[i].State.Final() {
+			c.finish(tasks[i], model.TaskSkipped, skipReason(parent))
+		}
+	}
+	if s.key != "" {
+		c.Submissions.Save(s.key, &store.Submission{Digest: s.digest, Tasks: receipt.Tasks, CreatedAt: c.Now})
+	}
+	return nil
+}
+
+// build makes the tasks, and checks what only the database can tell.
+func (s *submission) build(c change) ([]*model.Task, error) {
+	var problems spec.Problems
+	tasks := make([]*model.Task, len(s.Tasks))
+	for i, asked := range s.Tasks {
+		refuse := func(field, format string, args ...any) {
+			problems = append(problems, spec.Problem{Path: fmt.Sprintf("tasks[%d]%s", i, field), Message: fmt.Sprintf(format, args...)})
+		}
+		for _, id := range s.earlier[i] {
+			if parent := c.Tasks.Get(id); parent == nil {
+				refuse(".depends_on", "there is no task %s", id)
+			} else if len(parent.Dependents) >= maxDependents {
+				refuse(".depends_on", "task %s already has the most dependents allowed, %d", id, maxDependents)
+			}
+		}
+		pool := c.Pools.Get(asked.Pool)
+		switch {
+		case pool == nil:
+			refuse(".pool", "there is no pool %q%s", asked.Pool, cmp.Or(spec.Suggest(asked.Pool, s.poolNames), ": muster pools lists them"))
+		case pool.Deleting:
+			refuse(".pool", "pool %s is being deleted, and takes no new tasks", pool.Name)
+		default:
+			tasks[i] = newTask(c, asked, s.User, &pool.Settings)
+			if why := neverFits(tasks[i], &pool.Settings); why != "" {
+				refuse("", "%s", why)
+			}
+		}
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return tasks, nil
+}
+
+func newTask(c change, asked model.TaskSpec, user string, pool *model.Pool) *model.Task {
+	request := asked.Resources
+	request.CPUs, request.Memory = cmp.Or(request.CPUs, pool.Slot.CPUs), cmp.Or(request.Memory, pool.Slot.Memory)
+	if len(request.Devices) == 0 {
+		request.Devices = pool.Slot.Devices
+	}
+	return &model.Task{
+		ID: ids.Task.New(), Name: asked.Name, Pool: pool.Name, User: user,
+		Command: asked.Command, Env: asked.Env, Resources: request, Slots: request.Slots(pool.Slot), Selector: asked.Selector,
+		Priority: asked.Priority, Timeout: asked.Timeout, Retries: *asked.Retries, SubmittedAt: c.Now,
+	}
+}
+
+// neverFits says why no host that the pool could launch would do. A physical machine that does may still enrol.
+func neverFits(t *model.Task, pool *model.Pool) string {
+	if pool.Physical() {
+		return ""
+	}
+	if !pool.Labels.Match(t.Selector) {
+		return fmt.Sprintf("it selects %s, and the hosts of pool %s have %s", t.Selector, pool.Name, cmp.Or(pool.Labels.String(), "no labels"))
+	}
+	sizes := make([]string, len(pool.Sizes))
+	for i, size := range pool.Sizes {
+		if size.Holds(t.Resources) {
+			return ""
+		}
+		sizes[i] = fmt.Sprintf("%s has %s", size.Name, size.Resources)
+	}
+	return fmt.Sprintf("it needs %s, which fits no size of pool %s (%s): ask for less, or add a size", t.Resources, pool.Name, strings.Join(sizes, "; "))
+}
+
+func (s *submission) addGroups(c change, tasks []*model.Task) error {
+	groups := make(map[string]*store.Group, len(s.Groups))
+	for _, asked := range s.Groups {
+		g := &store.Group{ID: ids.Group.New(), Spec: asked}
+		groups[asked.Name] = g
+		c.Groups.Save(g.ID, g)
+	}
+	inOrder := map[string][]*model.Task{}
+	for i, t := range tasks {
+		if g := groups[s.Tasks[i].Group]; g != nil {
+			t.Group = g.ID
+			g.Unfinished++
+			if g.SingleHost() {
+				g.Members, inOrder[g.Spec.Name] = append(g.Members, t.ID), append(inOrder[g.Spec.Name], t)
+			}
+		}
+	}
+	for i, asked := range s.Groups {
+		if members := inOrder[asked.Name]; len(members) > 0 {
+			if why := unify(members, &c.Pools.Get(members[0].Pool).Settings); why != "" {
+				return spec.Problems{{Path: fmt.Sprintf("groups[%d]", i), Message: "its members share one host, and " + why}}
+			}
+		}
+	}
+	return nil
+}
+
+// unify has each member of a single-host group ask for what any of them needs. Otherwise the first could take a
+// host that a later one cannot use.
+func unify(members []*model.Task, pool *model.Pool) (whyNot string) {
+	need, selector := model.Resources{Devices: map[string]int{}}, model.Labels{}
+	for _, t := range members {
+		need.CPUs, need.Memory = max(need.CPUs, t.Resources.CPUs), max(need.Memory, t.Resources.Memory)
+		for kind, n := range t.Resources.Devices {
+			need.Devices[kind] = max(need.Devices[kind], n)
+		}
+		maps.Copy(selector, t.Selector)
+	}
+	for _, t := range members {
+		if !selector.Match(t.Selector) {
+			return "their selectors contradict each other"
+		}
+		t.Resources, t.Slots, t.Selector = need, need.Slots(pool.Slot), selector
+	}
+	return neverFits(members[0], pool)
+}
+
+// link joins tasks to their dependencies. It returns, for each task, one that has already ended without success.
+// An unfinished parent is written, so that it cannot end unaware of a new dependent.
+func (s *submission) link(c change, tasks []*model.Task) []*model.Task {
+	doomed := make([]*model.Task, len(tasks))
+	for i, t := range tasks {
+		for _, j := range s.within[i] {
+			t.DependsOn, t.WaitingOn = append(t.DependsOn, tasks[j].ID), append(t.WaitingOn, tasks[j].ID)
+			tasks[j].Dependents = append(tasks[j].Dependents, t.ID)
+		}
+		for _, id := range s.earlier[i] {
+			t.DependsOn = append(t.DependsOn, id)
+			parent := c.Tasks.Get(id)
+			if parent.State == model.TaskSucceeded {
+				continue
+			}
+			t.WaitingOn = append(t.WaitingOn, id)
+			if parent.State.Final() {
+				doomed[i] = parent
+				continue
+			}
+			parent.Dependents = append(parent.Dependents, t.ID)
+			c.Tasks.Save(id, parent)
+		}
+	}
+	return doomed
+}

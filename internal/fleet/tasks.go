@@ -1,0 +1,142 @@
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+const outputWait = 20 * time.Second
+
+// Task returns a task, with why it waits if it is queued.
+func (f *Fleet) Task(ctx context.Context, id string) (model.Task, error) {
+	t, err := f.store.Task(ctx, id)
+	if err != nil {
+		return model.Task{}, orNoSuch(err, "task", id)
+	}
+	tasks := []model.Task{*t}
+	err = f.explain(ctx, tasks)
+	return tasks[0], err
+}
+
+// Tasks returns a page of tasks, with why the queued ones wait.
+func (f *Fleet) Tasks(ctx context.Context, filter model.Filter) (model.Page[model.Task], error) {
+	page, err := f.store.ListTasks(ctx, filter)
+	if err != nil {
+		return page, err
+	}
+	return page, f.explain(ctx, page.Items)
+}
+
+// explain works the reason out on reading, because a stored one would go stale as hosts come and go.
+func (f *Fleet) explain(ctx context.Context, tasks []model.Task) error {
+	var groupIDs []string
+	hosts := map[string][]model.Host{}
+	for i := range tasks {
+		t := &tasks[i]
+		if t.State != model.TaskQueued {
+			continue
+		}
+		groupIDs = append(groupIDs, t.Group)
+		if hosts[t.Pool] == nil {
+			var err error
+			if hosts[t.Pool], err = f.store.LiveHosts(ctx, t.Pool); err != nil {
+				return err
+			}
+		}
+	}
+	groups, err := f.groups(ctx, groupIDs, nil)
+	if err != nil {
+		return err
+	}
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	for i := range tasks {
+		if t := &tasks[i]; t.State == model.TaskQueued {
+			t.Reason = scheduler.Explain(schedulerTask(t), groups[t.Group], settings.Pool(t.Pool), hosts[t.Pool])
+		}
+	}
+	return nil
+}
+
+// Cancel ends a task that waits, and has the host stop one that runs. Cancelling twice is harmless.
+func (f *Fleet) Cancel(ctx context.Context, caller Caller, id string) (model.Task, error) {
+	return writeFor(ctx, f, store.Reads{Tasks: []string{id}}, func(c change, result *model.Task) error {
+		t := c.Tasks.Get(id)
+		switch {
+		case t == nil:
+			return noSuch("task", id)
+		case caller.Role != model.RoleAdmin && caller.User != t.User:
+			return Refuse(Forbidden, "task %s belongs to %s: only they or an admin may cancel it", id, t.User)
+		case t.State.Final() && t.State != model.TaskCancelled:
+			return Refuse(Conflict, "task %s has already ended: its state is %s", id, t.State)
+		}
+		c.cancel(t, "cancelled by "+caller.User)
+		*result = *t
+		return nil
+	})
+}
+
+func (c change) cancel(t *model.Task, reason string) {
+	if t.State.Final() || t.Cancelling {
+		return
+	}
+	if !t.State.OnHost() {
+		c.finish(t, model.TaskCancelled, reason)
+		return
+	}
+	t.Cancelling, t.Reason = true, reason
+	c.Tasks.Save(t.ID, t)
+	c.Record("task.cancelling", t.ID, t.Pool, reason)
+	if h := c.Hosts.Get(t.Host); h != nil {
+		if i := assignmentIndex(h, t.ID, len(t.Attempts)); i >= 0 {
+			h.Work[i].Stop = reason
+			c.Hosts.Save(h.ID, h)
+		}
+	}
+}
+
+// Output returns an attempt's output from the offset on. Attempt 0 is the current one or, if the task waits, the
+// next. With wait, it holds back an empty answer for a while.
+func (f *Fleet) Output(ctx context.Context, id string, attempt int, offset int64, wait bool) (model.Output, error) {
+	var out model.Output
+	err := f.waiters.await(ctx, id, func() (time.Duration, error) {
+		t, err := f.store.Task(ctx, id)
+		if err != nil {
+			return 0, orNoSuch(err, "task", id)
+		}
+		if out, err = f.readOutput(ctx, t, attempt, offset); !wait || out.Ended || len(out.Data) > 0 {
+			return 0, err
+		}
+		return outputWait, err
+	})
+	return out, err
+}
+
+func (f *Fleet) readOutput(ctx context.Context, t *model.Task, number int, offset int64) (model.Output, error) {
+	if number == 0 {
+		number = len(t.Attempts)
+	}
+	if number == 0 || number == len(t.Attempts)+1 && !t.State.Final() {
+		return model.Output{Attempt: number, Ended: t.State.Final()}, nil
+	}
+	if number > len(t.Attempts) {
+		return model.Output{}, Refuse(NotFound, "task %s has no attempt %d: it has had %d", t.ID, number, len(t.Attempts))
+	}
+	attempt := t.Attempts[number-1]
+	out := model.Output{Attempt: number, Next: offset}
+	if offset < attempt.OutputSize {
+		var err error
+		if out.Data, err = f.store.Output(ctx, t.ID, number, offset); err != nil {
+			return model.Output{}, err
+		}
+		out.Next, out.Expired = offset+int64(len(out.Data)), len(out.Data) == 0
+	}
+	out.Ended = attempt.Outcome != "" && (out.Next >= attempt.OutputSize || out.Expired)
+	return out, nil
+}

@@ -1,0 +1,113 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/mongodb/amboy"
+	"go.mongodb.org/mongo-driver/bson"
+
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// Every attempt of a job is a document of its own, and this field is the id that they share.
+const idField = "retry_info.base_job_id"
+
+// document is one attempt as Amboy stores it.
+type document struct {
+	Status amboy.JobStatusInfo `bson:"status"`
+	Retry  amboy.JobRetryInfo  `bson:"retry_info"`
+	Time   amboy.JobTimeInfo   `bson:"time_info"`
+	Job    struct {
+		Request Request `bson:"request"`
+		Outcome outcome `bson:"outcome"`
+	} `bson:"job"`
+}
+
+func (d *document) view() model.Job {
+	request := d.Job.Request
+	j := model.Job{
+		ID: d.Retry.BaseJobID, Type: request.Type, Pool: request.Pool, Cause: request.Cause, Attempt: d.Retry.CurrentAttempt + 1,
+		Error: strings.Join(d.Status.Errors, "; "), CreatedAt: d.Time.Created, StartedAt: d.Time.Start,
+	}
+	switch {
+	case d.Status.InProgress:
+		j.State = model.JobRunning
+	case !d.Status.Completed || d.Retry.NeedsRetry:
+		j.State = model.JobPending
+	default:
+		j.State, j.Result, j.FinishedAt = model.JobFinished, d.Job.Outcome.Result, d.Time.End
+		if j.Error != "" {
+			j.State = model.JobFailed
+		}
+	}
+	return j
+}
+
+func inState(state model.JobState) bson.M {
+	const completed, running, retrying, failure = "status.completed", "status.in_prog", "retry_info.needs_retry", "status.errors.0"
+	switch state {
+	case model.JobPending:
+		return bson.M{running: false, "$or": []bson.M{{completed: false}, {retrying: true}}}
+	case model.JobRunning:
+		return bson.M{completed: false, running: true}
+	case model.JobFinished, model.JobFailed:
+		return bson.M{completed: true, retrying: false, failure: bson.M{"$exists": state == model.JobFailed}}
+	default:
+		return bson.M{"_id": ""}
+	}
+}
+
+// Jobs returns a page of jobs, each as its latest attempt.
+func (q *Queue) Jobs(ctx context.Context, filter model.Filter) (model.Page[model.Job], error) {
+	conditions := []bson.M{
+		{idField: bson.M{"$gt": ""}},
+		store.Matching(map[string]string{"type": filter.Type, "job.request.pool": filter.Pool}),
+		{"$nor": []bson.M{{"job.outcome.retried": true, "status.completed": true, "retry_info.needs_retry": false}}},
+	}
+	if filter.State != "" {
+		var states []bson.M
+		for state := range strings.SplitSeq(filter.State, ",") {
+			states = append(states, inState(model.JobState(state)))
+		}
+		conditions = append(conditions, bson.M{"$or": states})
+	}
+	merged, more := model.Page[model.Job]{Items: []model.Job{}}, false
+	for _, l := range q.lanes {
+		page, err := store.ListPage(ctx, l.collection, bson.M{"$and": conditions}, filter, idField, func(d *document) string { return d.Retry.BaseJobID })
+		if err != nil {
+			return merged, err
+		}
+		for i := range page.Items {
+			merged.Items = append(merged.Items, page.Items[i].view())
+		}
+		more = more || page.Next != ""
+	}
+	slices.SortFunc(merged.Items, func(a, b model.Job) int { return cmp.Compare(a.ID, b.ID) })
+	if filter.Newest {
+		slices.Reverse(merged.Items)
+	}
+	if size := store.PageSize(filter); more || len(merged.Items) > size {
+		merged.Items = merged.Items[:size]
+		merged.Next = merged.Items[size-1].ID
+	}
+	return merged, nil
+}
+
+// Job returns a job's latest attempt, or store.ErrNotFound.
+func (q *Queue) Job(ctx context.Context, id string) (model.Job, error) {
+	for _, l := range q.lanes {
+		latest := model.Filter{Newest: true, Limit: 1}
+		page, err := store.ListPage(ctx, l.collection, bson.M{idField: id}, latest, "retry_info.current_attempt", func(*document) string { return "" })
+		if err != nil {
+			return model.Job{}, err
+		}
+		if len(page.Items) > 0 {
+			return page.Items[0].view(), nil
+		}
+	}
+	return model.Job{}, store.ErrNotFound
+}

@@ -1,0 +1,50 @@
+package scheduler
+
+import (
+	"fmt"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// Explain says why a queued task has no host, given its pool's hosts that are not terminated.
+func Explain(task *Task, group Group, pool *model.Pool, hosts []model.Host) string {
+	var labelled, large, open, booting int
+	for i := range hosts {
+		host := &hosts[i]
+		if !host.Labels.Match(task.Selector) {
+			continue
+		}
+		labelled++
+		switch {
+		case !host.Capacity.Holds(task.Resources):
+			continue
+		case Admits(host, task, group):
+			return "a host has room for it, and it is waiting for its turn"
+		case host.Open():
+			open++
+		case host.State == model.HostIntent || host.State == model.HostBooting:
+			booting++
+		}
+		large++
+	}
+	switch {
+	case group.MaxHosts > 0 && group.Hosts >= group.MaxHosts:
+		return fmt.Sprintf("its group is on as many hosts as its max_hosts of %d allows, and they have no room", group.MaxHosts)
+	case booting > 0:
+		return fmt.Sprintf("no running host has room for it; hosts booting: %d", booting)
+	case !pool.Physical() && len(hosts) >= pool.MaxHosts:
+		return fmt.Sprintf("no host has room for it, and pool %s is at its max_hosts of %d", pool.Name, pool.MaxHosts)
+	case !pool.Physical():
+		return "no host has room for it, and none has been ordered for it yet"
+	case len(hosts) == 0:
+		return fmt.Sprintf("no machine has enrolled in pool %s: run muster agent --pool %s on one", pool.Name, pool.Name)
+	case labelled == 0:
+		return fmt.Sprintf("no machine in pool %s has the labels %s", pool.Name, task.Selector)
+	case large == 0:
+		return fmt.Sprintf("no machine in pool %s is large enough for %s", pool.Name, task.Resources)
+	case open == 0:
+		return "every machine that could run it is cordoned, draining or out of service"
+	default:
+		return "every machine that could run it is busy"
+	}
+}

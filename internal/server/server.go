@@ -1,0 +1,176 @@
+// Package server assembles a running Muster process from its parts, and takes it down in order.
+package server
+
+import (
+	"context"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/units"
+)
+
+const formatCheck = 5 * time.Second
+
+// Options are the settings of muster serve.
+type Options struct {
+	DataDir    string
+	Listen     string
+	ConfigFile string
+	MongoURI   string // empty for a MongoDB of Muster's own, in DataDir
+	URL        string // given to the agents that are launched; by default the address listened on
+	TLSCert    string
+	TLSKey     string
+	Paused     bool
+	Notify     func(string) // told of slow steps, such as installing MongoDB
+}
+
+// Server is a running process's share of Muster.
+type Server struct {
+	fleet  *fleet.Fleet
+	units  *units.Units
+	url    string
+	failed chan error
+	stops  []func(context.Context) error // in the order of starting
+}
+
+// Start runs the API, dispatch, the workers and the intervals. Once it has returned, only Stop ends them.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	return start(ctx, func(s *Server) error {
+		// What can be wrong with the options is found before anything slow.
+		config, err := readConfig(opts.ConfigFile)
+		if err != nil {
+			return err
+		}
+		dir, err := s.lockDataDir(opts.DataDir)
+		if err != nil {
+			return err
+		}
+		endpoint, err := s.listen(opts)
+		if err != nil {
+			return err
+		}
+		if opts.MongoURI == "" {
+			if opts.MongoURI, err = s.startMongo(ctx, dir, opts.Notify); err != nil {
+				return err
+			}
+		}
+		if err := s.open(ctx, opts.MongoURI); err != nil {
+			return err
+		}
+		if err := s.prepare(ctx, dir, config, opts.Paused); err != nil {
+			return err
+		}
+		if err := s.serve(ctx, dir, endpoint); err != nil {
+			return err
+		}
+		if err := s.work(ctx); err != nil {
+			return err
+		}
+		s.run(ctx, s.fleet.RunDispatch)
+		s.run(ctx, s.units.RunIntervals)
+		return nil
+	})
+}
+
+// StartWorker runs jobs only.
+func StartWorker(ctx context.Context, mongoURI string) (*Server, error) {
+	return start(ctx, func(s *Server) error {
+		if err := s.open(ctx, mongoURI); err != nil {
+			return err
+		}
+		return s.work(ctx)
+	})
+}
+
+func start(ctx context.Context, steps func(*Server) error) (*Server, error) {
+	s := &Server{failed: make(chan error, 1)}
+	if err := steps(s); err != nil {
+		_ = s.Stop(context.WithoutCancel(ctx))
+		return nil, err
+	}
+	return s, nil
+}
+
+// URL is where this machine reaches the API.
+func (s *Server) URL() string { return s.url }
+
+// Failed delivers an error after which the process should be stopped.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Stop ends everything that was started. Hosts and their tasks go on, and report to the next server.
+func (s *Server) Stop(ctx context.Context) error {
+	failures := grip.NewBasicCatcher()
+	for _, stop := range slices.Backward(s.stops) {
+		failures.Add(stop(ctx))
+	}
+	s.stops = nil
+	return failures.Resolve()
+}
+
+func (s *Server) onStop(stop func(context.Context) error) { s.stops = append(s.stops, stop) }
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
+}
+
+// run keeps a loop going until Stop.
+func (s *Server) run(ctx context.Context, loop func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { loop(ctx) })
+	s.onStop(func(context.Context) error {
+		cancel()
+		running.Wait()
+		return nil
+	})
+}
+
+func (s *Server) open(ctx context.Context, mongoURI string) error {
+	db, err := store.Open(ctx, mongoURI)
+	if err != nil {
+		return err
+	}
+	s.onStop(db.Close)
+	s.fleet = fleet.New(db)
+	executable, err := os.Executable()
+	if err != nil {
+		return errors.Wrap(err, "finding this program, which local hosts run too")
+	}
+	s.units, err = units.Open(context.WithoutCancel(ctx), s.fleet, providers(executable))
+	return err
+}
+
+func (s *Server) work(ctx context.Context) error {
+	s.onStop(func(ctx context.Context) error {
+		s.units.Close(ctx)
+		return nil
+	})
+	s.run(ctx, s.watchFormat)
+	return s.units.Start(ctx)
+}
+
+// watchFormat stops the process once a later release has migrated the database under it.
+func (s *Server) watchFormat(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(formatCheck):
+		}
+		if settings, err := s.fleet.Store().Settings(ctx); err == nil {
+			if err := store.CheckFormat(settings.Format); err != nil {
+				s.fail(err)
+			}
+		}
+	}
+}

@@ -1,0 +1,58 @@
+package service
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/spec"
+)
+
+const maxProblems = 100
+
+// problem turns an error into a reply. One that is not the caller's doing is logged, and not shown.
+func problem(ctx context.Context, operation string, err error) huma.StatusError {
+	var (
+		ready    huma.StatusError
+		refusal  *fleet.Refusal
+		problems spec.Problems
+	)
+	switch {
+	case errors.As(err, &ready):
+		return ready
+	case errors.As(err, &refusal):
+		return huma.NewError(statusOf(refusal.Kind), refusal.Message)
+	case errors.As(err, &problems):
+		var details []error
+		for _, p := range problems[:min(len(problems), maxProblems)] {
+			details = append(details, &huma.ErrorDetail{Location: "body." + p.Path, Message: p.Message})
+		}
+		return huma.Error422UnprocessableEntity("the request was refused whole, and nothing was changed", details...)
+	}
+	grip.WarningWhen(ctx, !errors.Is(ctx.Err(), context.Canceled), message.WrapError(err, message.Fields{"message": "a request failed", "operation": operation}))
+	return huma.Error503ServiceUnavailable("the server could not complete the request, most likely because its database did not answer: try again, and see its log")
+}
+
+func statusOf(kind fleet.Kind) int {
+	switch kind {
+	case fleet.Invalid:
+		return http.StatusUnprocessableEntity
+	case fleet.NotFound:
+		return http.StatusNotFound
+	case fleet.Conflict:
+		return http.StatusConflict
+	case fleet.Unauthenticated:
+		return http.StatusUnauthorized
+	case fleet.Forbidden:
+		return http.StatusForbidden
+	case fleet.Gone:
+		return http.StatusGone
+	default:
+		return http.StatusServiceUnavailable
+	}
+}

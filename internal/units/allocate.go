@@ -1,0 +1,68 @@
+package units
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/queue"
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/model"
+)
+
+// allocate orders the hosts that a pool lacks, and has drawdown retire those that it can do without.
+func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobResult, error) {
+	snapshot, err := u.fleet.Snapshot(ctx, request.Pool)
+	if err != nil {
+		return model.JobResult{}, err
+	}
+
+	plan := scheduler.Allocate(snapshot.Snapshot)
+	result := describeAllocation(request.Pool, plan)
+	if request.DryRun {
+		return result, nil
+	}
+
+	if len(plan.Launch) > 0 {
+		applied, err := u.fleet.Order(ctx, snapshot, plan.Launch)
+		if err != nil {
+			return result, err
+		}
+		result.Decisions = append(applied.Done, result.Decisions[len(plan.Launch):]...)
+		result.Conflicts = applied.Conflicts
+	}
+	if plan.Drawdown != nil && !snapshot.Paused {
+		// After an order the cap is outdated already, and drawdown will ask for a new one.
+		drawdown := queue.Request{Type: model.JobDrawdown, Pool: request.Pool, Cause: "allocate's cap", Cap: datedCap(plan.Drawdown, snapshot)}
+		if err := u.enqueue(ctx, drawdown); err != nil {
+			return result, err
+		}
+	}
+	return result, u.fleet.NoteHold(ctx, request.Pool, model.JobAllocate, strings.Join(plan.Refusals, "; "))
+}
+
+// describeAllocation lists the orders first.
+func describeAllocation(pool string, plan scheduler.Allocation) model.JobResult {
+	result := model.JobResult{Summary: plan.Summary, NextRun: plan.Next}
+	add := func(action, subject, reason string) {
+		result.Decisions = append(result.Decisions, model.Decision{Action: action, Subject: subject, Reason: reason})
+	}
+	for _, launch := range plan.Launch {
+		add("order", fmt.Sprintf("%d of size %s", launch.Count, launch.Size.Name), launch.Reason)
+	}
+	if plan.Drawdown != nil {
+		add("cap", pool, fmt.Sprintf("down to %d: %s", plan.Drawdown.Hosts, plan.Drawdown.Reason))
+	}
+	for _, refusal := range plan.Refusals {
+		add("refuse", pool, refusal)
+	}
+	return result
+}
+
+func datedCap(limit *scheduler.Cap, snapshot *fleet.Snapshot) *queue.Cap {
+	return &queue.Cap{
+		Hosts: limit.Hosts, IdleFor: limit.IdleFor, KeepNeeded: limit.KeepNeeded, Reason: limit.Reason,
+		PlannedAt: snapshot.Now, Epoch: snapshot.Epoch,
+	}
+}

@@ -1,0 +1,26 @@
+export CGO_ENABLED = 0
+export AWS_EC2_METADATA_DISABLED = true
+
+# The race detector needs a C compiler, which a fresh machine may lack.
+RACE ?= $(if $(shell command -v cc),-race)
+
+.PHONY: build demo test lint bench clean
+
+build:
+	go build -o bin/muster ./cmd/muster
+
+demo: build
+	bin/muster demo
+
+test:
+	$(if $(RACE),CGO_ENABLED=1,@echo "no C compiler, so the tests run without the race detector";) go test $(RACE) -timeout 15m ./...
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+
+bench: build
+	go test -run '^$$' -bench . -timeout 60m -p 1 ./...
+
+clean:
+	rm -rf bin dist
