@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/musterfleet/muster/internal/demo"
+)
+
+func newDemoCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a small fleet scale up, work and draw down, with no set-up",
+		Long: `Start a server and a MongoDB in a temporary folder, submit a burst of tasks, and watch local hosts boot, run them
+and be drawn down to zero. Everything is removed at the end, also after Ctrl-C.`,
+		Example:     "  muster demo",
+		Args:        cobra.NoArgs,
+		Annotations: map[string]string{defaultLogLevel: "error"},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			// Neither a second Ctrl-C, a closed terminal nor a closed pipe may cut the clean-up short.
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			brokenPipe := make(chan os.Signal, 1)
+			signal.Notify(brokenPipe, syscall.SIGPIPE)
+			defer signal.Stop(brokenPipe)
+			return demo.Run(ctx, cmd.OutOrStdout())
+		},
+	}
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/musterfleet/muster/client"
+	"github.com/musterfleet/muster/model"
+)
+
+func newHostsCommand() *cobra.Command {
+	hosts := &listing[model.Host]{all: (*client.Client).Hosts, table: hostTable, one: (*client.Client).Host, detail: hostDetail}
+	cmd := hosts.attach(&cobra.Command{
+		Use:   "hosts [ID]",
+		Short: "List hosts, show one, or act on them",
+		Long:  "List hosts, show one, or act on them. Wherever a host's id is asked for, a physical machine's name will do.",
+		Example: `  muster hosts --pool linux --state booting,running
+  muster hosts rack1-07
+  muster hosts drain rack1-07`,
+	})
+	cmd.Flags().StringVar(&hosts.filter.Pool, "pool", "", "only hosts of this `pool`")
+	cmd.Flags().StringVar(&hosts.filter.State, "state", "",
+		"only hosts in these `states`: intent, booting, running, unreachable, orphan, decommissioned, terminated")
+	cmd.AddCommand(
+		newHostActionCommand(model.ActionCordon, "Give hosts no new tasks"),
+		newHostActionCommand(model.ActionUncordon, "Undo cordon or drain"),
+		newHostActionCommand(model.ActionDrain, "Give hosts no new tasks, and retire cloud hosts once they are empty"),
+		newHostActionCommand(model.ActionKeep, "Never draw hosts down"),
+		newHostActionCommand(model.ActionUnkeep, "Undo keep"),
+		newHostActionCommand(model.ActionTerminate, "End hosts now"),
+		newHostUpdateCommand(),
+	)
+	return cmd
+}
+
+func newHostActionCommand(action model.HostAction, short string) *cobra.Command {
+	var options client.ActOptions
+	cmd := addJSONFlag(&cobra.Command{
+		Use:     string(action) + " ID...",
+		Short:   short,
+		Example: "  muster hosts " + string(action) + " rack1-07",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, api *client.Client, ids []string) error {
+			act := func(id string) (model.Host, error) { return api.ActOnHost(cmd.Context(), id, action, options) }
+			return actOnEach(cmd, ids, act, func(out *page, host model.Host) {
+				out.row(cmp.Or(host.Name, host.ID), hostState(host))
+			})
+		}),
+	})
+	if action == model.ActionTerminate {
+		cmd.Flags().BoolVar(&options.Force, "force", false, "even if they have tasks, which are then requeued if they have retries left")
+	}
+	return cmd
+}
+
+func newHostUpdateCommand() *cobra.Command {
+	var pools, labels []string
+	cmd := addJSONFlag(&cobra.Command{
+		Use:   "update ID",
+		Short: "Replace a physical machine's pools or labels",
+		Example: `  muster hosts update rack1-07 --pool lab --pool nightly
+  muster hosts update rack1-07 --label os=linux --label disk=ssd
+  muster hosts update rack1-07 --label ''`,
+		Args: cobra.ExactArgs(1),
+		RunE: withClient(func(cmd *cobra.Command, api *client.Client, args []string) error {
+			parsed, err := parseLabelFlag("--label", labels)
+			if err != nil {
+				return err
+			}
+			host, err := api.UpdateHost(cmd.Context(), args[0], model.HostUpdate{Pools: pools, Labels: parsed})
+			if err != nil {
+				return err
+			}
+			return show(cmd, host, hostDetail)
+		}),
+	})
+	cmd.Flags().StringSliceVar(&pools, "pool", nil, "a `pool` to serve; repeat for more")
+	cmd.Flags().StringSliceVar(&labels, "label", nil, "a label, as `KEY=VALUE`; repeat for more, or give '' for none")
+	cmd.MarkFlagsOneRequired("pool", "label")
+	return cmd
+}
+
+func hostTable(out *page, hosts []model.Host) {
+	out.row("ID", "NAME", "POOL", "STATE", "SIZE", "CPUS", "TASKS", "RAN", "AGE", "REASON")
+	for _, host := range hosts {
+		cpus := fmt.Sprintf("%s/%s", host.Capacity.CPUs-host.Free().CPUs, host.Capacity.CPUs)
+		out.row(host.ID, host.Name, strings.Join(host.Pools, ","), hostState(host), host.Size, cpus,
+			strconv.Itoa(len(host.Work)), strconv.Itoa(host.TasksRun), elapsed(host.CreatedAt, host.TerminatedAt), host.Reason)
+	}
+}
+
+func hostDetail(out *page, host model.Host) {
+	out.field("ID", host.ID)
+	out.field("Name", host.Name)
+	out.field("Pools", strings.Join(host.Pools, ", "))
+	out.field("State", hostState(host))
+	out.field("Reason", host.Reason)
+	out.field("Labels", host.Labels.String())
+	out.field("Size", host.Size)
+	if host.Price > 0 {
+		out.field("Price", fmt.Sprintf("%g an hour", host.Price))
+	}
+	out.field("Machine", host.MachineID)
+	out.field("Capacity", host.Capacity.String())
+	out.field("Free", host.Free().String())
+	out.field("Tasks run", strconv.Itoa(host.TasksRun))
+	out.field("Created", timestamp(host.CreatedAt))
+	out.field("Joined", timestamp(host.JoinedAt))
+	out.field("Idle since", timestamp(host.IdleSince))
+	out.field("Last seen", timestamp(host.LastSeen))
+	out.field("Retired", timestamp(host.RetiredAt))
+	out.field("Terminated", timestamp(host.TerminatedAt))
+	if host.Busy() {
+		out.heading("TASK", "NAME", "USER", "RESOURCES", "FOR")
+	}
+	for _, work := range host.Work {
+		out.row(work.Task, work.Name, work.User, work.Resources.String(), elapsed(work.AssignedAt, time.Time{}))
+	}
+}
+
+func hostState(host model.Host) string {
+	state := string(host.State)
+	if host.State == model.HostTerminated {
+		return state
+	}
+	if host.Cordoned {
+		state += ",cordoned"
+	}
+	if host.Draining {
+		state += ",draining"
+	}
+	if host.Kept {
+		state += ",kept"
+	}
+	return state
+}

@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+
+	"github.com/musterfleet/muster/model"
+)
+
+func addJSONFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("json", false, "print JSON")
+	return cmd
+}
+
+func wantsJSON(cmd *cobra.Command) bool {
+	on, err := cmd.Flags().GetBool("json")
+	return err == nil && on
+}
+
+// show prints a value as JSON if that was asked for, and otherwise as describe lays it out.
+func show[T any](cmd *cobra.Command, value T, describe func(*page, T)) error {
+	if wantsJSON(cmd) {
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return errors.Wrap(encoder.Encode(value), "printing")
+	}
+	out := newPage(cmd.OutOrStdout())
+	describe(out, value)
+	return out.flush()
+}
+
+// notef tells the user something on standard error.
+func notef(cmd *cobra.Command, format string, args ...any) {
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		cmd.PrintErrln(printable(strings.ReplaceAll(line, "\t", "  ")))
+	}
+}
+
+// page lays out text for people. It escapes everything that it is given, since most of that came from some user.
+type page struct {
+	buffer  *bufio.Writer
+	columns *tabwriter.Writer
+}
+
+func newPage(w io.Writer) *page {
+	buffer := bufio.NewWriter(w)
+	return &page{buffer, tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)}
+}
+
+// row aligns its cells with those of the rows next to it. An empty cell shows as a dash.
+func (p *page) row(cells ...string) {
+	shown := make([]string, len(cells))
+	for i, cell := range cells {
+		shown[i] = cmp.Or(printable(cell), "-")
+	}
+	_, _ = io.WriteString(p.columns, strings.Join(shown, "\t")+"\n") // flush reports it
+}
+
+// field prints a named value, unless it is empty.
+func (p *page) field(name, value string) {
+	if value != "" {
+		p.row(name+":", value)
+	}
+}
+
+func (p *page) linef(format string, args ...any) {
+	_, _ = io.WriteString(p.columns, printable(fmt.Sprintf(format, args...))+"\n")
+}
+
+// heading starts a table below what has been printed.
+func (p *page) heading(cells ...string) {
+	p.linef("")
+	p.row(cells...)
+}
+
+func (p *page) flush() error {
+	return errors.Wrap(cmp.Or(p.columns.Flush(), p.buffer.Flush()), "printing")
+}
+
+// printable escapes the characters with which text could move the cursor, forge a line or reorder one.
+func printable(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			safe.WriteRune(r)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+// elapsed is the time from start to end, or to now if there is no end yet.
+func elapsed(start, end time.Time) string {
+	if start.IsZero() {
+		return ""
+	}
+	if end.IsZero() {
+		end = time.Now()
+	}
+	span, precision := max(end.Sub(start), 0), time.Second
+	switch {
+	case span < time.Second:
+		precision = time.Millisecond
+	case span < time.Minute:
+		precision = 100 * time.Millisecond
+	}
+	return model.Duration(span.Round(precision)).String()
+}
+
+// shellWords writes a command as one would type it.
+func shellWords(words ...string) string {
+	plain := regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = word
+		if !plain.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

@@ -1,0 +1,96 @@
+// Package cli defines the muster command. Data goes to standard output, and everything else to standard error.
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+
+	"github.com/musterfleet/muster/internal/logging"
+)
+
+// defaultLogLevel is the annotation with which a command changes the default of --log-level.
+const defaultLogLevel = "default-log-level"
+
+// Main runs the command that the process's arguments name, and returns its exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks for a clean stop; a second one ends the process as usual.
+	context.AfterFunc(ctx, stop)
+	return execute(ctx, newRootCommand())
+}
+
+func execute(ctx context.Context, root *cobra.Command) int {
+	understood := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := prepare(cmd)
+		understood = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !understood:
+		notef(cmd, "muster: %s\nRun '%s --help' for usage.", err, cmd.CommandPath())
+		return exitBadInput
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		return exitInterrupted
+	}
+	status, advice := classify(err)
+	notef(cmd, "muster: %s%s", err, advice)
+	return status
+}
+
+// prepare makes the checks that cobra would make only later, so that all mistakes of usage end the same way.
+func prepare(cmd *cobra.Command) error {
+	if err := cmd.ValidateRequiredFlags(); err != nil {
+		return errors.WithStack(err)
+	}
+	if err := cmd.ValidateFlagGroups(); err != nil {
+		return errors.WithStack(err)
+	}
+	flags := cmd.Root().PersistentFlags()
+	level := flags.Lookup("log-level").Value.String()
+	if own, ok := cmd.Annotations[defaultLogLevel]; ok && !flags.Changed("log-level") {
+		level = own
+	}
+	return logging.Setup(cmd.ErrOrStderr(), level, flags.Lookup("log-format").Value.String())
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "muster",
+		Short: "Run a CI or batch fleet",
+		Long: `Muster starts hosts when work queues up, places tasks on them, and retires the hosts that are no longer needed.
+
+Client commands use MUSTER_URL, MUSTER_TOKEN and MUSTER_CA_FILE. Without them they use the server of the
+default data folder: MUSTER_DATA_DIR, or else ~/.local/share/muster.`,
+		Example: `  muster demo
+  muster serve --config muster.yaml
+  muster submit --pool linux --wait -- uname -a`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().String("log-level", "info", "log messages of this `level` and above: debug, info, warn or error")
+	root.PersistentFlags().String("log-format", "text", "`format` of log messages: text or json")
+	addGroup(root, "Run Muster:", newDemoCommand(), newServeCommand(), newWorkerCommand(), newAgentCommand())
+	addGroup(root, "Run tasks:", newSubmitCommand(), newTasksCommand(), newLogsCommand(), newCancelCommand())
+	addGroup(root, "Operate the fleet:", newStatusCommand(), newApplyCommand(), newPoolsCommand(), newHostsCommand(),
+		newJobsCommand(), newTriggerCommand(), newEventsCommand(), newTokenCommand(), newPauseCommand(), newResumeCommand())
+	root.AddCommand(newSuperviseCommand())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/musterfleet/muster/client"
+	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/model"
+)
+
+type submitFlags struct {
+	file, pool, user, key string
+	wait                  bool
+
+	// These describe a single task, and have no place beside a file.
+	single        *pflag.FlagSet
+	task          model.TaskSpec
+	env, selector []string
+	retries       int
+}
+
+func newSubmitCommand() *cobra.Command {
+	var f submitFlags
+	cmd := addJSONFlag(&cobra.Command{
+		Use:   "submit {--pool POOL -- COMMAND [ARG...] | -f FILE}",
+		Short: "Submit a task, or a file of tasks",
+		Long: `Submit a task, or a YAML or JSON file of tasks, and print their ids, one a line.
+
+With --wait, a single task's output is streamed (its id then goes to standard error) and muster exits as the task
+did. For a file, muster waits for every task, and exits with 1 unless all of them succeeded.`,
+		Example: `  muster submit --pool linux --wait -- uname -a
+  muster submit --pool linux --cpus 4 --memory 2GiB --timeout 30m -- sh -c 'make && make test'
+  muster submit -f tasks.yaml --wait`,
+		Args: f.checkArgs,
+		RunE: f.run,
+	})
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // flags after the command's name are the command's own
+	flags.StringVarP(&f.file, "file", "f", "", "submit the tasks in this `file`; - is standard input")
+	flags.StringVar(&f.pool, "pool", "", "the `pool` to run in; with a file, for the tasks that name none")
+	flags.StringVar(&f.user, "user", "", "charge the tasks to this `user` (admins only)")
+	flags.StringVar(&f.key, "idempotency-key", "", "submitting again with this `key` returns the first submission's tasks")
+	flags.BoolVar(&f.wait, "wait", false, "wait for the tasks to end")
+	f.defineSingleTaskFlags()
+	flags.AddFlagSet(f.single)
+	return cmd
+}
+
+func (f *submitFlags) defineSingleTaskFlags() {
+	flags := pflag.NewFlagSet("task", pflag.ContinueOnError)
+	flags.StringVar(&f.task.Name, "name", "", "the `name` under which its run time is learnt (default: the program's)")
+	flags.Var(quantityFlag{&f.task.CPUs}, "cpus", "`number` of CPUs, such as 2 or 0.5 (default: the pool's slot)")
+	flags.Var(quantityFlag{&f.task.Memory}, "memory", "`amount` of memory, such as 512MiB (default: the pool's slot)")
+	flags.StringToIntVar(&f.task.Devices, "device", nil, "counted extras, as `KIND=N`, such as gpu=1")
+	flags.StringArrayVar(&f.env, "env", nil, "a variable, as `NAME=VALUE`; NAME alone passes on this shell's, which suits secrets")
+	flags.StringSliceVar(&f.selector, "selector", nil, "a label that its host must have, as `KEY=VALUE`")
+	flags.IntVar(&f.task.Priority, "priority", 0, "a higher `number` goes first")
+	flags.Var(quantityFlag{&f.task.Timeout}, "timeout", "time limit, as a `duration` such as 30m (default: none)")
+	flags.IntVar(&f.retries, "retries", 2, "requeue it at most `N` times after losing its host")
+	flags.StringSliceVar(&f.task.DependsOn, "depends-on", nil, "the `id` of a task that must succeed first")
+	f.single = flags
+}
+
+func (f *submitFlags) checkArgs(_ *cobra.Command, command []string) (err error) {
+	switch {
+	case f.file != "" && len(command) > 0:
+		return errors.New("give a command or -f FILE, not both")
+	case f.file != "":
+		f.single.VisitAll(func(flag *pflag.Flag) {
+			if flag.Changed {
+				err = errors.Errorf("--%s describes a single task: with -f, set it on the tasks in the file", flag.Name)
+			}
+		})
+		return err
+	case len(command) == 0:
+		return errors.New("there is nothing to submit: give a command after --, or -f FILE")
+	case f.pool == "":
+		return errors.New("the task needs a pool: give --pool before the command (`muster pools` lists them)")
+	}
+	return nil
+}
+
+func (f *submitFlags) run(cmd *cobra.Command, command []string) error {
+	submission, explain, err := f.submission(cmd, command)
+	if err != nil {
+		return err
+	}
+	submission.User = cmp.Or(f.user, submission.User)
+	submission.IdempotencyKey = cmp.Or(f.key, submission.IdempotencyKey)
+	api, err := connect(cmd)
+	if err != nil {
+		return err
+	}
+	receipt, err := api.Submit(cmd.Context(), *submission)
+	if err != nil {
+		return explain(err)
+	}
+	if receipt.Repeated {
+		notef(cmd, "muster: the idempotency key is known, so nothing new was submitted")
+	}
+	switch {
+	case !f.wait:
+		return show(cmd, receipt, receiptIDs)
+	case f.file == "" && len(receipt.Tasks) == 1:
+		return awaitTask(cmd, api, receipt.Tasks[0])
+	default:
+		return awaitTasks(cmd, api, receipt)
+	}
+}
+
+// submission returns what to submit, and a function that restates a refusal in terms of what the user wrote.
+func (f *submitFlags) submission(cmd *cobra.Command, command []string) (*model.Submission, func(error) error, error) {
+	if f.file == "" {
+		task, err := f.singleTask(command)
+		return &model.Submission{Pool: f.pool, Tasks: []model.TaskSpec{task}}, blameFlags, err
+	}
+	submission, source, err := readFile(cmd, f.file, func(name string, r io.Reader) (*model.Submission, *spec.Source, error) {
+		return spec.ReadSubmission(name, r, f.pool)
+	})
+	return submission, func(err error) error { return locate(err, source) }, err
+}
+
+func (f *submitFlags) singleTask(command []string) (task model.TaskSpec, err error) {
+	task = f.task
+	task.Command = command
+	if f.single.Changed("retries") {
+		task.Retries = &f.retries
+	}
+	if task.Selector, err = parseLabelFlag("--selector", f.selector); err != nil {
+		return task, err
+	}
+	task.Env = map[string]string{}
+	for _, variable := range f.env {
+		name, value, found := strings.Cut(variable, "=")
+		if !found {
+			if value, found = os.LookupEnv(name); !found {
+				return task, badInputf("--env %s: that variable is not set here; export it, or write NAME=VALUE", name)
+			}
+		}
+		task.Env[name] = value
+	}
+	return task, nil
+}
+
+// blameFlags names the flag in place of each field that the server refused.
+func blameFlags(err error) error {
+	var refusal *client.Error
+	if !errors.As(err, &refusal) {
+		return err
+	}
+	for i, problem := range refusal.Problems {
+		field := strings.TrimPrefix(strings.TrimPrefix(problem.Location, "body."), "tasks[0]")
+		field = strings.TrimPrefix(field, ".")
+		if end := strings.IndexAny(field, ".["); end >= 0 {
+			field = field[:end]
+		}
+		switch field {
+		case "", "command":
+		case "devices":
+			field = "--device"
+		default:
+			field = "--" + strings.ReplaceAll(field, "_", "-")
+		}
+		refusal.Problems[i].Location = field
+	}
+	return refusal
+}
+
+func receiptIDs(out *page, receipt model.Receipt) {
+	for _, id := range receipt.Tasks {
+		out.row(id)
+	}
+}

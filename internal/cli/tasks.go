@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/musterfleet/muster/client"
+	"github.com/musterfleet/muster/model"
+)
+
+func newTasksCommand() *cobra.Command {
+	tasks := &listing[model.Task]{all: (*client.Client).Tasks, table: taskTable, one: (*client.Client).Task, detail: taskDetail}
+	cmd := tasks.attach(&cobra.Command{
+		Use:   "tasks [ID]",
+		Short: "List tasks, or show one",
+		Example: `  muster tasks --pool linux --state queued,running
+  muster tasks --user ada --limit 20 --json`,
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&tasks.filter.Pool, "pool", "", "only tasks of this `pool`")
+	flags.StringVar(&tasks.filter.State, "state", "",
+		"only tasks in these `states`: blocked, queued, assigned, running, succeeded, failed, cancelled, skipped")
+	flags.StringVar(&tasks.filter.User, "user", "", "only tasks of this `user`")
+	flags.StringVar(&tasks.filter.Host, "host", "", "only tasks that run or ended on the host with this `id`")
+	return cmd
+}
+
+func taskTable(out *page, tasks []model.Task) {
+	out.row("ID", "NAME", "POOL", "USER", "STATE", "EXIT", "HOST", "SUBMITTED", "RAN", "REASON")
+	for _, task := range tasks {
+		out.row(task.ID, task.Name, task.Pool, task.User, taskState(task), taskExit(task), task.Host,
+			timestamp(task.SubmittedAt), elapsed(task.StartedAt, task.FinishedAt), task.Reason)
+	}
+}
+
+func taskDetail(out *page, task model.Task) {
+	out.field("ID", task.ID)
+	out.field("Name", task.Name)
+	out.field("Pool", task.Pool)
+	out.field("User", task.User)
+	out.field("State", taskState(task))
+	out.field("Reason", task.Reason)
+	out.field("Exit status", taskExit(task))
+	out.field("Command", shellWords(task.Command...))
+	out.field("Resources", task.Resources.String())
+	out.field("Selector", task.Selector.String())
+	out.field("Priority", strconv.Itoa(task.Priority))
+	if task.Timeout > 0 {
+		out.field("Time limit", task.Timeout.String())
+	}
+	out.field("Group", task.Group)
+	out.field("Depends on", strings.Join(task.DependsOn, ", "))
+	out.field("Waiting on", strings.Join(task.WaitingOn, ", "))
+	out.field("Retries", fmt.Sprintf("%d of %d used", task.RetriesUsed, task.Retries))
+	out.field("Submitted", timestamp(task.SubmittedAt))
+	out.field("Finished", timestamp(task.FinishedAt))
+	if len(task.Attempts) > 0 {
+		out.heading("ATTEMPT", "HOST", "STARTED", "RAN", "OUTPUT", "OUTCOME", "REASON")
+	}
+	for _, attempt := range task.Attempts {
+		out.row(strconv.Itoa(attempt.Number), attempt.Host, timestamp(attempt.StartedAt),
+			elapsed(attempt.StartedAt, attempt.EndedAt), model.Bytes(attempt.OutputSize).String(),
+			string(attempt.Outcome), attempt.Reason)
+	}
+}
+
+func taskState(task model.Task) string {
+	if task.Cancelling && !task.State.Final() {
+		return "cancelling"
+	}
+	return string(task.State)
+}
+
+func taskExit(task model.Task) string {
+	if task.ExitCode == nil {
+		return ""
+	}
+	return strconv.Itoa(*task.ExitCode)
+}
