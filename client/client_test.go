@@ -107,6 +107,8 @@ func TestIDsStayOnePathSegment(t *testing.T) {
 		require.NoError(t, err, id)
 		assert.Equal(t, id, task.ID)
 	}
+	_, err := c.Cancel(t.Context(), "")
+	require.ErrorContains(t, err, "empty")
 }
 
 func TestRefusalsAreTyped(t *testing.T) {

@@ -55,6 +55,9 @@ func call[T any](ctx context.Context, c *Client, r request) (T, error) {
 }
 
 func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
+	if strings.Contains(r.path+"/", "//") {
+		return nil, errors.Errorf("%s %s lacks an id or name: the one given is empty", r.method, r.path)
+	}
 	var body []byte
 	if r.body != nil {
 		var err error

@@ -69,6 +69,7 @@ func TestMistakesOfUsageNeverReachTheServer(t *testing.T) {
 		"token craete":                        "craete",
 		"token create":                        "user",
 		"tasks --limit -1":                    "--limit",
+		"tasks --state queued,runing":         `did you mean "running"`,
 		"status --log-level loud":             "loud",
 		"submit --pool p":                     "nothing to submit",
 		"submit true":                         "--pool",

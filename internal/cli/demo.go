@@ -21,11 +21,10 @@ and be drawn down to zero. Everything is removed at the end, also after Ctrl-C.`
 		Annotations: map[string]string{defaultLogLevel: "error"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// Neither a second Ctrl-C, a closed terminal nor a closed pipe may cut the clean-up short.
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			// These are caught and not ignored, because child processes would inherit the ignoring.
+			signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
 			defer stop()
-			brokenPipe := make(chan os.Signal, 1)
-			signal.Notify(brokenPipe, syscall.SIGPIPE)
-			defer signal.Stop(brokenPipe)
 			return demo.Run(ctx, cmd.OutOrStdout())
 		},
 	}

@@ -24,8 +24,7 @@ func newHostsCommand() *cobra.Command {
   muster hosts drain rack1-07`,
 	})
 	cmd.Flags().StringVar(&hosts.filter.Pool, "pool", "", "only hosts of this `pool`")
-	cmd.Flags().StringVar(&hosts.filter.State, "state", "",
-		"only hosts in these `states`: intent, booting, running, unreachable, orphan, decommissioned, terminated")
+	hosts.addStateFlag(cmd, "intent", "booting", "running", "unreachable", "orphan", "decommissioned", "terminated")
 	cmd.AddCommand(
 		newHostActionCommand(model.ActionCordon, "Give hosts no new tasks"),
 		newHostActionCommand(model.ActionUncordon, "Undo cordon or drain"),

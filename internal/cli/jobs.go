@@ -19,7 +19,7 @@ func newJobsCommand() *cobra.Command {
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&jobs.filter.Pool, "pool", "", "only jobs of this `pool`")
-	flags.StringVar(&jobs.filter.State, "state", "", "only jobs in these `states`: pending, running, finished, failed")
+	jobs.addStateFlag(cmd, "pending", "running", "finished", "failed")
 	flags.StringVar(&jobs.filter.Type, "type", "", "only jobs of this `type`, such as allocate")
 	return cmd
 }

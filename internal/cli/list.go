@@ -9,9 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
 	"github.com/musterfleet/muster/client"
+	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -45,6 +47,22 @@ func (l *listing[T]) attach(cmd *cobra.Command) *cobra.Command {
 	}
 	cmd.Flags().UintVar(&l.limit, "limit", 0, "list only the "+which+" `N`")
 	return addJSONFlag(cmd)
+}
+
+// addStateFlag adds the filter by state. It checks the states, since a misspelt one would just match nothing.
+func (l *listing[T]) addStateFlag(cmd *cobra.Command, states ...string) {
+	known := strings.Join(states, ", ")
+	cmd.Flags().Func("state", "only those in these `states`, with commas between them: "+known, func(given string) error {
+		for state := range strings.SplitSeq(given, ",") {
+			if !slices.Contains(states, state) {
+				return errors.Errorf("there is no state %q%s: the states are %s", state, spec.Suggest(state, states), known)
+			}
+		}
+		l.filter.State = strings.TrimPrefix(l.filter.State+","+given, ",")
+		return nil
+	})
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(states, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (l *listing[T]) run(cmd *cobra.Command, api *client.Client, args []string) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/pkg/errors"
@@ -37,7 +38,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	case err == nil:
 		return 0
 	case !understood:
-		notef(cmd, "muster: %s\nRun '%s --help' for usage.", err, cmd.CommandPath())
+		notef(cmd, "muster: %s\nUsage: %s\nRun '%s --help' for more.", strings.TrimSpace(err.Error()), cmd.UseLine(), cmd.CommandPath())
 		return exitBadInput
 	case ctx.Err() != nil && errors.Is(err, context.Canceled):
 		return exitInterrupted

@@ -156,21 +156,27 @@ func blameFlags(err error) error {
 		return err
 	}
 	for i, problem := range refusal.Problems {
-		field := strings.TrimPrefix(strings.TrimPrefix(problem.Location, "body."), "tasks[0]")
-		field = strings.TrimPrefix(field, ".")
-		if end := strings.IndexAny(field, ".["); end >= 0 {
-			field = field[:end]
-		}
-		switch field {
-		case "", "command":
-		case "devices":
-			field = "--device"
-		default:
-			field = "--" + strings.ReplaceAll(field, "_", "-")
-		}
-		refusal.Problems[i].Location = field
+		refusal.Problems[i].Location = flagFor(problem.Location)
 	}
 	return refusal
+}
+
+// flagFor turns "body.tasks[0].env.HOME" into "--env HOME".
+func flagFor(location string) string {
+	field := strings.TrimPrefix(strings.TrimPrefix(location, "body."), "tasks[0]")
+	field, key := strings.TrimPrefix(field, "."), ""
+	if end := strings.IndexAny(field, ".["); end >= 0 {
+		field, key = field[:end], strings.Trim(field[end:], ".[]")
+	}
+	switch field {
+	case "", "command":
+		return field
+	case "devices":
+		field = "device"
+	case "depends_on":
+		key = "" // only an index, and the message names the task
+	}
+	return strings.TrimSpace("--" + strings.ReplaceAll(field, "_", "-") + " " + key)
 }
 
 func receiptIDs(out *page, receipt model.Receipt) {

@@ -21,8 +21,7 @@ func newTasksCommand() *cobra.Command {
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&tasks.filter.Pool, "pool", "", "only tasks of this `pool`")
-	flags.StringVar(&tasks.filter.State, "state", "",
-		"only tasks in these `states`: blocked, queued, assigned, running, succeeded, failed, cancelled, skipped")
+	tasks.addStateFlag(cmd, "blocked", "queued", "assigned", "running", "succeeded", "failed", "cancelled", "skipped")
 	flags.StringVar(&tasks.filter.User, "user", "", "only tasks of this `user`")
 	flags.StringVar(&tasks.filter.Host, "host", "", "only tasks that run or ended on the host with this `id`")
 	return cmd

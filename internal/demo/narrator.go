@@ -69,6 +69,10 @@ func hostNews(change, reason string) string {
 		return "drawn down: " + reason
 	case model.HostTerminated:
 		return "terminated"
+	case "group_entered", "group_leaving":
+		return reason
+	case "group_left":
+		return "the group is torn down"
 	default:
 		return strings.ReplaceAll(change, "_", " ") + ": " + reason
 	}

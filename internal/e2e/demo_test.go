@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	temp := t.TempDir()
+	demo := newShell().with("TMPDIR="+temp).run(t, 0, "demo")
+	for _, want := range []string{"booting", "running on host", "drawn down: ", "20 of 20 succeeded", "0 -> 4 -> 0", "669 primes"} {
+		assert.Contains(t, demo.stdout.String(), want)
+	}
+	assert.NotContains(t, demo.stdout.String(), "\r", "a pipe gets plain lines")
+	assert.Empty(t, demo.stderr.String())
+	assertNothingLeftIn(t, temp)
+}
+
+func TestDemoInterrupted(t *testing.T) {
+	t.Parallel()
+	for name, reached := range map[string]func(demo *process, running []string) bool{
+		"at once":             func(demo *process, _ []string) bool { return demo.stdout.String() != "" },
+		"as MongoDB starts":   func(_ *process, running []string) bool { return len(running) > 0 },
+		"as hosts start":      func(_ *process, running []string) bool { return len(running) > 1 },
+		"while the work runs": func(demo *process, _ []string) bool { return strings.Contains(demo.stdout.String(), "running on") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			temp := t.TempDir()
+			demo := newShell().with("TMPDIR="+temp).start(t, "demo")
+			eventually(t, "the moment has come", func() bool { return reached(demo, processesUsing(t, temp)) })
+			require.NotEmpty(t, entriesOf(t, temp))
+			demo.pressCtrlC()
+			require.NoError(t, demo.await("stopping the hosts"))
+			demo.pressCtrlC()
+			demo.requireExit(t, 130)
+			assertNothingLeftIn(t, temp)
+		})
+	}
+}
+
+func assertNothingLeftIn(t *testing.T, dir string) {
+	t.Helper()
+	assert.Empty(t, processesUsing(t, dir))
+	assert.Empty(t, entriesOf(t, dir))
+}
+
+func entriesOf(t *testing.T, dir string) []os.DirEntry {
+	t.Helper()
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	return entries
+}
