@@ -27,7 +27,7 @@ type Placement struct {
 // DispatchPlan says which tasks start where.
 type DispatchPlan struct {
 	Placements []Placement
-	// Shallow names the lanes whose next task could have been placed had it been in the input. The placements are in
+	// Shallow names the lanes whose next task would have taken or reserved room had it been in the input. The placements are in
 	// the right order only when there are none: fetch more of those lanes, and call Dispatch again.
 	Shallow []string
 }
@@ -48,8 +48,8 @@ func Dispatch(in DispatchInput) DispatchPlan {
 			heap.Fix(turns, 0)
 			continue
 		}
-		if !lane.empty() {
-			d.board.reserve(lane.shape)
+		if (!lane.empty() || lane.More) && d.board.reserve(lane.shape) && lane.empty() {
+			d.plan.Shallow = append(d.plan.Shallow, lane.Key)
 		}
 		heap.Pop(turns)
 	}

@@ -116,17 +116,18 @@ func (b *board) give(c *candidate, task *Task) {
 
 // reserve keeps later tasks off the host that is nearest to holding one that fits nowhere yet. Without it, small
 // tasks would take each piece of room as it came free. A host that is booting serves as well, and costs nothing.
-func (b *board) reserve(task *Task) {
+// It reports whether it kept anything.
+func (b *board) reserve(task *Task) bool {
 	group := b.groups[task.Group]
 	for _, c := range b.booting[task.Pool] {
 		if c.free.Holds(task.Resources) && c.suits(task, group) {
 			c.free = c.free.Minus(task.Resources)
-			return
+			return true
 		}
 	}
 	var nearest *candidate
 	for _, c := range b.open[task.Pool] {
-		if !c.host.Capacity.Holds(task.Resources) || !c.suits(task, group) {
+		if c.free.CPUs <= 0 || !c.host.Capacity.Holds(task.Resources) || !c.suits(task, group) {
 			continue
 		}
 		if nearest == nil || c.nearerThan(nearest, task.Resources) {
@@ -136,6 +137,7 @@ func (b *board) reserve(task *Task) {
 	if nearest != nil {
 		nearest.reserved = true
 	}
+	return nearest != nil
 }
 
 func (c *candidate) nearerThan(other *candidate, request model.Resources) bool {

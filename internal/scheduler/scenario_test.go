@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/model"
@@ -75,7 +75,9 @@ func (s *scenario) play(line string) {
 	if command == "" || command == "#" {
 		return
 	}
-	data, err := yaml.YAMLToJSON([]byte("{" + rest + "}"))
+	var fields map[string]any
+	require.NoError(s.t, yaml.Unmarshal([]byte("{"+rest+"}"), &fields), line)
+	data, err := json.Marshal(fields)
 	require.NoError(s.t, err, line)
 	decoder := json.NewDecoder(strings.NewReader(string(data)))
 	decoder.DisallowUnknownFields()
