@@ -25,7 +25,11 @@ and be drawn down to zero. Everything is removed at the end, also after Ctrl-C.`
 			signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
 			defer stop()
-			return demo.Run(ctx, cmd.OutOrStdout())
+			err := demo.Run(ctx, cmd.OutOrStdout())
+			if ctx.Err() != nil {
+				return withStatus(exitInterrupted, err)
+			}
+			return err
 		},
 	}
 }
