@@ -15,7 +15,7 @@ func (reactive) want(s *Snapshot, d *demand) {
 }
 
 func (reactive) orderReason(_ *Snapshot, tasks int) string {
-	return fmt.Sprintf("no host has room for %s", countOf(tasks, "ready task"))
+	return fmt.Sprintf("ordered to hold %s that no host has room for", countOf(tasks, "ready task"))
 }
 
 func (reactive) surplus(*packing) *Cap { return nil }
