@@ -17,9 +17,24 @@ func inStep(h *model.Host, poll protocol.Poll, paused bool) bool {
 	return !rebooted && !away && !resized(h, poll) && len(strays(h, poll)) == 0
 }
 
-// losesWork reports whether attempts that the poll does not hold may have run, before a reboot.
+// losesWork reports whether a reboot has taken attempts that may have run, or what a group's members left behind.
 func losesWork(h *model.Host, poll protocol.Poll) bool {
-	return h.BootID != "" && h.BootID != poll.BootID && slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return heldIndex(poll, a) < 0 })
+	if h.BootID == "" || h.BootID == poll.BootID {
+		return false
+	}
+	return len(forgottenGroups(h, poll)) > 0 || slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return heldIndex(poll, a) < 0 })
+}
+
+// forgottenGroups returns the single-host groups that the host is in and its agent knows nothing of.
+func forgottenGroups(h *model.Host, poll protocol.Poll) []string {
+	var forgotten []string
+	for _, g := range h.Groups {
+		held := slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return a.Group == g.ID && heldIndex(poll, a) >= 0 })
+		if g.SingleHost && g.LeavingAt.IsZero() && !held && !slices.Contains(poll.Groups, g.ID) {
+			forgotten = append(forgotten, g.ID)
+		}
+	}
+	return forgotten
 }
 
 func resized(h *model.Host, poll protocol.Poll) bool {
@@ -75,10 +90,14 @@ func (c change) noteBoot(h *model.Host, poll protocol.Poll) {
 		if c.Settings().Paused {
 			return
 		}
+		const reason = "it rebooted, or its agent lost its state"
 		for _, a := range slices.Clone(h.Work) {
 			if heldIndex(poll, a) < 0 {
-				c.loseAttempt(h, a, "it rebooted, or its agent lost its state")
+				c.loseAttempt(h, a, reason)
 			}
+		}
+		for _, id := range forgottenGroups(h, poll) {
+			c.leaveGroup(h, id, reason)
 		}
 	}
 	h.BootID = poll.BootID

@@ -55,8 +55,11 @@ func (c change) supplyChanged(h *model.Host) {
 	}
 }
 
-// hold charges an attempt to a host.
+// hold charges an attempt to a host, once: after a restore, a host may be given the very attempt that it runs unrecorded.
 func (c change) hold(h *model.Host, a model.Assignment) {
+	if i := assignmentIndex(h, a.Task, a.Attempt); i >= 0 {
+		h.Work = slices.Delete(h.Work, i, i+1)
+	}
 	a.AssignedAt = c.Now
 	h.Work, h.IdleSince = append(h.Work, a), time.Time{}
 	c.Hosts.Save(h.ID, h)

@@ -67,7 +67,7 @@ func (r *reporter) progress(p protocol.Progress) protocol.Ack {
 	if p.Result == nil || !whole {
 		return protocol.Ack{Offset: offset}
 	}
-	end := ending{outcome: p.Result.Outcome, exitCode: p.Result.ExitCode, reason: describe(p.Result)}
+	end := ending{outcome: cmp.Or(p.Result.Outcome, model.OutcomeHostError), exitCode: p.Result.ExitCode, reason: describe(p.Result)}
 	if end.outcome == model.OutcomeExited && attempt.StartedAt.IsZero() {
 		attempt.StartedAt = r.localTime(p.Result.EndedAt, attempt.AssignedAt)
 	}

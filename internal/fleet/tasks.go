@@ -101,9 +101,12 @@ func (c change) cancel(t *model.Task, reason string) {
 	}
 }
 
-// Output returns an attempt's output from the offset on. Attempt 0 is the current one or, if the task waits, the
-// next. With wait, it holds back an empty answer for a while.
+// Output returns an attempt's output from the offset on. Attempt 0 is the latest one.
+// With wait, it holds back an empty answer for a while.
 func (f *Fleet) Output(ctx context.Context, id string, attempt int, offset int64, wait bool) (model.Output, error) {
+	if attempt < 0 || offset < 0 {
+		return model.Output{}, Refuse(Invalid, "an attempt's number and an offset cannot be negative: use 0 for the latest attempt and for the start")
+	}
 	var out model.Output
 	err := f.waiters.await(ctx, id, func() (time.Duration, error) {
 		t, err := f.store.Task(ctx, id)

@@ -33,7 +33,8 @@ func (s *Store) Prune(ctx context.Context, cutoffs Cutoffs, dryRun bool) (Pruned
 	var pruned Pruned
 	pruned.Logs = p.output(ctx, later(cutoffs.Logs, cutoffs.Tasks))
 	pruned.Tasks = p.records(ctx, ended(ids.Task, "finished_at", cutoffs.Tasks), tasksName)
-	pruned.Hosts = p.records(ctx, ended(ids.Host, "terminated_at", cutoffs.Hosts), beatsName, tokensName, hostsName)
+	// An orphan's id does not tell its age.
+	pruned.Hosts = p.records(ctx, bson.M{"terminated_at": bson.M{"$lt": cutoffs.Hosts}}, beatsName, tokensName, hostsName)
 	pruned.Events = p.records(ctx, ended(ids.Event, "time", cutoffs.Events), eventsName)
 	p.records(ctx, ended(ids.Group, "finished_at", cutoffs.Tasks), groupsName)
 	p.records(ctx, bson.M{"created_at": bson.M{"$lt": cutoffs.Tasks}}, submissionsName)

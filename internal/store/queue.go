@@ -55,12 +55,17 @@ func (s *Store) inLanes(ctx context.Context, filter bson.M, limit int) ([]Queued
 // LaneHeads returns the oldest task of each lane that sorts after the given one. MongoDB answers by skipping through
 // the index, so the cost follows the number of lanes and not their length.
 func (s *Store) LaneHeads(ctx context.Context, after string) ([]Queued, error) {
-	return aggregate[Queued](ctx, s.db.Collection(tasksName),
-		bson.M{"$match": bson.M{"lane": bson.M{"$gt": after}}},
-		bson.M{"$sort": ascending("lane", "_id")},
-		bson.M{"$group": bson.M{"_id": "$lane", "head": bson.M{"$first": "$$ROOT"}}},
-		bson.M{"$replaceWith": "$head"},
-		bson.M{"$project": queuedFields()})
+	return aggregate[Queued](ctx, s.db.Collection(tasksName), laneHeadsPipeline(after)...)
+}
+
+func laneHeadsPipeline(after string) []bson.M {
+	return []bson.M{
+		{"$match": bson.M{"lane": bson.M{"$gt": after}}},
+		{"$sort": ascending("lane", "_id")},
+		{"$group": bson.M{"_id": "$lane", "head": bson.M{"$first": "$$ROOT"}}},
+		{"$replaceWith": "$head"},
+		{"$project": queuedFields()},
+	}
 }
 
 // PoolsWithQueue returns the names of the pools that have a queued task.

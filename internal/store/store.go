@@ -88,11 +88,17 @@ func (s *Store) Ping(ctx context.Context) error {
 	return errors.Wrap(s.db.Client().Ping(ctx, readpref.Primary()), "reaching MongoDB")
 }
 
-// Consistently makes the queries that read runs with its context see one moment.
+// Consistently makes the queries that read runs with its context see one moment. read may run several times.
 func (s *Store) Consistently(ctx context.Context, read func(context.Context) error) error {
-	return s.db.Client().UseSessionWithOptions(ctx, options.Session().SetSnapshot(true), func(ctx mongo.SessionContext) error {
-		return read(ctx)
+	// A transaction holds on to its moment. A snapshot session's expires with the history that the server keeps.
+	return s.db.Client().UseSession(ctx, func(session mongo.SessionContext) error {
+		_, err := session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) { return nil, read(ctx) }, transactionOptions())
+		return err
 	})
+}
+
+func transactionOptions() *options.TransactionOptions {
+	return options.Transaction().SetReadConcern(readconcern.Snapshot()).SetWriteConcern(writeconcern.Majority())
 }
 
 func connect(ctx context.Context, uri string) (*mongo.Database, error) {

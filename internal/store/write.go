@@ -8,9 +8,6 @@ import (
 
 	"github.com/pkg/errors"
 	"go.mongodb.org/mongo-driver/mongo"
-	"go.mongodb.org/mongo-driver/mongo/options"
-	"go.mongodb.org/mongo-driver/mongo/readconcern"
-	"go.mongodb.org/mongo-driver/mongo/writeconcern"
 )
 
 const (
@@ -84,9 +81,8 @@ func (s *Store) gather(w *write) []*write {
 
 func (s *Store) commit(ctx context.Context, batch []*write) {
 	notice, err := s.transact(ctx, batch)
-	var rejected mongo.BulkWriteException
-	if len(batch) > 1 && errors.As(err, &rejected) {
-		// MongoDB refused one document, and stored nothing. The other writes need not share its fate.
+	if len(batch) > 1 && errors.As(err, &badRecord{}) {
+		// The other writes need not share its fate.
 		for _, w := range batch {
 			s.commit(ctx, []*write{w})
 		}
@@ -104,6 +100,20 @@ func (s *Store) commit(ctx context.Context, batch []*write) {
 	}
 }
 
+// badRecord is a failure to decode, encode or write a record, from a database that answers. Nothing was stored.
+type badRecord struct{ error }
+
+func (b badRecord) Unwrap() error { return b.error }
+
+func blameRecord(err error) error {
+	var labelled mongo.LabeledError
+	transient := errors.As(err, &labelled) && labelled.HasErrorLabel("TransientTransactionError")
+	if err == nil || transient || mongo.IsTimeout(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return badRecord{err}
+}
+
 func (s *Store) transact(ctx context.Context, batch []*write) (Notice, error) {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
@@ -115,7 +125,6 @@ func (s *Store) transact(ctx context.Context, batch []*write) (Notice, error) {
 
 	var tx *Tx
 	var pause time.Duration
-	opts := options.Transaction().SetReadConcern(readconcern.Snapshot()).SetWriteConcern(writeconcern.Majority())
 	_, err = session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) {
 		// The driver repeats a conflicting transaction at once, which would only conflict again.
 		if pause > 0 {
@@ -123,10 +132,10 @@ func (s *Store) transact(ctx context.Context, batch []*write) (Notice, error) {
 		}
 		pause = min(2*pause+2*time.Millisecond, maxConflictPause)
 		if tx = s.apply(ctx, batch); tx.err != nil {
-			return nil, tx.err
+			return nil, blameRecord(tx.err)
 		}
-		return nil, tx.flush(s.process)
-	}, opts)
+		return nil, blameRecord(tx.flush(s.process))
+	}, transactionOptions())
 	if err != nil {
 		return Notice{}, errors.Wrap(err, "storing a change")
 	}

@@ -1,0 +1,202 @@
+package store
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/pkg/errors"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo"
+
+	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/mongotest"
+	"github.com/musterfleet/muster/model"
+)
+
+func TestMain(m *testing.M) { mongotest.Main(m) }
+
+func open(t *testing.T, uri string) *Store {
+	t.Helper()
+	s, err := Open(t.Context(), uri)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, s.Close(context.Background())) })
+	return s
+}
+
+// must returns a call's result. An error panics, which fails the test with the caller's line.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func put(t *testing.T, s *Store, change func(*Tx)) {
+	t.Helper()
+	require.NoError(t, s.Write(t.Context(), Reads{}, func(tx *Tx) error { change(tx); return nil }))
+}
+
+func addTask(tx *Tx, task model.Task) string {
+	task.ID = ids.Task.New()
+	tx.Tasks.Save(task.ID, &task)
+	return task.ID
+}
+
+func TestMigrationAndNewerFormat(t *testing.T) {
+	t.Parallel()
+	uri := mongotest.URI(t)
+	s, ctx := open(t, uri), t.Context()
+	before, steps := must(s.Settings(ctx)), migrations()
+	runs, failure := 0, errors.New("interrupted")
+	steps = append(steps, func(context.Context, *mongo.Database) error { runs++; return failure })
+
+	require.ErrorIs(t, s.prepare(ctx, steps), failure)
+	assert.Equal(t, before, must(s.Settings(ctx)))
+
+	failure = nil
+	require.NoError(t, s.prepare(ctx, steps))
+	require.NoError(t, s.prepare(ctx, steps))
+	assert.Equal(t, 2, runs, "a step that has succeeded is not repeated")
+	before.Format++
+	assert.Equal(t, before, must(s.Settings(ctx)))
+
+	_, err := Open(ctx, uri)
+	assert.ErrorContains(t, err, "upgrade Muster")
+}
+
+func TestBadURIKeepsItsPassword(t *testing.T) {
+	t.Parallel()
+	_, err := Open(t.Context(), "mongodb://user:hunter2%zz@127.0.0.1:1/muster")
+	require.ErrorContains(t, err, "percent-encoded")
+	assert.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestNoticesReachOtherProcesses(t *testing.T) {
+	t.Parallel()
+	uri := mongotest.URI(t)
+	writer, reader := open(t, uri), open(t, uri)
+	var id string
+	put(t, writer, func(tx *Tx) { id = addTask(tx, model.Task{}) })
+	own, others := make(chan Notice, 1000), make(chan Notice, 1000)
+	for s, heard := range map[*Store]chan Notice{writer: own, reader: others} {
+		s.Subscribe(func(n Notice) {
+			if !n.Gap {
+				heard <- n
+			}
+		})
+	}
+	// The reader's stream opens in the background, and misses what comes before.
+	require.Eventually(t, func() bool {
+		put(t, writer, func(tx *Tx) {
+			tx.Tasks.Save(id, tx.Tasks.Get(id))
+			tx.WakeDispatch()
+			tx.Prompt(model.JobAllocate, "linux")
+		})
+		return len(others) > 0
+	}, 20*time.Second, 50*time.Millisecond)
+	assert.Equal(t, Notice{Tasks: []string{id}, Dispatch: true}, <-others)
+	assert.Equal(t, []Prompt{{Job: model.JobAllocate, Pool: "linux"}}, (<-own).Jobs)
+}
+
+func TestConsistentlySeesOneMoment(t *testing.T) {
+	t.Parallel()
+	s := open(t, mongotest.URI(t))
+	put(t, s, func(tx *Tx) { tx.Pools.Save("a", &Pool{Name: "a"}) })
+	require.NoError(t, s.Consistently(t.Context(), func(ctx context.Context) error {
+		assert.Len(t, must(s.Pools(ctx)), 1)
+		for _, name := range []string{"b", "c", "d"} {
+			put(t, s, func(tx *Tx) { tx.Pools.Save(name, &Pool{Name: name}) })
+		}
+		pools, err := s.Pools(ctx)
+		assert.Len(t, pools, 1)
+		return err
+	}))
+}
+
+func TestLaneHeadsSkipsThroughTheIndex(t *testing.T) {
+	t.Parallel()
+	s, ctx := open(t, mongotest.URI(t)), t.Context()
+	const lanes = 10
+	var all []string
+	put(t, s, func(tx *Tx) {
+		all = nil
+		addTask(tx, model.Task{State: model.TaskRunning})
+		for i := range 100 * lanes {
+			all = append(all, addTask(tx, model.Task{State: model.TaskQueued, Priority: i % lanes}))
+		}
+	})
+	var heads []string
+	for _, head := range must(s.LaneHeads(ctx, "")) {
+		heads = append(heads, head.ID)
+	}
+	assert.ElementsMatch(t, all[:lanes], heads)
+
+	after := must(s.FirstQueued(ctx, 1))[0].Lane
+	assert.Len(t, must(s.LaneHeads(ctx, after)), lanes-1)
+	query := bson.D{{Key: "aggregate", Value: tasksName}, {Key: "pipeline", Value: laneHeadsPipeline(after)}, {Key: "cursor", Value: bson.M{}}}
+	plan := must(s.db.RunCommand(ctx, bson.D{{Key: "explain", Value: query}, {Key: "verbosity", Value: "executionStats"}}).Raw()).String()
+	assert.Contains(t, plan, "DISTINCT_SCAN")
+	assert.Regexp(t, `"totalDocsExamined": \{"\$numberInt":"9"\}`, plan)
+}
+
+func TestPaging(t *testing.T) {
+	t.Parallel()
+	s := open(t, mongotest.URI(t))
+	var id []string
+	put(t, s, func(tx *Tx) {
+		id = nil
+		for _, state := range []model.TaskState{model.TaskQueued, model.TaskFailed, model.TaskRunning, model.TaskQueued, model.TaskQueued} {
+			id = append(id, addTask(tx, model.Task{Pool: "linux", State: state}))
+		}
+	})
+	pages := func(filter model.Filter) (all [][]string) {
+		for {
+			page := must(s.ListTasks(t.Context(), filter))
+			found := []string{}
+			for _, task := range page.Items {
+				found = append(found, task.ID)
+			}
+			if all, filter.After = append(all, found), page.Next; page.Next == "" {
+				return all
+			}
+		}
+	}
+	assert.Equal(t, [][]string{id[:2], id[2:4], id[4:]}, pages(model.Filter{Limit: 2}))
+	assert.Equal(t, [][]string{{id[4], id[3]}, {id[1], id[0]}}, pages(model.Filter{Limit: 2, Newest: true, State: "queued,failed"}))
+	assert.Equal(t, [][]string{{}}, pages(model.Filter{Pool: "other"}))
+}
+
+func TestPrune(t *testing.T) {
+	t.Parallel()
+	s, ctx := open(t, mongotest.URI(t)), t.Context()
+	var ended, running string
+	live := ids.Host.New()
+	put(t, s, func(tx *Tx) {
+		ended, running = addTask(tx, model.Task{FinishedAt: tx.Now}), addTask(tx, model.Task{State: model.TaskRunning})
+		tx.AppendOutput(ended, 1, 0, make([]byte, 3*maxChunkBytes))
+		tx.AppendOutput(running, 1, 0, []byte("kept"))
+		tx.Hosts.Save(live, &model.Host{ID: live, State: model.HostRunning})
+		// The second is an orphan's id, which is not made from a time.
+		for _, id := range []string{ids.Host.New(), "h-0fedcba987654321"} {
+			tx.Hosts.Save(id, &model.Host{ID: id, State: model.HostTerminated, TerminatedAt: tx.Now})
+			tx.Tokens.Save(id, &Token{Token: model.Token{ID: id}, Hash: id})
+		}
+		tx.Record("task.succeeded", ended, "", "done")
+	})
+	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+	everything := Cutoffs{Tasks: future, Logs: future, Hosts: future, Events: future}
+	assert.Zero(t, must(s.Prune(ctx, Cutoffs{Tasks: past, Logs: past, Hosts: past, Events: past}, false)))
+	assert.Equal(t, Pruned{Tasks: 1, Logs: 1, Hosts: 2, Events: 1}, must(s.Prune(ctx, everything, true)))
+	assert.Len(t, must(s.Output(ctx, ended, 1, 10)), 3*maxChunkBytes-10)
+
+	assert.Equal(t, Pruned{Logs: 1}, must(s.Prune(ctx, Cutoffs{Logs: future}, false)))
+	assert.Empty(t, must(s.Output(ctx, ended, 1, 0)))
+	assert.Equal(t, Pruned{Tasks: 1, Hosts: 2, Events: 1}, must(s.Prune(ctx, everything, false)))
+	assert.Len(t, must(s.Tasks(ctx, []string{ended, running})), 1)
+	assert.Equal(t, "kept", string(must(s.Output(ctx, running, 1, 0))))
+	assert.Equal(t, live, must(s.Host(ctx, live)).ID)
+	assert.Empty(t, must(s.ListTokens(ctx, model.Filter{})).Items)
+}
