@@ -4,6 +4,7 @@ package model
 type Config struct {
 	Pools     []Pool               `json:"pools,omitempty"`
 	Jobs      map[JobType]Schedule `json:"jobs,omitzero" doc:"Job types left out of this section run on their default interval."`
+	Users     []Share              `json:"users,omitzero"`
 	Retention *Retention           `json:"retention,omitempty"`
 }
 

@@ -11,9 +11,10 @@ type HostState string
 // Host states. Every state but HostTerminated counts as billed.
 const (
 	HostIntent         HostState = "intent"         // stored, and the provider has not confirmed a machine
-	HostBooting        HostState = "booting"        // launched, and its agent has not made contact
+	HostBooting        HostState = "booting"        // launched or rebooting, and no agent is in contact
 	HostRunning        HostState = "running"        // its agent is in contact
 	HostUnreachable    HostState = "unreachable"    // a physical machine that has gone silent
+	HostQuarantined    HostState = "quarantined"    // a physical machine that keeps failing tasks
 	HostOrphan         HostState = "orphan"         // a machine with this installation's tags that had no record
 	HostDecommissioned HostState = "decommissioned" // takes no work, and waits for the provider to end it
 	HostTerminated     HostState = "terminated"     // final
@@ -32,6 +33,7 @@ type Host struct {
 	State    HostState `json:"state" bson:"state"`
 	Reason   string    `json:"reason,omitempty" bson:"reason,omitempty" doc:"Why it entered this state."`
 	Physical bool      `json:"physical,omitempty" bson:"physical,omitempty"`
+	MAC      string    `json:"mac,omitempty" bson:"mac,omitempty" doc:"Set for a machine that boots from the network, one task each time."`
 	Labels   Labels    `json:"labels,omitempty" bson:"labels,omitempty"`
 
 	Size      string    `json:"size,omitempty" bson:"size,omitempty"`
@@ -46,12 +48,14 @@ type Host struct {
 	Work     []Assignment `json:"work,omitempty" bson:"work,omitempty"`
 	Groups   []HostGroup  `json:"groups,omitempty" bson:"groups,omitempty"`
 	TasksRun int          `json:"tasks_run" bson:"tasks_run,omitempty"`
+	Failures int          `json:"failures,omitempty" bson:"failures,omitempty" doc:"Host errors in a row."`
+	IdleRuns []IdleRun    `json:"idle_runs,omitempty" bson:"idle_runs,omitempty"`
 	BootID   string       `json:"-" bson:"boot_id,omitempty"`
 
 	CreatedAt    time.Time `json:"created_at" bson:"created_at"`
 	LaunchedAt   time.Time `json:"launched_at,omitzero" bson:"launched_at,omitempty"`
 	JoinedAt     time.Time `json:"joined_at,omitzero" bson:"joined_at,omitempty" doc:"Its agent's first contact."`
-	IdleSince    time.Time `json:"idle_since,omitzero" bson:"idle_since,omitempty" doc:"When it joined or its last task ended; absent while it has work."`
+	IdleSince    time.Time `json:"idle_since,omitzero" bson:"idle_since,omitempty" doc:"When it joined or its last user's task ended; absent while it has one."`
 	MissingSince time.Time `json:"missing_since,omitzero" bson:"missing_since,omitempty" doc:"When the provider's listing began to leave it out."`
 	RetiredAt    time.Time `json:"retired_at,omitzero" bson:"retired_at,omitempty"`
 	TerminatedAt time.Time `json:"terminated_at,omitzero" bson:"terminated_at,omitempty"`
@@ -67,6 +71,7 @@ type Assignment struct {
 	Group      string    `json:"group,omitempty" bson:"group,omitempty"`
 	Resources  Resources `json:"resources" bson:"resources"`
 	AssignedAt time.Time `json:"assigned_at" bson:"assigned_at"`
+	Idle       bool      `json:"idle,omitempty" bson:"idle,omitempty" doc:"It gives way to any user's task."`
 	Stop       string    `json:"stop,omitempty" bson:"stop,omitempty" doc:"Why the agent has been told to stop it."`
 	Unrecorded bool      `json:"unrecorded,omitempty" bson:"unrecorded,omitempty" doc:"The agent runs it, but the database, being older, does not know it."`
 }
@@ -78,17 +83,33 @@ type HostGroup struct {
 	LeavingAt  time.Time `json:"leaving_at,omitzero" bson:"leaving_at,omitempty" doc:"When its teardown was ordered."`
 }
 
-// Free returns what the host's work leaves of its capacity.
+// Yielding reports whether this is idle work that has been told to stop, whose room may be promised to another task.
+func (a *Assignment) Yielding() bool { return a.Idle && a.Stop != "" }
+
+// Free returns what the host's work leaves of its capacity, once the idle work that is yielding has gone.
 func (h *Host) Free() Resources {
-	free := h.Capacity
+	return h.capacityLess(func(a *Assignment) bool { return !a.Yielding() })
+}
+
+// Available returns what users' tasks leave of its capacity.
+func (h *Host) Available() Resources {
+	return h.capacityLess(func(a *Assignment) bool { return !a.Idle })
+}
+
+func (h *Host) capacityLess(counts func(*Assignment) bool) Resources {
+	left := h.Capacity
 	for i := range h.Work {
-		free = free.Minus(h.Work[i].Resources)
+		if counts(&h.Work[i]) {
+			left = left.Minus(h.Work[i].Resources)
+		}
 	}
-	return free
+	return left
 }
 
 // Busy reports whether the host has a user's task.
-func (h *Host) Busy() bool { return len(h.Work) > 0 }
+func (h *Host) Busy() bool {
+	return slices.ContainsFunc(h.Work, func(a Assignment) bool { return !a.Idle })
+}
 
 // Open reports whether the host may be given a task now.
 func (h *Host) Open() bool { return h.State == HostRunning && !h.Cordoned && !h.Draining }
@@ -102,7 +123,7 @@ type HostAction string
 // Host actions.
 const (
 	ActionCordon    HostAction = "cordon"
-	ActionUncordon  HostAction = "uncordon" // also ends a drain
+	ActionUncordon  HostAction = "uncordon" // also ends a drain or a quarantine
 	ActionDrain     HostAction = "drain"
 	ActionKeep      HostAction = "keep"
 	ActionUnkeep    HostAction = "unkeep"

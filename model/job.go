@@ -7,12 +7,13 @@ type JobType string
 
 // Job types. JobPrune concerns the whole fleet, and the others one pool.
 const (
-	JobAllocate  JobType = "allocate"
-	JobDrawdown  JobType = "drawdown"
-	JobLaunch    JobType = "launch"
-	JobTerminate JobType = "terminate"
-	JobReconcile JobType = "reconcile"
-	JobPrune     JobType = "prune"
+	JobAllocate   JobType = "allocate"
+	JobDrawdown   JobType = "drawdown"
+	JobLaunch     JobType = "launch"
+	JobTerminate  JobType = "terminate"
+	JobReconcile  JobType = "reconcile"
+	JobIdleSubmit JobType = "idle-submit"
+	JobPrune      JobType = "prune"
 )
 
 // JobState is where a job is in the queue.

@@ -61,6 +61,13 @@ type Pool struct {
 	KillGrace Duration `json:"kill_grace" bson:"kill_grace" doc:"Time between SIGTERM and SIGKILL."`
 	MaxOutput Bytes    `json:"max_output" bson:"max_output" doc:"Most output stored for one attempt."`
 
+	QuarantineAfter int `json:"quarantine_after" bson:"quarantine_after" doc:"Host errors in a row after which a host is taken out of service. 0 is never."`
+
+	IdleTasks    []IdleTemplate `json:"idle_tasks,omitempty" bson:"idle_tasks,omitempty"`
+	Overflow     string         `json:"overflow,omitempty" bson:"overflow,omitempty" doc:"A cloud pool for the tasks that this static pool cannot start soon."`
+	OverflowWait Duration       `json:"overflow_wait" bson:"overflow_wait" doc:"How long a task may wait for a physical machine before it is cloud demand."`
+	Boot         *Boot          `json:"boot,omitempty" bson:"boot,omitempty" doc:"For network-booted machines."`
+
 	Local *LocalSettings `json:"local,omitempty" bson:"local,omitempty"`
 }
 
@@ -102,6 +109,8 @@ func NewPool(name string, provider Provider) Pool {
 		OrphanGrace:      Duration(5 * time.Minute),
 		KillGrace:        Duration(5 * time.Second),
 		MaxOutput:        16 * MiB,
+		QuarantineAfter:  3,
+		OverflowWait:     Duration(time.Minute),
 	}
 }
 

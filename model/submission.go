@@ -48,6 +48,7 @@ type TaskSpec struct {
 	Retries   *int     `json:"retries,omitempty" doc:"How often it may be requeued after losing its host; 2 by default."`
 	DependsOn []string `json:"depends_on,omitempty" doc:"Names of tasks in this submission, or ids of earlier ones."`
 	Group     string   `json:"group,omitempty"`
+	Boot      *Boot    `json:"boot,omitempty" doc:"Run on a network-booted machine, with these in place of the pool's."`
 }
 
 // GroupSpec describes tasks that share set-up, teardown and a work folder on each host.

@@ -43,6 +43,10 @@ type Task struct {
 	Selector  Labels            `json:"selector,omitempty" bson:"selector,omitempty"`
 	Priority  int               `json:"priority" bson:"priority,omitempty"`
 	Timeout   Duration          `json:"timeout,omitempty" bson:"timeout,omitempty"`
+	Boot      *Boot             `json:"boot,omitempty" bson:"boot,omitempty"`
+
+	Idle    bool   `json:"idle,omitempty" bson:"idle,omitempty" doc:"Background work, made from the pool's idle template of this name."`
+	ForHost string `json:"for_host,omitempty" bson:"for_host,omitempty" doc:"The only host on which an idle task may run."`
 
 	Group      string   `json:"group,omitempty" bson:"group,omitempty"`
 	DependsOn  []string `json:"depends_on,omitempty" bson:"depends_on,omitempty"`

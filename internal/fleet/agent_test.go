@@ -175,7 +175,7 @@ func TestSilenceCountsOnlyWhileTheServiceListens(t *testing.T) {
 		now := server.Seen
 		require.NoError(t, p.store.SaveHeartbeats(p.ctx, nil, store.Server{ID: id, UpSince: now.Add(from), Seen: now.Add(to)}))
 		// Heartbeats do not wait for a majority, and this write does.
-		require.NoError(t, p.SetLocalDir(p.ctx, id))
+		require.NoError(t, p.SetFolders(p.ctx, id, ""))
 		in := must(p.ReconcileInput(p.ctx, &pool))
 		require.NotZero(t, in.Hosts[0].LastSeen)
 		in.Now = now.Add(time.Hour)

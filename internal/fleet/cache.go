@@ -17,6 +17,9 @@ const cacheLifetime = 30 * time.Second
 type Settings struct {
 	store.Settings
 	Pools map[string]*model.Pool
+
+	deleting map[string]bool
+	shares   map[string]model.Share
 }
 
 // Pool returns a pool's settings, or the defaults if the pool is gone.
@@ -66,9 +69,12 @@ func (f *Fleet) Settings(ctx context.Context) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings := &Settings{Settings: *stored, Pools: make(map[string]*model.Pool, len(pools))}
+	settings := &Settings{Settings: *stored, Pools: map[string]*model.Pool{}, deleting: map[string]bool{}, shares: map[string]model.Share{}}
 	for i := range pools {
-		settings.Pools[pools[i].Name] = &pools[i].Settings
+		settings.Pools[pools[i].Name], settings.deleting[pools[i].Name] = &pools[i].Settings, pools[i].Deleting
+	}
+	for _, share := range stored.Users {
+		settings.shares[share.Name] = share
 	}
 	g.settings.Store(settings)
 	return settings, nil

@@ -115,7 +115,7 @@ func (c change) settleStray(h *model.Host, held protocol.Held) (stop string) {
 		return ""
 	}
 	c.hold(h, model.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Unrecorded: true})
-	c.Record("host.unrecorded_work", h.ID, h.Pool, fmt.Sprintf("it runs attempt %d of %.40s, which has no record, and is left to finish", held.Attempt, held.Task))
+	c.Record("host.unrecorded_work", h.ID, h.Pool, fmt.Sprintf("it runs attempt %d of %.40s, which the database did not give it, and is left to finish", held.Attempt, held.Task))
 	return ""
 }
 
@@ -140,9 +140,6 @@ func (c change) noteReturn(h *model.Host, poll protocol.Poll) {
 	case h.State == model.HostOrphan:
 		c.setHostState(h, model.HostRunning, fmt.Sprintf("adopted: it had no record, and its agent reports in with %d tasks", len(poll.Held)))
 	case h.State == model.HostUnreachable && len(poll.Held) <= len(h.Work) && len(groupsToLeave(h, poll))+len(poll.Leaving) == 0:
-		if !h.Busy() {
-			h.IdleSince = c.Now
-		}
-		c.setHostState(h, model.HostRunning, "its agent is in contact again")
+		c.putInService(h, "its agent is in contact again")
 	}
 }

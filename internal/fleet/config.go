@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pkg/errors"
 
@@ -66,11 +67,24 @@ func (c change) apply(by string, config *model.Config) ([]model.Change, error) {
 		}
 		all = append(all, changes...)
 	}
+	for i, pool := range config.Pools {
+		if pool.Overflow == "" {
+			continue
+		}
+		if target := c.Pools.Get(pool.Overflow); target == nil || target.Deleting || target.Settings.Physical() {
+			return nil, spec.Problems{{Path: fmt.Sprintf("pools[%d].overflow", i), Message: fmt.Sprintf("there is no pool %q that launches hosts: name one, or add it", pool.Overflow)}}
+		}
+	}
 	settings := c.Settings()
 	var changes []model.Change
 	if config.Jobs != nil {
 		changes = append(changes, spec.Diff("jobs", settings.Jobs, config.Jobs)...)
 		settings.Jobs = config.Jobs
+	}
+	if config.Users != nil {
+		changes = append(changes, spec.Diff("users", sharesByName(settings.Users), sharesByName(config.Users))...)
+		settings.Users = config.Users
+		c.WakeDispatch()
 	}
 	if config.Retention != nil {
 		changes = append(changes, spec.Diff("retention", settings.Retention, *config.Retention)...)
@@ -81,6 +95,14 @@ func (c change) apply(by string, config *model.Config) ([]model.Change, error) {
 		c.Record("fleet.updated", "fleet", "", fmt.Sprintf("%s changed %s", by, describeChanges(changes)))
 	}
 	return append(all, changes...), nil
+}
+
+func sharesByName(shares []model.Share) map[string]model.Share {
+	byName := make(map[string]model.Share, len(shares))
+	for _, share := range shares {
+		byName[share.Name] = share
+	}
+	return byName
 }
 
 func (c change) applyPool(by string, settings model.Pool) (changes []model.Change, refusal string) {
@@ -102,10 +124,27 @@ func (c change) applyPool(by string, settings model.Pool) (changes []model.Chang
 			return nil, ""
 		}
 		c.Record("pool.updated", name, name, fmt.Sprintf("%s changed %s", by, describeChanges(changes)))
+		if pool.Settings.RunAs != settings.RunAs {
+			changes = append(changes, c.drainAll(name, "run_as has changed, and its agent still uses the old account")...)
+		}
 	}
 	pool.Settings, pool.Deleting = settings, false
 	c.poolChanged(pool)
 	return changes, ""
+}
+
+func (c change) drainAll(pool, reason string) []model.Change {
+	drained := 0
+	for _, h := range c.LiveHosts(pool) {
+		if h.State.Up() && !h.Draining {
+			c.drain(h, reason)
+			drained++
+		}
+	}
+	if drained == 0 {
+		return nil
+	}
+	return []model.Change{{Subject: "pool " + pool, Field: "hosts", Old: fmt.Sprintf("%d in service", drained), New: "draining, to be replaced"}}
 }
 
 func (c change) poolChanged(pool *store.Pool) {
@@ -115,6 +154,9 @@ func (c change) poolChanged(pool *store.Pool) {
 	c.SettingsChanged()
 	c.WakeDispatch()
 	c.Prompt(model.JobAllocate, pool.Name)
+	if pool.Settings.Physical() {
+		c.Prompt(model.JobIdleSubmit, pool.Name)
+	}
 }
 
 func describeChanges(changes []model.Change) string {
@@ -142,6 +184,8 @@ func (f *Fleet) SetPaused(ctx context.Context, by string, paused bool) error {
 			c.Record("fleet.paused", "fleet", "", "paused by "+by+": no host is ended and no task requeued until muster resume")
 			return nil
 		}
+		settings.SettlesAt = time.Time{}
+		c.WakeDispatch()
 		c.Record("fleet.resumed", "fleet", "", "resumed by "+by)
 		for pool := range known.Pools {
 			c.Prompt(model.JobReconcile, pool)
@@ -152,10 +196,26 @@ func (f *Fleet) SetPaused(ctx context.Context, by string, paused bool) error {
 	})
 }
 
-// SetLocalDir records where the local provider keeps its hosts.
-func (f *Fleet) SetLocalDir(ctx context.Context, dir string) error {
+// settlingTime lets agents that were cut off make contact, and their provider list those that have no record.
+const settlingTime = 10 * time.Second
+
+// PauseForRestore pauses a fleet whose database may be out of date. For a moment it also starts nothing, or queued
+// tasks would run again before their hosts could say that they are running them.
+func (f *Fleet) PauseForRestore(ctx context.Context, by string) error {
+	if err := f.SetPaused(ctx, by, true); err != nil {
+		return err
+	}
+	return f.changeSettings(ctx, func(s *store.Settings) { s.SettlesAt = time.Now().Add(settlingTime) })
+}
+
+// SetFolders records where the local provider keeps its hosts, and where a managed MongoDB is.
+func (f *Fleet) SetFolders(ctx context.Context, localDir, dataDir string) error {
+	return f.changeSettings(ctx, func(s *store.Settings) { s.LocalDir, s.DataDir = localDir, dataDir })
+}
+
+func (f *Fleet) changeSettings(ctx context.Context, set func(*store.Settings)) error {
 	return f.write(ctx, store.Reads{}, func(c change) error {
-		c.Settings().LocalDir = dir
+		set(c.Settings())
 		c.SaveSettings()
 		return nil
 	})

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -43,13 +44,17 @@ func (f *Fleet) RunDispatch(ctx context.Context) {
 
 // Dispatch runs one round, and returns how many tasks it assigned.
 func (f *Fleet) Dispatch(ctx context.Context) (int, error) {
-	in, err := f.dispatchInput(ctx)
+	settings, err := f.Settings(ctx)
+	if err != nil || time.Now().Before(settings.SettlesAt) {
+		return 0, err
+	}
+	in, err := f.dispatchInput(ctx, settings)
 	if err != nil || len(in.Hosts) == 0 {
 		return 0, err
 	}
 	plan := scheduler.Dispatch(in)
 	for len(plan.Shallow) > 0 {
-		if err := f.deepen(ctx, &in, plan.Shallow); err != nil {
+		if err := f.deepen(ctx, settings, &in, plan.Shallow); err != nil {
 			return 0, err
 		}
 		plan = scheduler.Dispatch(in)
@@ -61,30 +66,39 @@ func (f *Fleet) Dispatch(ctx context.Context) (int, error) {
 	return assigned, err
 }
 
-func (f *Fleet) dispatchInput(ctx context.Context) (scheduler.DispatchInput, error) {
+func (f *Fleet) dispatchInput(ctx context.Context, settings *Settings) (scheduler.DispatchInput, error) {
 	in := scheduler.DispatchInput{Now: time.Now(), Limit: dispatchBatch}
 	var err error
-	if in.Lanes, err = f.lanes(ctx); err != nil || len(in.Lanes) == 0 {
+	if in.Lanes, err = f.lanes(ctx, settings); err != nil || len(in.Lanes) == 0 {
 		return in, err
 	}
-	pools := map[string]bool{}
-	var groupIDs []string
-	for _, lane := range in.Lanes {
-		pools[lane.Tasks[0].Pool] = true
-		groupIDs = append(groupIDs, lane.Tasks[0].Group)
+	heads, pools := laneHeads(in.Lanes), map[string]bool{}
+	for i := range heads {
+		pools[heads[i].Pool], pools[heads[i].Overflow] = true, true
 	}
 	if in.Hosts, err = f.store.HostsWithRoom(ctx, slices.Collect(maps.Keys(pools))); err != nil || len(in.Hosts) == 0 {
 		return in, err
 	}
-	in.Groups, err = f.groups(ctx, groupIDs, nil)
+	if in.Groups, err = f.groups(ctx, heads, nil); err != nil {
+		return in, err
+	}
+	in.Users, err = f.users(ctx, settings, heads)
 	return in, err
 }
 
+func laneHeads(lanes []scheduler.Lane) []scheduler.Task {
+	heads := make([]scheduler.Task, len(lanes))
+	for i, lane := range lanes {
+		heads[i] = lane.Tasks[0]
+	}
+	return heads
+}
+
 // lanes reads a short queue whole, and of a long one the head of each lane that the first read did not reach.
-func (f *Fleet) lanes(ctx context.Context) ([]scheduler.Lane, error) {
+func (f *Fleet) lanes(ctx context.Context, settings *Settings) ([]scheduler.Lane, error) {
 	queued, err := f.store.FirstQueued(ctx, shortQueue)
 	var lanes []scheduler.Lane
-	for i, task := range schedulerTasks(queued) {
+	for i, task := range settings.views(queued) {
 		if i == 0 || queued[i].Lane != queued[i-1].Lane {
 			lanes = append(lanes, scheduler.Lane{Key: queued[i].Lane})
 		}
@@ -97,7 +111,7 @@ func (f *Fleet) lanes(ctx context.Context) ([]scheduler.Lane, error) {
 	last := &lanes[len(lanes)-1]
 	last.More = true
 	heads, err := f.store.LaneHeads(ctx, last.Key)
-	tasks := schedulerTasks(heads)
+	tasks := settings.views(heads)
 	for i := range heads {
 		lanes = append(lanes, scheduler.Lane{Key: heads[i].Lane, Tasks: tasks[i : i+1], More: true})
 	}
@@ -105,7 +119,7 @@ func (f *Fleet) lanes(ctx context.Context) ([]scheduler.Lane, error) {
 }
 
 // deepen reads further into the lanes that the plan ran out of.
-func (f *Fleet) deepen(ctx context.Context, in *scheduler.DispatchInput, shallow []string) error {
+func (f *Fleet) deepen(ctx context.Context, settings *Settings, in *scheduler.DispatchInput, shallow []string) error {
 	for i := range in.Lanes {
 		lane := &in.Lanes[i]
 		if !slices.Contains(shallow, lane.Key) {
@@ -116,7 +130,7 @@ func (f *Fleet) deepen(ctx context.Context, in *scheduler.DispatchInput, shallow
 		if err != nil {
 			return err
 		}
-		lane.Tasks, lane.More = schedulerTasks(front), len(front) == depth
+		lane.Tasks, lane.More = settings.views(front), len(front) == depth
 	}
 	in.Lanes = slices.DeleteFunc(in.Lanes, func(lane scheduler.Lane) bool { return len(lane.Tasks) == 0 })
 	return nil
@@ -128,6 +142,10 @@ func (f *Fleet) Assign(ctx context.Context, placements []scheduler.Placement) (i
 	if len(placements) == 0 {
 		return 0, nil
 	}
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return 0, err
+	}
 	var reads store.Reads
 	for _, p := range placements {
 		reads.Tasks, reads.Hosts = append(reads.Tasks, p.Task), append(reads.Hosts, p.Host)
@@ -136,7 +154,7 @@ func (f *Fleet) Assign(ctx context.Context, placements []scheduler.Placement) (i
 		var given []*model.Host
 		for _, p := range placements {
 			t, h := c.Tasks.Get(p.Task), c.Hosts.Get(p.Host)
-			if t != nil && h != nil && t.State == model.TaskQueued && c.admits(h, t) {
+			if t != nil && h != nil && t.State == model.TaskQueued && c.makeRoom(settings, h, t) {
 				c.assign(t, h, p.Reason)
 				given = append(given, h)
 			}
@@ -149,10 +167,22 @@ func (f *Fleet) Assign(ctx context.Context, placements []scheduler.Placement) (i
 	})
 }
 
-func (c change) admits(h *model.Host, t *model.Task) bool {
+// makeRoom reports whether the host can take the task, and if so pre-empts the idle work that is in the way.
+func (c change) makeRoom(settings *Settings, h *model.Host, t *model.Task) bool {
+	if share := settings.Share(t.User); share.MaxSlots > 0 && !t.Idle {
+		if user := schedulerUser(c.user(t.User), share, c.Now); !user.HasRoomFor(t.Slots) {
+			return false
+		}
+	}
 	var group scheduler.Group
 	if t.Group != "" {
 		group = schedulerGroup(c.Groups.Get(t.Group))
 	}
-	return scheduler.Admits(h, schedulerTask(t), group)
+	victims, ok := scheduler.Admit(h, new(settings.view(t)), group)
+	for _, id := range victims {
+		if idle := c.Tasks.Get(id); idle != nil {
+			c.cancel(idle, fmt.Sprintf("pre-empted by %s of %s", t.ID, t.User))
+		}
+	}
+	return ok
 }

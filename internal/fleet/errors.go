@@ -19,6 +19,7 @@ const (
 	Unauthenticated
 	Forbidden
 	Gone
+	OverLimit
 	TryLater
 )
 

@@ -36,7 +36,7 @@ func (c change) setHostState(h *model.Host, state model.HostState, reason string
 		// Reconcile names its own next run, by the heartbeats that it now has to watch.
 		c.Prompt(model.JobReconcile, h.Pool)
 		c.supplyChanged(h)
-	case model.HostUnreachable:
+	case model.HostUnreachable, model.HostQuarantined:
 		c.supplyChanged(h)
 	}
 }
@@ -50,8 +50,14 @@ func count(condition bool) int {
 
 func (c change) supplyChanged(h *model.Host) {
 	c.WakeDispatch()
-	for _, pool := range h.Pools {
-		c.Prompt(model.JobAllocate, pool)
+	for _, name := range h.Pools {
+		c.Prompt(model.JobAllocate, name)
+		if !h.Physical || !h.Open() || h.Busy() {
+			continue
+		}
+		if pool := c.Pools.Get(name); pool != nil && len(pool.Settings.IdleTasks) > 0 {
+			c.Prompt(model.JobIdleSubmit, name)
+		}
 	}
 }
 
@@ -61,7 +67,9 @@ func (c change) hold(h *model.Host, a model.Assignment) {
 		h.Work = slices.Delete(h.Work, i, i+1)
 	}
 	a.AssignedAt = c.Now
-	h.Work, h.IdleSince = append(h.Work, a), time.Time{}
+	if h.Work = append(h.Work, a); !a.Idle {
+		h.IdleSince = time.Time{}
+	}
 	c.Hosts.Save(h.ID, h)
 }
 
@@ -73,7 +81,7 @@ func (c change) release(h *model.Host, task string, attempt int) {
 	}
 	h.Work = slices.Delete(h.Work, i, i+1)
 	h.TasksRun++
-	if !h.Busy() {
+	if !h.Busy() && h.IdleSince.IsZero() {
 		h.IdleSince = c.Now
 	}
 	c.Hosts.Save(h.ID, h)
@@ -89,6 +97,7 @@ func (c change) evict(h *model.Host, reason string) {
 	for _, a := range slices.Clone(h.Work) {
 		c.loseAttempt(h, a, reason)
 	}
+	c.cancelIdleWork(h, reason)
 	for _, g := range slices.Clone(h.Groups) {
 		c.leaveGroup(h, g.ID, reason)
 	}

@@ -60,8 +60,13 @@ func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action 
 			h.Cordoned, done = true, "cordoned"
 		case model.ActionUncordon:
 			h.Cordoned, h.Draining, done = false, false, "uncordoned"
+			h.Failures = 0
+			if h.State == model.HostQuarantined {
+				c.putInService(h, caller.User+" ended its quarantine")
+			}
 		case model.ActionDrain:
-			h.Draining, h.Kept, done = true, false, "draining"
+			c.drain(h, "asked for by "+caller.User)
+			return nil
 		case model.ActionKeep:
 			h.Kept, done = true, "kept"
 		case model.ActionUnkeep:
@@ -79,10 +84,12 @@ func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action 
 func (c change) terminateByAdmin(h *model.Host, caller Caller, force bool) error {
 	reason := "terminated by " + caller.User
 	switch {
+	case c.Settings().Paused:
+		return Refuse(Conflict, "the fleet is paused, and no host is ended until muster resume: drain it meanwhile")
 	case h.State == model.HostDecommissioned:
 		c.Prompt(model.JobTerminate, h.Pool)
 	case h.Busy() && !force:
-		return Refuse(Conflict, "host %s is running %s: drain it, or force the termination to requeue its tasks", h.ID, h.Work[0].Task)
+		return Refuse(Conflict, "host %s is running a user's task: drain it, or force the termination to requeue its tasks", h.ID)
 	case h.Physical:
 		c.evict(h, reason)
 		c.setHostState(h, model.HostTerminated, reason)
@@ -115,6 +122,7 @@ func (f *Fleet) UpdateHost(ctx context.Context, caller Caller, id string, update
 		c.Hosts.Save(h.ID, h)
 		c.Record("host.updated", h.ID, h.Pool, fmt.Sprintf("%s set its pools to %s and its labels to {%s}", caller.User, strings.Join(h.Pools, ", "), h.Labels))
 		c.supplyChanged(h)
+		c.Prompt(model.JobIdleSubmit, h.Pool)
 		return nil
 	})
 }

@@ -72,7 +72,7 @@ func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *model
 		}
 	}
 	// A reboot that has not been recorded, because the fleet is paused, leaves it unknown what has run.
-	if len(absent) == 0 || h.BootID != poll.BootID {
+	if absent = startable(h, absent); len(absent) == 0 || h.BootID != poll.BootID {
 		return nil
 	}
 	return f.addStarts(ctx, orders, absent, settings)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/musterfleet/muster/internal/store"
@@ -50,6 +51,15 @@ func (f *Fleet) DeletePool(ctx context.Context, caller Caller, name string) (mod
 	if err != nil {
 		return status, err
 	}
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return status, err
+	}
+	for _, other := range settings.Pools {
+		if other.Overflow == name {
+			return status, Refuse(Conflict, "pool %s overflows into pool %s: change that first", other.Name, name)
+		}
+	}
 	status.Deleting = true
 	return status, f.write(ctx, store.Reads{}, func(c change) error {
 		pool := c.Pools.Get(name)
@@ -90,6 +100,20 @@ func (f *Fleet) RemoveIfDrained(ctx context.Context, name string, hosts []model.
 		}
 		return nil
 	})
+}
+
+// DeletionHold says what keeps a deleted pool from going.
+func (f *Fleet) DeletionHold(ctx context.Context, name string, hosts []model.Host) (string, error) {
+	status, err := f.Pool(ctx, name)
+	waiting := status.Tasks[model.TaskQueued] + status.Tasks[model.TaskBlocked]
+	held := slices.IndexFunc(hosts, func(h model.Host) bool { return !h.Physical && h.State.Up() && !h.Draining && (h.Kept || h.Cordoned) })
+	switch {
+	case held >= 0:
+		return fmt.Sprintf("the deletion waits for host %s, which is kept or cordoned: drain it", hosts[held].ID), err
+	case waiting > 0:
+		return fmt.Sprintf("the deletion waits for %d tasks that have not started: cancel them if they never will", waiting), err
+	}
+	return "", err
 }
 
 func (c change) leavePool(h *model.Host, name string) {

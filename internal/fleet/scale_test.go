@@ -24,7 +24,7 @@ func TestDispatchRacesDrawdown(t *testing.T) {
 			race = append(race, func() { retire() })
 		}
 		// One assignment certainly falls between plan and write. The others may.
-		require.Equal(t, 1, must(p.Assign(p.ctx, scheduler.Dispatch(must(p.dispatchInput(p.ctx))).Placements[:1])))
+		require.Equal(t, 1, must(p.Assign(p.ctx, scheduler.Dispatch(must(p.dispatchInput(p.ctx, must(p.Settings(p.ctx))))).Placements[:1])))
 		for _, dispatcher := range dispatchers {
 			race = append(race, func() { dispatcher.dispatch() })
 		}

@@ -18,6 +18,10 @@ type Snapshot struct {
 	// Epoch is the pool's. A plan made from the snapshot is void once it has moved on.
 	Epoch  int64
 	Paused bool
+	// SettlesAt is when hosts may be ordered again after a restore.
+	SettlesAt time.Time
+	// Recheck is when its demand may change though nothing happens.
+	Recheck time.Time
 }
 
 // Snapshot loads what allocate and drawdown decide from.
@@ -26,7 +30,7 @@ func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{Paused: settings.Paused}
+	s := &Snapshot{Paused: settings.Paused, SettlesAt: settings.SettlesAt}
 	s.Now = time.Now()
 	err = f.store.Consistently(ctx, func(ctx context.Context) error {
 		pool, err := f.store.Pool(ctx, name)
@@ -37,25 +41,71 @@ func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 		if s.Hosts, err = f.store.LiveHosts(ctx, name); err != nil {
 			return err
 		}
-		return f.loadQueue(ctx, &s.Snapshot)
+		return f.loadDemand(ctx, s, settings)
 	})
 	return s, err
 }
 
-func (f *Fleet) loadQueue(ctx context.Context, s *scheduler.Snapshot) error {
-	queued, err := f.store.Queue(ctx, s.Pool.Name)
-	if err != nil {
+// loadDemand loads the pool's own queue, and what the static pools that overflow into it cannot start soon.
+func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings) (err error) {
+	if s.Queue, err = f.readyTasks(ctx, settings, s.Pool.Name); err != nil {
 		return err
 	}
-	s.Queue = schedulerTasks(queued)
-	slices.SortStableFunc(s.Queue, func(a, b scheduler.Task) int { return cmp.Compare(b.Priority, a.Priority) })
+	for _, pool := range settings.Pools {
+		if pool.Overflow != s.Pool.Name {
+			continue
+		}
+		overflow, next, err := f.overflow(ctx, settings, pool, s.Now)
+		if err != nil {
+			return err
+		}
+		s.Queue, s.Recheck = append(s.Queue, overflow...), scheduler.SoonerOf(s.Recheck, next)
+		sortQueue(s.Queue)
+	}
+	if s.Groups, err = f.groups(ctx, s.Queue, s.Hosts); err != nil || s.Pool.Policy == model.PolicyReactive {
+		return err
+	}
+	return f.loadRunTimes(ctx, &s.Snapshot)
+}
 
-	names, groupIDs := map[string]bool{}, map[string]bool{}
-	for i := range queued {
-		names[queued[i].Name], groupIDs[queued[i].Group] = true, true
+func (f *Fleet) overflow(ctx context.Context, settings *Settings, pool *model.Pool, now time.Time) (_ []scheduler.Task, next time.Time, err error) {
+	s := scheduler.Snapshot{Now: now, Pool: *pool}
+	if s.Queue, err = f.readyTasks(ctx, settings, pool.Name); err != nil || len(s.Queue) == 0 {
+		return nil, next, err
 	}
-	if s.Groups, err = f.groups(ctx, slices.Collect(maps.Keys(groupIDs)), s.Hosts); err != nil || s.Pool.Policy == model.PolicyReactive {
-		return err
+	if s.Hosts, err = f.store.LiveHosts(ctx, pool.Name); err != nil {
+		return nil, next, err
+	}
+	err = f.loadRunTimes(ctx, &s)
+	tasks, next := scheduler.Overflow(s)
+	return tasks, next, err
+}
+
+// readyTasks returns a pool's queue without what users' limits hold back.
+func (f *Fleet) readyTasks(ctx context.Context, settings *Settings, pool string) ([]scheduler.Task, error) {
+	queued, err := f.store.Queue(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	tasks := settings.views(queued)
+	sortQueue(tasks)
+	if len(settings.Users) == 0 {
+		return tasks, nil
+	}
+	users, err := f.users(ctx, settings, tasks)
+	return scheduler.WithinLimits(tasks, users), err
+}
+
+func sortQueue(tasks []scheduler.Task) {
+	slices.SortFunc(tasks, func(a, b scheduler.Task) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+func (f *Fleet) loadRunTimes(ctx context.Context, s *scheduler.Snapshot) (err error) {
+	names := map[string]bool{}
+	for i := range s.Queue {
+		names[s.Queue[i].Name] = true
 	}
 	for i := range s.Hosts {
 		for _, a := range s.Hosts[i].Work {
@@ -66,35 +116,39 @@ func (f *Fleet) loadQueue(ctx context.Context, s *scheduler.Snapshot) error {
 	return err
 }
 
-// groups loads the groups with these ids, and those that the hosts are in.
-func (f *Fleet) groups(ctx context.Context, ids []string, hosts []model.Host) (map[string]scheduler.Group, error) {
-	for i := range hosts {
-		for _, g := range hosts[i].Groups {
-			ids = append(ids, g.ID)
+// groups loads the groups that the tasks and hosts are in.
+func (f *Fleet) groups(ctx context.Context, tasks []scheduler.Task, hosts []model.Host) (map[string]scheduler.Group, error) {
+	groups := map[string]scheduler.Group{}
+	for i := range tasks {
+		if id := tasks[i].Group; id != "" {
+			groups[id] = scheduler.Group{}
 		}
 	}
-	stored, err := f.store.Groups(ctx, slices.DeleteFunc(ids, func(id string) bool { return id == "" }))
-	groups := make(map[string]scheduler.Group, len(stored))
+	for i := range hosts {
+		for _, g := range hosts[i].Groups {
+			groups[g.ID] = scheduler.Group{}
+		}
+	}
+	stored, err := f.store.Groups(ctx, slices.Collect(maps.Keys(groups)))
 	for i := range stored {
 		groups[stored[i].ID] = schedulerGroup(&stored[i])
 	}
 	return groups, err
 }
 
-func schedulerTasks(queued []store.Queued) []scheduler.Task {
+// views turns stored tasks into the scheduler's.
+func (s *Settings) views(queued []store.Queued) []scheduler.Task {
 	tasks := make([]scheduler.Task, len(queued))
 	for i, q := range queued {
+		pool := s.Pool(q.Pool)
 		tasks[i] = scheduler.Task{
-			ID: q.ID, Name: q.Name, Pool: q.Pool, User: q.User, Group: q.Group,
-			Priority: q.Priority, Resources: q.Resources, Selector: q.Selector, ReadyAt: q.ReadyAt,
+			ID: q.ID, Name: q.Name, Pool: q.Pool, User: q.User, Group: q.Group, Priority: q.Priority, Resources: q.Resources,
+			Selector: q.Selector, ReadyAt: q.ReadyAt, Slots: q.Slots, IdleHost: q.ForHost, Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot),
 		}
 	}
 	return tasks
 }
 
-func schedulerTask(t *model.Task) *scheduler.Task {
-	return &scheduler.Task{
-		ID: t.ID, Name: t.Name, Pool: t.Pool, User: t.User, Group: t.Group,
-		Priority: t.Priority, Resources: t.Resources, Selector: t.Selector, ReadyAt: t.ReadyAt,
-	}
+func (s *Settings) view(t *model.Task) scheduler.Task {
+	return s.views([]store.Queued{store.QueuedOf(t)})[0]
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -32,7 +33,7 @@ func (f *Fleet) Submit(ctx context.Context, caller Caller, sub *model.Submission
 	if err != nil {
 		return model.Receipt{}, err
 	}
-	s := submission{Submission: sub, poolNames: slices.Sorted(maps.Keys(settings.Pools))}
+	s := submission{Submission: sub, settings: settings}
 	s.within, s.earlier = spec.Dependencies(sub)
 	if sub.IdempotencyKey != "" {
 		content, err := json.Marshal(sub)
@@ -50,7 +51,7 @@ type submission struct {
 	within      [][]int
 	earlier     [][]string
 	key, digest string
-	poolNames   []string
+	settings    *Settings
 }
 
 func (s *submission) store(c change, receipt *model.Receipt) error {
@@ -62,6 +63,10 @@ func (s *submission) store(c change, receipt *model.Receipt) error {
 			*receipt = model.Receipt{Tasks: first.Tasks, Repeated: true}
 			return nil
 		}
+	}
+	if limit, queued := s.settings.Share(s.User).MaxQueued, c.user(s.User).Queued; limit > 0 && queued+len(s.Tasks) > limit {
+		return Refuse(OverLimit, "%s has %d tasks waiting, and %d more would pass their max_queued of %d: wait for some to start, or ask an admin to raise it",
+			s.User, queued, len(s.Tasks), limit)
 	}
 	tasks, err := s.build(c)
 	if err != nil {
@@ -112,13 +117,15 @@ func (s *submission) build(c change) ([]*model.Task, error) {
 		pool := c.Pools.Get(asked.Pool)
 		switch {
 		case pool == nil:
-			refuse(".pool", "there is no pool %q%s", asked.Pool, cmp.Or(spec.Suggest(asked.Pool, s.poolNames), ": muster pools lists them"))
+			refuse(".pool", "there is no pool %q%s", asked.Pool, cmp.Or(spec.Suggest(asked.Pool, slices.Sorted(maps.Keys(s.settings.Pools))), ": muster pools lists them"))
 		case pool.Deleting:
 			refuse(".pool", "pool %s is being deleted, and takes no new tasks", pool.Name)
 		default:
 			tasks[i] = newTask(c, asked, s.User, &pool.Settings)
 			if why := neverFits(tasks[i], &pool.Settings); why != "" {
 				refuse("", "%s", why)
+			} else if user := (scheduler.User{MaxSlots: s.settings.Share(s.User).MaxSlots}); !user.HasRoomFor(tasks[i].Slots) {
+				refuse("", "it takes %g slots, and the max_slots of %s is %g: ask for less", tasks[i].Slots, s.User, user.MaxSlots)
 			}
 		}
 	}
@@ -129,15 +136,11 @@ func (s *submission) build(c change) ([]*model.Task, error) {
 }
 
 func newTask(c change, asked model.TaskSpec, user string, pool *model.Pool) *model.Task {
-	request := asked.Resources
-	request.CPUs, request.Memory = cmp.Or(request.CPUs, pool.Slot.CPUs), cmp.Or(request.Memory, pool.Slot.Memory)
-	if len(request.Devices) == 0 {
-		request.Devices = pool.Slot.Devices
-	}
+	request := scheduler.WithDefaults(asked.Resources, pool.Slot)
 	return &model.Task{
 		ID: ids.Task.New(), Name: asked.Name, Pool: pool.Name, User: user,
 		Command: asked.Command, Env: asked.Env, Resources: request, Slots: request.Slots(pool.Slot), Selector: asked.Selector,
-		Priority: asked.Priority, Timeout: asked.Timeout, Retries: *asked.Retries, SubmittedAt: c.Now,
+		Priority: asked.Priority, Timeout: asked.Timeout, Retries: *asked.Retries, Boot: asked.Boot, SubmittedAt: c.Now,
 	}
 }
 
@@ -145,6 +148,9 @@ func newTask(c change, asked model.TaskSpec, user string, pool *model.Pool) *mod
 func neverFits(t *model.Task, pool *model.Pool) string {
 	if pool.Physical() {
 		return ""
+	}
+	if t.Boot != nil {
+		return fmt.Sprintf("it has a boot section, and the hosts of pool %s do not boot from the network: use a static pool", pool.Name)
 	}
 	if !pool.Labels.Match(t.Selector) {
 		return fmt.Sprintf("it selects %s, and the hosts of pool %s have %s", t.Selector, pool.Name, cmp.Or(pool.Labels.String(), "no labels"))

@@ -5,11 +5,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/model"
 )
 
 // setTaskState is the only place where a task's state changes.
 func (c change) setTaskState(t *model.Task, state model.TaskState, reason string) {
+	c.account(t, state)
 	t.State, t.Reason = state, reason
 	c.Tasks.Save(t.ID, t)
 	c.Record("task."+string(state), t.ID, t.Pool, reason)
@@ -25,7 +27,9 @@ func (c change) assign(t *model.Task, h *model.Host, reason string) {
 	attempt := model.Attempt{Number: len(t.Attempts) + 1, Host: h.ID, AssignedAt: c.Now}
 	t.Attempts, t.Host, t.ExitCode, t.StartedAt = append(t.Attempts, attempt), h.ID, nil, time.Time{}
 	c.setTaskState(t, model.TaskAssigned, fmt.Sprintf("given to %s: %s", h.ID, reason))
-	c.hold(h, model.Assignment{Task: t.ID, Attempt: attempt.Number, Name: t.Name, User: t.User, Group: t.Group, Resources: t.Resources})
+	c.hold(h, model.Assignment{
+		Task: t.ID, Attempt: attempt.Number, Name: t.Name, User: t.User, Group: t.Group, Idle: t.Idle, Resources: scheduler.Charge(h, t.Resources),
+	})
 	if t.Group != "" {
 		c.enterGroup(h, t.Group)
 	}
@@ -46,6 +50,8 @@ func (c change) endAttempt(t *model.Task, end ending) {
 	t.ExitCode = end.exitCode
 	if h := c.Hosts.Get(attempt.Host); h != nil {
 		c.release(h, t.ID, attempt.Number)
+		// Last, since a quarantine cancels idle work, which this task may be.
+		defer c.judgeHost(h, end)
 	}
 	switch {
 	case end.outcome == model.OutcomeExited && end.exitCode != nil && *end.exitCode == 0:
@@ -55,6 +61,8 @@ func (c change) endAttempt(t *model.Task, end ending) {
 		c.finish(t, model.TaskCancelled, t.Reason)
 	case end.outcome == model.OutcomeExited || end.outcome == model.OutcomeTimedOut || end.outcome == model.OutcomeSetupFailed:
 		c.finish(t, model.TaskFailed, end.reason)
+	case t.Idle && end.outcome != model.OutcomeHostError:
+		c.finish(t, model.TaskCancelled, end.reason)
 	case t.RetriesUsed >= t.Retries:
 		c.finish(t, model.TaskFailed, fmt.Sprintf("%s, and it has no retry left (retries is %d)", end.reason, t.Retries))
 	default:
@@ -91,6 +99,9 @@ func (c change) conclude(t *model.Task, state model.TaskState, reason string) {
 	c.setTaskState(t, state, reason)
 	if t.Group != "" {
 		c.memberEnded(t)
+	}
+	if t.Idle {
+		c.idleEnded(t)
 	}
 }
 

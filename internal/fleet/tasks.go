@@ -33,35 +33,34 @@ func (f *Fleet) Tasks(ctx context.Context, filter model.Filter) (model.Page[mode
 
 // explain works the reason out on reading, because a stored one would go stale as hosts come and go.
 func (f *Fleet) explain(ctx context.Context, tasks []model.Task) error {
-	var groupIDs []string
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	var queued []*model.Task
+	var views []scheduler.Task
 	hosts := map[string][]model.Host{}
 	for i := range tasks {
 		t := &tasks[i]
-		if t.State != model.TaskQueued {
+		if t.State != model.TaskQueued || t.Idle {
 			continue
 		}
-		groupIDs = append(groupIDs, t.Group)
+		queued, views = append(queued, t), append(views, settings.view(t))
 		if hosts[t.Pool] == nil {
-			var err error
 			if hosts[t.Pool], err = f.store.LiveHosts(ctx, t.Pool); err != nil {
 				return err
 			}
 		}
 	}
-	groups, err := f.groups(ctx, groupIDs, nil)
+	groups, err := f.groups(ctx, views, nil)
 	if err != nil {
 		return err
 	}
-	settings, err := f.Settings(ctx)
-	if err != nil {
-		return err
+	users, err := f.users(ctx, settings, views)
+	for i, t := range queued {
+		t.Reason = scheduler.Explain(&views[i], groups[t.Group], users[t.User], settings.Pool(t.Pool), hosts[t.Pool])
 	}
-	for i := range tasks {
-		if t := &tasks[i]; t.State == model.TaskQueued {
-			t.Reason = scheduler.Explain(schedulerTask(t), groups[t.Group], settings.Pool(t.Pool), hosts[t.Pool])
-		}
-	}
-	return nil
+	return err
 }
 
 // Cancel ends a task that waits, and has the host stop one that runs. Cancelling twice is harmless.

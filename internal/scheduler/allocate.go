@@ -79,7 +79,7 @@ func chooseCap(policy sizingPolicy, p *packing) (chosen *Cap, retiring int, next
 		review = reviewHosts(p, *surplus)
 		budget := review.budget(surplus.Hosts)
 		if budget > 0 {
-			next = soonerOf(next, review.next)
+			next = SoonerOf(next, review.next)
 		}
 		if n := min(len(review.retire), budget); n > expired {
 			chosen, retiring = surplus, n+len(review.drained)

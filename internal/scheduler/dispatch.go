@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	"container/heap"
-	"fmt"
 	"time"
 
 	"github.com/musterfleet/muster/model"
@@ -14,6 +12,7 @@ type DispatchInput struct {
 	Lanes  []Lane
 	Hosts  []model.Host // those that are booting too
 	Groups map[string]Group
+	Users  map[string]User
 	Limit  int // most placements to make
 }
 
@@ -32,26 +31,29 @@ type DispatchPlan struct {
 	Shallow []string
 }
 
-// Dispatch places tasks. A host is first offered the groups that it is in. Then the tasks take turns, and each
-// gets the host that fits it best.
+// Dispatch places tasks. A host is first offered the groups that it is in. Then users take turns in fair order, and
+// each task gets the host that fits it best. Idle work has what is left.
 func Dispatch(in DispatchInput) DispatchPlan {
 	d := dispatcher{board: newBoard(in), limit: in.Limit}
-	turns := newTurns(in.Lanes)
-	for _, lane := range turns.sorted() {
-		for lane.shape.Group != "" && d.placeNext(lane, true) {
+	order := newFairOrder(in.Lanes, in.Users)
+	for _, lane := range order.grouped {
+		for lane.user.mayRun(lane.shape) && d.placeNext(lane, true) {
 		}
 	}
-	heap.Init(turns)
-	for turns.Len() > 0 && len(d.plan.Placements) < d.limit {
-		lane := turns.first()
-		if d.placeNext(lane, false) {
-			heap.Fix(turns, 0)
-			continue
+	for order.start(); order.more() && len(d.plan.Placements) < d.limit; {
+		switch lane := order.next(); {
+		case !lane.user.mayRun(lane.shape) && !lane.done():
+			// Their smaller tasks wait too, or this one might never find them under their limit.
+			order.dropUser()
+		case d.placeNext(lane, false):
+			order.advance()
+		default:
+			d.reserveFor(lane)
+			order.dropLane()
 		}
-		if (!lane.empty() || lane.More) && d.board.reserve(lane.shape) && lane.empty() {
-			d.plan.Shallow = append(d.plan.Shallow, lane.Key)
-		}
-		heap.Pop(turns)
+	}
+	for _, lane := range order.idle {
+		d.placeNext(lane, false)
 	}
 	return d.plan
 }
@@ -64,24 +66,30 @@ type dispatcher struct {
 
 // placeNext places a lane's oldest task, if any host has room for it.
 func (d *dispatcher) placeNext(lane *laneCursor, withinGroup bool) bool {
-	if len(d.plan.Placements) >= d.limit || lane.empty() && !lane.More {
+	if len(d.plan.Placements) >= d.limit || lane.done() {
 		return false
 	}
-	best := d.board.best(lane.shape, withinGroup)
+	best, reason := d.board.choose(lane.shape, withinGroup)
 	if best == nil {
 		return false
 	}
 	if lane.empty() {
-		lane.More = false
-		d.plan.Shallow = append(d.plan.Shallow, lane.Key)
+		d.needsMore(lane)
 		return false
 	}
 	task := lane.take()
-	reason := fmt.Sprintf("best fit: the host had %s free", best.free)
-	if withinGroup {
-		reason = "the host is set up for its group"
-	}
 	d.board.give(best, task)
 	d.plan.Placements = append(d.plan.Placements, Placement{Task: task.ID, Host: best.host.ID, Reason: reason})
 	return true
+}
+
+func (d *dispatcher) reserveFor(lane *laneCursor) {
+	if !lane.done() && d.board.reserve(lane.shape) && lane.empty() {
+		d.needsMore(lane)
+	}
+}
+
+func (d *dispatcher) needsMore(lane *laneCursor) {
+	lane.More = false
+	d.plan.Shallow = append(d.plan.Shallow, lane.Key)
 }

@@ -18,8 +18,8 @@ import (
 func (f *fleet) dispatchInput(depth int) scheduler.DispatchInput {
 	in := scheduler.DispatchInput{Now: f.Now, Hosts: f.Hosts, Groups: f.Groups, Limit: 1000}
 	for _, task := range f.Queue {
-		task.Pool, task.ID = f.Pool.Name, fmt.Sprintf("t%06s", task.ID[1:])
-		key := fmt.Sprint(task.User, "/", task.Group, task.Priority, task.Resources, task.Selector)
+		task.Pool, task.ID, task.Slots = f.Pool.Name, fmt.Sprintf("t%06s", task.ID[1:]), task.Resources.Slots(f.Pool.Slot)
+		key := fmt.Sprint(task.User, "/", task.Group, task.Priority, task.Resources, task.Selector, task.IdleHost, task.Kernel)
 		i := slices.IndexFunc(in.Lanes, func(lane scheduler.Lane) bool { return lane.Key == key })
 		if i < 0 {
 			i, in.Lanes = len(in.Lanes), append(in.Lanes, scheduler.Lane{Key: key})
@@ -159,7 +159,7 @@ func TestExplainNamesWhatAPhysicalPoolLacks(t *testing.T) {
 	f.Pool = model.NewPool("lab", model.ProviderStatic)
 	why := func(task scheduler.Task) string {
 		task.Pool = "lab"
-		return scheduler.Explain(&task, scheduler.Group{}, &f.Pool, f.Hosts)
+		return scheduler.Explain(&task, scheduler.Group{}, scheduler.User{}, &f.Pool, f.Hosts)
 	}
 	assert.Contains(t, why(scheduler.Task{Resources: cores(1)}), "no machine has enrolled in pool lab")
 	f.Pool.Sizes = []model.Size{{Resources: cores(1)}}
@@ -169,4 +169,15 @@ func TestExplainNamesWhatAPhysicalPoolLacks(t *testing.T) {
 	assert.Contains(t, why(scheduler.Task{Resources: cores(1)}), "is busy")
 	f.Hosts[0].Cordoned = true
 	assert.Contains(t, why(scheduler.Task{Resources: cores(1)}), "cordoned")
+}
+
+func TestADrainingHostFinishesItsSingleHostGroupAndNothingElse(t *testing.T) {
+	f := newFleet()
+	host := f.addIdle(time.Minute)
+	host.Capacity, host.Draining, host.Groups = cores(4), true, []model.HostGroup{{ID: "g", SingleHost: true}}
+	f.Groups["g"] = scheduler.Group{MaxHosts: 1, Hosts: 1, Unfinished: 1, LastSucceeded: true}
+	f.enqueue(1, scheduler.Task{})
+	f.enqueue(1, scheduler.Task{Group: "g"})
+	assert.Equal(t, []string{"2:h1"}, f.placed())
+	assert.Empty(t, scheduler.Drawdown(f.Snapshot, scheduler.Cap{}).Drained)
 }

@@ -70,8 +70,8 @@ func reprieveOf(p *packing, host *model.Host, need hostNeed, limit Cap) reprieve
 	case host.Physical:
 		return reprieve{what: "is a physical machine"}
 	case host.Draining:
-		// The admin's word outweighs every saving, but not a clean-up under way.
-		return teardownReprieve(p.s.Now, host)
+		// The admin's word outweighs every saving, but not work that would be lost.
+		return groupReprieve(p.s, host)
 	case host.Kept:
 		return reprieve{what: "is marked to be kept"}
 	case host.Cordoned:
@@ -87,19 +87,14 @@ func reprieveOf(p *packing, host *model.Host, need hostNeed, limit Cap) reprieve
 // timedReprieve returns the longest of the reprieves that run out.
 func timedReprieve(p *packing, host *model.Host, limit Cap) reprieve {
 	s, now, idleSince := p.s, p.s.Now, idleStart(host)
-	r := teardownReprieve(now, host)
+	r := groupReprieve(s, host)
 	if hostStarting(host) {
 		r.through(now, idleSince, firstContactGrace, "has awaited its agent's first contact", "")
 	}
 	for _, entered := range host.Groups {
-		group := s.Groups[entered.ID]
-		if !entered.LeavingAt.IsZero() || group.Unfinished == 0 {
-			continue
+		if entered.LeavingAt.IsZero() && s.Groups[entered.ID].Unfinished > 0 {
+			r.through(now, idleSince, groupGrace, "is set up for an unfinished group and has been idle", "")
 		}
-		if entered.SingleHost && group.LastSucceeded {
-			r.through(now, idleSince, singleHostGrace, "has awaited the next task of its single-host group", "")
-		}
-		r.through(now, idleSince, groupGrace, "is set up for an unfinished group and has been idle", "")
 	}
 	r.before(now, idleSince, limit.IdleFor, "has been idle", "idle_timeout")
 	if s.Deleting {
@@ -116,11 +111,15 @@ func timedReprieve(p *packing, host *model.Host, limit Cap) reprieve {
 	return r
 }
 
-func teardownReprieve(now time.Time, host *model.Host) reprieve {
+// groupReprieve holds the rules that even a drain respects.
+func groupReprieve(s *Snapshot, host *model.Host) reprieve {
 	var r reprieve
-	for _, group := range host.Groups {
-		if !group.LeavingAt.IsZero() {
-			r.through(now, group.LeavingAt, teardownGrace, "has been tearing down a task group", "")
+	for _, entered := range host.Groups {
+		switch group := s.Groups[entered.ID]; {
+		case !entered.LeavingAt.IsZero():
+			r.through(s.Now, entered.LeavingAt, teardownGrace, "has been tearing down a task group", "")
+		case entered.SingleHost && group.LastSucceeded && group.Unfinished > 0:
+			r.through(s.Now, idleStart(host), singleHostGrace, "has awaited the next task of its single-host group", "")
 		}
 	}
 	return r

@@ -2,23 +2,30 @@ package scheduler
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/musterfleet/muster/model"
 )
 
 // Explain says why a queued task has no host, given its pool's hosts that are not terminated.
-func Explain(task *Task, group Group, pool *model.Pool, hosts []model.Host) string {
-	var labelled, large, open, booting int
+func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model.Host) string {
+	if !user.mayRun(task) {
+		return fmt.Sprintf("%s has %g slots running, and their max_slots is %g", task.User, user.Running, user.MaxSlots)
+	}
+	var bootable, labelled, large, open, booting int
 	for i := range hosts {
 		host := &hosts[i]
-		if !host.Labels.Match(task.Selector) {
+		if !bootsAlike(host, task) {
+			continue
+		}
+		if bootable++; !host.Labels.Match(task.Selector) {
 			continue
 		}
 		labelled++
 		switch {
 		case !host.Capacity.Holds(task.Resources):
 			continue
-		case Admits(host, task, group):
+		case admits(host, task, group):
 			return "a host has room for it, and it is waiting for its turn"
 		case host.Open():
 			open++
@@ -32,19 +39,29 @@ func Explain(task *Task, group Group, pool *model.Pool, hosts []model.Host) stri
 		return fmt.Sprintf("its group is on as many hosts as its max_hosts of %d allows, and they have no room", group.MaxHosts)
 	case booting > 0:
 		return fmt.Sprintf("no running host has room for it; hosts booting: %d", booting)
+	case !pool.Physical() && large == 0 && !launchable(task, pool):
+		return fmt.Sprintf("the settings of pool %s have changed, and no size now fits it: add one, or cancel the task", pool.Name)
 	case !pool.Physical() && len(hosts) >= pool.MaxHosts:
 		return fmt.Sprintf("no host has room for it, and pool %s is at its max_hosts of %d", pool.Name, pool.MaxHosts)
 	case !pool.Physical():
 		return "no host has room for it, and none has been ordered for it yet"
 	case len(hosts) == 0:
 		return fmt.Sprintf("no machine has enrolled in pool %s: run muster agent --pool %s on one", pool.Name, pool.Name)
+	case bootable == 0 && task.Kernel == OwnKernel:
+		return fmt.Sprintf("it has a boot section, and no machine in pool %s boots from the network", pool.Name)
+	case bootable == 0:
+		return fmt.Sprintf("every machine in pool %s boots from the network, which takes a kernel and no group", pool.Name)
 	case labelled == 0:
 		return fmt.Sprintf("no machine in pool %s has the labels %s", pool.Name, task.Selector)
 	case large == 0:
 		return fmt.Sprintf("no machine in pool %s is large enough for %s", pool.Name, task.Resources)
 	case open == 0:
-		return "every machine that could run it is cordoned, draining or out of service"
+		return "every machine that could run it is cordoned, draining, unreachable or quarantined"
 	default:
 		return "every machine that could run it is busy"
 	}
+}
+
+func launchable(task *Task, pool *model.Pool) bool {
+	return pool.Labels.Match(task.Selector) && slices.ContainsFunc(pool.Sizes, func(size model.Size) bool { return size.Holds(task.Resources) })
 }

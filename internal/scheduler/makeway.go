@@ -38,7 +38,7 @@ func (r *hostReview) uselessHosts() []reviewedHost {
 				continue
 			}
 			if held := reprieveOf(r.p, reviewed.host, notNeeded, Cap{}); held.granted() {
-				r.next = soonerOf(r.next, held.until)
+				r.next = SoonerOf(r.next, held.until)
 			} else {
 				useless = append(useless, reviewed)
 			}

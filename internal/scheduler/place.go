@@ -1,62 +1,12 @@
 package scheduler
 
 import (
-	"slices"
-	"time"
+	"cmp"
+	"fmt"
+	"maps"
 
 	"github.com/musterfleet/muster/model"
 )
-
-// Admits reports whether the host can take the task as both now are. The applier asks again inside its transaction.
-func Admits(host *model.Host, task *Task, group Group) bool {
-	c := newCandidate(host)
-	return host.Open() && host.Serves(task.Pool) && c.suits(task, group) && c.free.Holds(task.Resources)
-}
-
-// candidate is a host as the placements so far leave it.
-type candidate struct {
-	host      *model.Host
-	free      model.Resources
-	idleSince time.Time // zero while it has work
-	entered   []string  // groups
-	reserved  bool
-}
-
-func newCandidate(host *model.Host) candidate {
-	return candidate{host: host, free: host.Free(), idleSince: host.IdleSince}
-}
-
-// suits is everything but room.
-func (c *candidate) suits(task *Task, group Group) bool {
-	if c.reserved || !c.host.Labels.Match(task.Selector) {
-		return false
-	}
-	if task.Group == "" || c.within(task.Group) {
-		return true
-	}
-	tearingDown := slices.ContainsFunc(c.host.Groups, func(g model.HostGroup) bool { return g.ID == task.Group })
-	return !tearingDown && (group.MaxHosts == 0 || group.Hosts < group.MaxHosts)
-}
-
-func (c *candidate) within(group string) bool {
-	return slices.Contains(c.entered, group) ||
-		slices.ContainsFunc(c.host.Groups, func(g model.HostGroup) bool { return g.ID == group && g.LeavingAt.IsZero() })
-}
-
-// tightness is the part of the free room that a request would take, averaged over CPU and memory.
-func (c *candidate) tightness(request model.Resources) float64 {
-	cpu := float64(request.CPUs) / float64(max(c.free.CPUs, 1))
-	memory := float64(request.Memory) / float64(max(c.free.Memory, 1))
-	return (cpu + memory) / 2
-}
-
-// usedAfter prefers a host with work, and then the one that became idle last, so that surplus hosts empty.
-func (c *candidate) usedAfter(other *candidate) bool {
-	if c.idleSince.Equal(other.idleSince) {
-		return c.host.ID < other.host.ID
-	}
-	return c.idleSince.IsZero() || !other.idleSince.IsZero() && c.idleSince.After(other.idleSince)
-}
 
 // board is the hosts and groups as the placements so far leave them.
 type board struct {
@@ -67,18 +17,16 @@ type board struct {
 
 func newBoard(in DispatchInput) *board {
 	b := &board{open: map[string][]*candidate{}, booting: map[string][]*candidate{}, groups: make(map[string]Group, len(in.Groups))}
-	for id, group := range in.Groups {
-		b.groups[id] = group
-	}
+	maps.Copy(b.groups, in.Groups)
 	candidates := make([]candidate, len(in.Hosts))
 	for i := range in.Hosts {
 		host := &in.Hosts[i]
-		if !host.State.Up() || host.Cordoned || host.Draining {
+		if !host.State.Up() {
 			continue
 		}
 		candidates[i] = newCandidate(host)
 		byPool := b.booting
-		if host.Open() {
+		if host.State == model.HostRunning {
 			byPool = b.open
 		}
 		for _, pool := range host.Pools {
@@ -88,24 +36,59 @@ func newBoard(in DispatchInput) *board {
 	return b
 }
 
-// best returns the host that the task fits most tightly, or nil.
-func (b *board) best(task *Task, withinGroup bool) *candidate {
-	var best *candidate
-	var bestScore float64
+// fit is how well a host would serve a task. Its fields are in order of weight.
+type fit struct {
+	*candidate
+	suspect   int       // its host errors in a row, so that a retry goes elsewhere if it can
+	preempted model.CPU // of idle work
+	score     float64
+}
+
+func (f fit) beats(other fit) bool {
+	order := cmp.Or(cmp.Compare(f.suspect, other.suspect), cmp.Compare(f.preempted, other.preempted), cmp.Compare(other.score, f.score))
+	return order < 0 || order == 0 && f.usedAfter(other.candidate)
+}
+
+// choose returns the host for a task, or nil, and why that one. Its own pool comes before its overflow.
+func (b *board) choose(task *Task, withinGroup bool) (*candidate, string) {
+	best, overflows := b.best(task, task.Pool, withinGroup), false
+	if best.candidate == nil && task.Overflow != "" {
+		best, overflows = b.best(task, task.Overflow, withinGroup), true
+	}
+	switch {
+	case best.candidate == nil:
+		return nil, ""
+	case task.IdleHost != "":
+		return best.candidate, "no user's task wants the host"
+	case withinGroup:
+		return best.candidate, "the host is set up for its group"
+	case overflows:
+		return best.candidate, fmt.Sprintf("no machine of pool %s has room, and this host of its overflow pool %s does", task.Pool, task.Overflow)
+	case best.preempted > 0:
+		return best.candidate, "no host has room, and this one has the least idle work to stop"
+	}
+	return best.candidate, fmt.Sprintf("best fit: the host had %s free", best.free)
+}
+
+func (b *board) best(task *Task, pool string, withinGroup bool) (best fit) {
 	group := b.groups[task.Group]
-	for _, c := range b.open[task.Pool] {
-		if !c.free.Holds(task.Resources) || !c.suits(task, group) || withinGroup && !c.within(task.Group) {
+	for _, c := range b.open[pool] {
+		if !c.roomFor(task).Holds(task.Resources) || !c.suits(task, group) || withinGroup && !c.within(task.Group) {
 			continue
 		}
-		if score := c.tightness(task.Resources); best == nil || score > bestScore || score == bestScore && c.usedAfter(best) {
-			best, bestScore = c, score
+		f := fit{candidate: c, suspect: c.host.Failures, score: tightness(task.Resources, c.available)}
+		for _, victim := range c.victims(task) {
+			f.preempted += victim.Resources.CPUs
+		}
+		if best.candidate == nil || f.beats(best) {
+			best = f
 		}
 	}
 	return best
 }
 
 func (b *board) give(c *candidate, task *Task) {
-	c.free, c.idleSince = c.free.Minus(task.Resources), time.Time{}
+	c.take(task)
 	if task.Group != "" && !c.within(task.Group) {
 		c.entered = append(c.entered, task.Group)
 		group := b.groups[task.Group]
@@ -119,28 +102,29 @@ func (b *board) give(c *candidate, task *Task) {
 // It reports whether it kept anything.
 func (b *board) reserve(task *Task) bool {
 	group := b.groups[task.Group]
-	for _, c := range b.booting[task.Pool] {
-		if c.free.Holds(task.Resources) && c.suits(task, group) {
-			c.free = c.free.Minus(task.Resources)
+	for _, pool := range [...]string{task.Pool, task.Overflow} {
+		for _, c := range b.booting[pool] {
+			if c.available.Holds(task.Resources) && c.suits(task, group) {
+				c.take(task)
+				return true
+			}
+		}
+	}
+	var nearest fit
+	for _, pool := range [...]string{task.Pool, task.Overflow} {
+		for _, c := range b.open[pool] {
+			if c.available.CPUs <= 0 || !c.host.Capacity.Holds(task.Resources) || !c.suits(task, group) {
+				continue
+			}
+			f := fit{candidate: c, score: -tightness(task.Resources, c.available)}
+			if nearest.candidate == nil || f.beats(nearest) {
+				nearest = f
+			}
+		}
+		if nearest.candidate != nil {
+			nearest.reserved = true
 			return true
 		}
 	}
-	var nearest *candidate
-	for _, c := range b.open[task.Pool] {
-		if c.free.CPUs <= 0 || !c.host.Capacity.Holds(task.Resources) || !c.suits(task, group) {
-			continue
-		}
-		if nearest == nil || c.nearerThan(nearest, task.Resources) {
-			nearest = c
-		}
-	}
-	if nearest != nil {
-		nearest.reserved = true
-	}
-	return nearest != nil
-}
-
-func (c *candidate) nearerThan(other *candidate, request model.Resources) bool {
-	mine, theirs := c.tightness(request), other.tightness(request)
-	return mine < theirs || mine == theirs && c.host.ID < other.host.ID
+	return false
 }

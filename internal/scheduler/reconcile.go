@@ -98,7 +98,7 @@ func Reconcile(in ReconcileInput) ReconcilePlan {
 // judge reports whether the host is to be ended.
 func (r *reconciler) judge(host *model.Host, guarded bool) bool {
 	switch {
-	case host.State == model.HostRunning:
+	case host.State == model.HostRunning || host.State == model.HostQuarantined:
 		return r.judgeRunning(host)
 	case hostStarting(host):
 		return r.judgeStarting(host)
@@ -202,7 +202,7 @@ func (r *reconciler) silence(host *model.Host) time.Duration {
 		return 0
 	}
 	since := lastOf(r.ServiceUpSince, host.LastSeen, host.JoinedAt, host.LaunchedAt, host.CreatedAt)
-	return max(soonerOf(r.ServiceSeen, r.Now).Sub(since), 0)
+	return max(SoonerOf(r.ServiceSeen, r.Now).Sub(since), 0)
 }
 
 // unlisted reports whether a listing that should have shown the host's machine did not.
@@ -226,5 +226,5 @@ func (r *reconciler) missingFor(host *model.Host) time.Duration {
 // wakeIn waits at least a second, because silence stops growing while no server is seen, and a shorter wait
 // would then spin.
 func (r *reconciler) wakeIn(wait time.Duration) {
-	r.plan.Next = soonerOf(r.plan.Next, r.Now.Add(max(wait+time.Millisecond, time.Second)))
+	r.plan.Next = SoonerOf(r.plan.Next, r.Now.Add(max(wait+time.Millisecond, time.Second)))
 }

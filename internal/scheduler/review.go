@@ -84,7 +84,7 @@ func reviewHosts(p *packing, limit Cap) hostReview {
 	review.makeWay()
 	slices.SortFunc(review.retire, compareRetirement)
 	for i := range review.spared {
-		review.next = soonerOf(review.next, review.spared[i].reprieve.until)
+		review.next = SoonerOf(review.next, review.spared[i].reprieve.until)
 	}
 	return review
 }

@@ -17,7 +17,23 @@ type Task struct {
 	Resources model.Resources
 	Selector  model.Labels
 	ReadyAt   time.Time
+	Slots     float64
+	// Overflow is the cloud pool whose hosts it may use when its own pool has no room.
+	Overflow string
+	// IdleHost is set for idle work, and is the only host on which that may run.
+	IdleHost string
+	Kernel   Kernel
 }
+
+// Kernel says whether a task can, or must, run on a machine that boots from the network.
+type Kernel uint8
+
+// Kernels.
+const (
+	NoKernel   Kernel = iota // it needs a resident agent
+	PoolKernel               // either will do
+	OwnKernel                // it needs a network boot
+)
 
 // Group is what the scheduler knows of a task group.
 type Group struct {

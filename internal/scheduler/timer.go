@@ -2,8 +2,8 @@ package scheduler
 
 import "time"
 
-// soonerOf returns the earlier of two deadlines, where zero means never.
-func soonerOf(a, b time.Time) time.Time {
+// SoonerOf returns the earlier of two deadlines, where zero means never.
+func SoonerOf(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

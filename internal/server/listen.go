@@ -89,6 +89,9 @@ func (s *Server) serve(ctx context.Context, dir dataDir, e *endpoint) error {
 	if err := dir.write("url", s.url); err != nil {
 		return err
 	}
+	if err := s.warnOfNewAddress(ctx, e.record.URL); err != nil {
+		return err
+	}
 	if err := s.fleet.FlushHeartbeats(ctx, &e.record); err != nil {
 		return err
 	}

@@ -2,12 +2,14 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/mongodb/grip"
 	"github.com/mongodb/grip/message"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -43,11 +46,14 @@ func readConfig(path string) (*configFile, error) {
 }
 
 // prepare stores what the options ask for, before any job can run.
-func (s *Server) prepare(ctx context.Context, dir dataDir, file *configFile, paused bool) error {
+func (s *Server) prepare(ctx context.Context, dir dataDir, file *configFile, paused, managed bool) error {
 	if paused {
-		if err := s.fleet.SetPaused(ctx, "serve --paused", true); err != nil {
+		if err := s.fleet.PauseForRestore(ctx, "serve --paused"); err != nil {
 			return err
 		}
+	}
+	if err := s.claimFolders(ctx, dir, managed); err != nil {
+		return err
 	}
 	if err := s.applyConfig(ctx, file); err != nil {
 		return err
@@ -66,14 +72,47 @@ func (s *Server) prepare(ctx context.Context, dir dataDir, file *configFile, pau
 			"message": "this local pool trusts submitters fully: their tasks run on this machine, as the server's user", "pool": name,
 		})
 	}
+	return nil
+}
+
+// claimFolders pauses a managed database that turns out to be a copy, since the original may still own the machines.
+func (s *Server) claimFolders(ctx context.Context, dir dataDir, managed bool) error {
+	settings, err := s.fleet.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	localDir, home := settings.LocalDir, ""
+	if managed {
+		home = string(dir)
+		original, err := os.Stat(filepath.Join(settings.DataDir, "mongo"))
+		if this, _ := os.Stat(dir.path("mongo")); settings.DataDir != "" && err == nil && !os.SameFile(original, this) {
+			grip.Warning(ctx, message.Fields{"message": "this data folder is a copy, so the fleet is paused: stop the original before muster resume", "original": settings.DataDir})
+			if err := s.fleet.PauseForRestore(ctx, "the start of a copy of "+settings.DataDir); err != nil {
+				return err
+			}
+		}
+	}
 	// Every process must see the same local hosts, so the first server's folder stays in use while it exists.
-	if _, err := os.Stat(settings.LocalDir); err == nil {
-		return nil
+	if _, err := os.Stat(localDir); err != nil {
+		localDir = dir.path("hosts")
+		if err := os.MkdirAll(localDir, 0o711); err != nil {
+			return errors.Wrap(err, "making the folder for local hosts")
+		}
 	}
-	if err := os.MkdirAll(dir.path("hosts"), 0o711); err != nil {
-		return errors.Wrap(err, "making the folder for local hosts")
+	return s.fleet.SetFolders(ctx, localDir, cmp.Or(home, settings.DataDir))
+}
+
+// warnOfNewAddress speaks up when hosts were launched to report to an address that no server has any more.
+func (s *Server) warnOfNewAddress(ctx context.Context, url string) error {
+	servers, err := s.fleet.Store().Servers(ctx)
+	if err != nil || len(servers) == 0 || slices.ContainsFunc(servers, func(other store.Server) bool { return other.URL == url }) {
+		return err
 	}
-	return s.fleet.SetLocalDir(ctx, dir.path("hosts"))
+	hosts, err := s.fleet.Store().CountHosts(ctx)
+	grip.WarningWhen(ctx, len(hosts) > 0 && time.Since(servers[0].Seen) > 2*time.Second, message.Fields{
+		"message": "the hosts know only the last server's address, and will be lost unless a server answers there", "last": servers[0].URL, "this": url,
+	})
+	return err
 }
 
 func (s *Server) applyConfig(ctx context.Context, file *configFile) error {

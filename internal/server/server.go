@@ -56,7 +56,8 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		if err != nil {
 			return err
 		}
-		if opts.MongoURI == "" {
+		managed := opts.MongoURI == ""
+		if managed {
 			if opts.MongoURI, err = s.startMongo(ctx, dir, opts.Notify); err != nil {
 				return err
 			}
@@ -64,7 +65,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		if err := s.open(ctx, opts.MongoURI); err != nil {
 			return err
 		}
-		if err := s.prepare(ctx, dir, config, opts.Paused); err != nil {
+		if err := s.prepare(ctx, dir, config, opts.Paused, managed); err != nil {
 			return err
 		}
 		if err := s.serve(ctx, dir, endpoint); err != nil {

@@ -50,6 +50,8 @@ func statusOf(kind fleet.Kind) int {
 		return http.StatusUnauthorized
 	case fleet.Forbidden:
 		return http.StatusForbidden
+	case fleet.OverLimit:
+		return http.StatusTooManyRequests
 	case fleet.Gone:
 		return http.StatusGone
 	default:

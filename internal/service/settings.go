@@ -41,6 +41,7 @@ func (s *service) settingsRoutes() {
 		func(ctx context.Context, caller fleet.Caller, in *byPool) (model.PoolStatus, error) {
 			return s.fleet.DeletePool(ctx, caller, in.Pool)
 		})
+	list(s, "users", readers(), s.fleet.Users)
 	list(s, "events", readers(), s.fleet.Store().ListEvents)
 }
 

@@ -13,7 +13,8 @@ func unfinishedTasks() bson.M {
 }
 
 func liveHosts() bson.M {
-	return oneOf(model.HostIntent, model.HostBooting, model.HostRunning, model.HostUnreachable, model.HostOrphan, model.HostDecommissioned)
+	return oneOf(model.HostIntent, model.HostBooting, model.HostRunning, model.HostUnreachable, model.HostQuarantined,
+		model.HostOrphan, model.HostDecommissioned)
 }
 
 // Settings returns the installation's settings.
@@ -46,6 +47,16 @@ func (s *Store) Groups(ctx context.Context, ids []string) ([]Group, error) {
 	return findByIDs[Group](ctx, s, groupsName, ids)
 }
 
+// Users returns those of the users who have ever submitted a task.
+func (s *Store) Users(ctx context.Context, names []string) ([]User, error) {
+	return findByIDs[User](ctx, s, usersName, names)
+}
+
+// AllUsers returns everyone who has ever submitted a task.
+func (s *Store) AllUsers(ctx context.Context) ([]User, error) {
+	return findAll[User](ctx, s.db.Collection(usersName), bson.M{})
+}
+
 func findByIDs[T any](ctx context.Context, s *Store, collection string, ids []string) ([]T, error) {
 	if len(ids) == 0 {
 		return nil, nil
@@ -73,7 +84,7 @@ func (s *Store) HostsIn(ctx context.Context, pool string, state model.HostState)
 	return findAll[model.Host](ctx, s.db.Collection(hostsName), bson.M{"state": state, "pools": pool})
 }
 
-// HostsWithRoom returns the hosts that serve one of the pools, or soon will, and have a CPU to spare.
+// HostsWithRoom returns the hosts that serve one of the pools, or soon will, and have a CPU that no user's task holds.
 func (s *Store) HostsWithRoom(ctx context.Context, pools []string) ([]model.Host, error) {
 	up := oneOf(model.HostIntent, model.HostBooting, model.HostRunning)
 	return findAll[model.Host](ctx, s.db.Collection(hostsName), bson.M{"state": up, "pools": oneOf(pools...), "full": false})

@@ -23,17 +23,28 @@ type Queued struct {
 	Resources model.Resources `bson:"resources"`
 	Selector  model.Labels    `bson:"selector"`
 	ReadyAt   time.Time       `bson:"ready_at"`
+	Slots     float64         `bson:"slots"`
+	ForHost   string          `bson:"for_host"`
+	Boot      *model.Boot     `bson:"boot"`
+}
+
+// QueuedOf returns that part of a task.
+func QueuedOf(t *model.Task) Queued {
+	return Queued{
+		ID: t.ID, Name: t.Name, Pool: t.Pool, User: t.User, Group: t.Group, Priority: t.Priority, Resources: t.Resources,
+		Selector: t.Selector, ReadyAt: t.ReadyAt, Slots: t.Slots, ForHost: t.ForHost, Boot: t.Boot,
+	}
 }
 
 func queuedFields() bson.D {
-	return ascending("lane", "name", "pool", "user", "group", "priority", "resources", "selector", "ready_at")
+	return ascending("lane", "name", "pool", "user", "group", "priority", "resources", "selector", "ready_at", "slots", "for_host", "boot")
 }
 
 func inAnyLane() bson.M { return bson.M{"lane": bson.M{"$gt": ""}} }
 
-// Queue returns a pool's queued tasks, oldest first.
+// Queue returns the tasks that users have queued in a pool, oldest first.
 func (s *Store) Queue(ctx context.Context, pool string) ([]Queued, error) {
-	return findAll[Queued](ctx, s.db.Collection(tasksName), bson.M{"state": model.TaskQueued, "pool": pool},
+	return findAll[Queued](ctx, s.db.Collection(tasksName), bson.M{"state": model.TaskQueued, "pool": pool, "idle": bson.M{"$ne": true}},
 		options.Find().SetProjection(queuedFields()).SetSort(ascending("_id")).SetHint(ascending("state", "pool", "_id")))
 }
 

@@ -22,6 +22,11 @@ type Settings struct {
 	AppliedConfigs map[string]string                `bson:"applied_configs,omitempty"`
 	Jobs           map[model.JobType]model.Schedule `bson:"jobs,omitempty"`
 	Retention      model.Retention                  `bson:"retention,omitempty"`
+	Users          []model.Share                    `bson:"users,omitempty"`
+	// SettlesAt is when a restored database has had time to hear from its hosts. Until then nothing new starts.
+	SettlesAt time.Time `bson:"settles_at,omitempty"`
+	// DataDir is the folder that held a managed MongoDB when it last started.
+	DataDir string `bson:"data_dir,omitempty"`
 	// LocalDir is where the local provider keeps its hosts.
 	LocalDir string `bson:"local_dir,omitempty"`
 }
@@ -40,6 +45,16 @@ type Pool struct {
 
 	// Holds is what each job last said it was holding back, so that the event is stored once.
 	Holds map[model.JobType]string `bson:"holds,omitempty"`
+}
+
+// User is what a user has asked for and had, over all pools.
+type User struct {
+	Name    string `bson:"_id"`
+	Queued  int    `bson:"queued"`  // tasks that are queued or blocked
+	Running int64  `bson:"running"` // millionths of a slot
+	// Used is recent slot-seconds as they stood at UsedAt.
+	Used   float64   `bson:"used"`
+	UsedAt time.Time `bson:"used_at"`
 }
 
 // Group is a task group.
@@ -74,6 +89,7 @@ type Submission struct {
 type taskDocument struct {
 	*model.Task `bson:",inline"`
 	Lane        string `bson:"lane,omitempty"`
+	IdleKey     string `bson:"idle_key,omitempty"`
 }
 
 func newTaskDocument(t *model.Task) taskDocument {
@@ -81,13 +97,17 @@ func newTaskDocument(t *model.Task) taskDocument {
 	if t.State == model.TaskQueued {
 		document.Lane = laneOf(t)
 	}
+	if t.Idle && !t.State.Final() {
+		document.IdleKey = t.ForHost + "/" + t.Pool + "/" + t.Name
+	}
 	return document
 }
 
 // laneOf is equal for queued tasks that differ in nothing that dispatch looks at but their age.
 func laneOf(t *model.Task) string {
 	r := t.Resources
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d %d %v %q", t.Pool, t.User, t.Group, t.Priority, r.CPUs, r.Memory, r.Devices, t.Selector))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d %d %v %q %q %t",
+		t.Pool, t.User, t.Group, t.Priority, r.CPUs, r.Memory, r.Devices, t.Selector, t.ForHost, t.Boot != nil))
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
@@ -96,12 +116,13 @@ type hostDocument struct {
 	*model.Host `bson:",inline"`
 	Full        bool   `bson:"full"`
 	LiveName    string `bson:"live_name,omitempty"`
+	LiveMAC     string `bson:"live_mac,omitempty"`
 }
 
 func newHostDocument(h *model.Host) hostDocument {
-	document := hostDocument{Host: h, Full: h.Free().CPUs <= 0}
+	document := hostDocument{Host: h, Full: h.Available().CPUs <= 0}
 	if h.State != model.HostTerminated {
-		document.LiveName = h.Name
+		document.LiveName, document.LiveMAC = h.Name, h.MAC
 	}
 	return document
 }

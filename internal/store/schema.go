@@ -70,8 +70,8 @@ func schema() map[string][]mongo.IndexModel {
 	}
 	const day = 24 * time.Hour
 	return map[string][]mongo.IndexModel{
-		tasksName:       {sparse("lane", "_id"), index("state", "pool", "_id"), index("pool", "_id"), index("user", "_id"), sparse("host", "_id")},
-		hostsName:       {index("state", "pools", "full"), unique("live_name")},
+		tasksName:       {sparse("lane", "_id"), index("state", "pool", "_id"), index("pool", "_id"), index("user", "_id"), sparse("host", "_id"), unique("idle_key")},
+		hostsName:       {index("state", "pools", "full"), unique("live_name"), unique("live_mac")},
 		tokensName:      {unique("hash")},
 		eventsName:      {index("subject", "_id"), index("pool", "_id")},
 		submissionsName: {index("created_at")},
@@ -79,6 +79,7 @@ func schema() map[string][]mongo.IndexModel {
 		serversName:     {expire("seen", 7*day)},
 		noticesName:     {expire("time", day)},
 		poolsName:       nil,
+		usersName:       nil,
 		groupsName:      nil,
 		outputName:      nil,
 		beatsName:       nil,

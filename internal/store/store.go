@@ -31,6 +31,7 @@ const (
 	tasksName       = "tasks"
 	hostsName       = "hosts"
 	poolsName       = "pools"
+	usersName       = "users"
 	groupsName      = "groups"
 	tokensName      = "tokens"
 	eventsName      = "events"

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pkg/errors"
@@ -69,15 +70,19 @@ func (t *Table[T]) find(filter bson.M) {
 	}
 }
 
-// first returns a record that the filter matches. match must say the same of records that are not written yet.
-func (t *Table[T]) first(filter bson.M, match func(*T) bool) *T {
+// all returns the records that the filter matches. match must say the same of records that are not written yet.
+func (t *Table[T]) all(filter bson.M, match func(*T) bool) (found []*T) {
 	t.find(filter)
 	for _, r := range t.rows {
 		if r.value != nil && match(r.value) {
-			return r.value
+			found = append(found, r.value)
 		}
 	}
-	return nil
+	return found
+}
+
+func (t *Table[T]) first(filter bson.M, match func(*T) bool) *T {
+	return cmp.Or(t.all(filter, match)...)
 }
 
 // Get returns the record, or nil.

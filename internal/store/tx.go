@@ -21,6 +21,7 @@ type Tx struct {
 	Hosts       *Table[model.Host]
 	Pools       *Table[Pool]
 	Groups      *Table[Group]
+	Users       *Table[User]
 	Tokens      *Table[Token]
 	Submissions *Table[Submission]
 	meta        *Table[Settings]
@@ -44,6 +45,7 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 	tx.Tasks.revision = func(t *model.Task) *int64 { return &t.Revision }
 	tx.Tasks.encode = func(t *model.Task) ([]byte, error) { return bson.Marshal(newTaskDocument(t)) }
 	tx.Groups = newTable[Group](tx, groupsName)
+	tx.Users = newTable[User](tx, usersName)
 	tx.Tokens = newTable[Token](tx, tokensName)
 	tx.Submissions = newTable[Submission](tx, submissionsName)
 	tx.meta = newTable[Settings](tx, metaName)
@@ -75,6 +77,13 @@ func (tx *Tx) SaveSettings() {
 func (tx *Tx) HostNamed(name string) *model.Host {
 	return tx.Hosts.first(bson.M{"live_name": name}, func(h *model.Host) bool {
 		return h.Name == name && h.State != model.HostTerminated
+	})
+}
+
+// LiveHosts returns the hosts that serve the pool and are not terminated.
+func (tx *Tx) LiveHosts(pool string) []*model.Host {
+	return tx.Hosts.all(bson.M{"state": liveHosts(), "pools": pool}, func(h *model.Host) bool {
+		return h.Serves(pool) && h.State != model.HostTerminated
 	})
 }
 

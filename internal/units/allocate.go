@@ -20,8 +20,12 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 
 	plan := scheduler.Allocate(snapshot.Snapshot)
 	result := describeAllocation(request.Pool, plan)
+	result.NextRun = scheduler.SoonerOf(plan.Next, snapshot.Recheck)
 	if request.DryRun {
 		return result, nil
+	}
+	if snapshot.Now.Before(snapshot.SettlesAt) {
+		return model.JobResult{Summary: "waiting to hear from the hosts of a restored database", NextRun: snapshot.SettlesAt}, nil
 	}
 
 	if len(plan.Launch) > 0 {
@@ -44,7 +48,7 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 
 // describeAllocation lists the orders first.
 func describeAllocation(pool string, plan scheduler.Allocation) model.JobResult {
-	result := model.JobResult{Summary: plan.Summary, NextRun: plan.Next}
+	result := model.JobResult{Summary: plan.Summary}
 	add := func(action, subject, reason string) {
 		result.Decisions = append(result.Decisions, model.Decision{Action: action, Subject: subject, Reason: reason})
 	}

@@ -120,6 +120,11 @@ func (t *ticker) activity(ctx context.Context) ([]activity, error) {
 		return nil, err
 	}
 	queued, err := db.PoolsWithQueue(ctx)
+	for i := range pools {
+		if overflow := pools[i].Settings.Overflow; overflow != "" && queued[pools[i].Name] {
+			queued[overflow] = true
+		}
+	}
 	all := make([]activity, len(pools))
 	for i := range pools {
 		all[i] = activity{pool: &pools[i], hosts: hosts[pools[i].Name], queued: queued[pools[i].Name]}

@@ -43,6 +43,9 @@ func (u *Units) reconcile(ctx context.Context, request queue.Request) (model.Job
 
 	applied, err := u.fleet.Reconcile(ctx, &pool.Settings, plan)
 	result := describeReconciliation(request, in, plan, applied)
+	if err == nil && pool.Deleting && plan.Held == "" {
+		plan.Held, err = u.fleet.DeletionHold(ctx, request.Pool, in.Hosts)
+	}
 	if err == nil {
 		err = u.fleet.NoteHold(ctx, request.Pool, model.JobReconcile, plan.Held)
 	}
@@ -53,7 +56,9 @@ func (u *Units) reconcile(ctx context.Context, request queue.Request) (model.Job
 	if removed {
 		return model.JobResult{Summary: "the deleted pool has drained, and is removed"}, nil
 	}
-	runAgainBy(&result, time.Now().Add(deletionCheck))
+	if plan.Held == "" {
+		runAgainBy(&result, time.Now().Add(deletionCheck))
+	}
 	return result, err
 }
 

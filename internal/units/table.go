@@ -51,6 +51,13 @@ func table() []unit {
 			return len(a.hosts) > 0 || a.pool.Deleting || !a.pool.Settings.Physical() && a.sinceLastRun > 5*time.Minute
 		},
 	}, {
+		Kind: queue.Kind{Type: model.JobIdleSubmit, Lane: queue.Control, Limit: time.Minute, Attempts: 2},
+		run:  (*Units).idleSubmit, every: 15 * time.Second, rest: 500 * time.Millisecond,
+		wanted: func(a *activity) bool {
+			// A pool without templates may still have the tasks of removed ones.
+			return a.pool.Settings.Physical() && len(a.hosts) > 0 && (len(a.pool.Settings.IdleTasks) > 0 || a.sinceLastRun > 5*time.Minute)
+		},
+	}, {
 		Kind: queue.Kind{Type: model.JobPrune, Lane: queue.Control, Limit: 10 * time.Minute, Attempts: 2},
 		run:  (*Units).prune, every: time.Hour, fleetWide: true,
 	}}

@@ -8,6 +8,7 @@ import (
 	"github.com/musterfleet/muster/internal/cloud"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/queue"
+	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -90,7 +91,5 @@ func teardownEnds(h *model.Host) (ends time.Time) {
 }
 
 func runAgainBy(result *model.JobResult, at time.Time) {
-	if result.NextRun.IsZero() || at.Before(result.NextRun) {
-		result.NextRun = at
-	}
+	result.NextRun = scheduler.SoonerOf(result.NextRun, at)
 }

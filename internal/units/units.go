@@ -97,6 +97,9 @@ func (u *Units) enqueue(ctx context.Context, request queue.Request) error {
 	if err != nil {
 		return err
 	}
+	if overflow := settings.Pool(request.Pool).Overflow; overflow != "" && request.Type == model.JobAllocate {
+		request.Pool = overflow
+	}
 	if settings.Jobs[request.Type].Disabled || u.table[request.Type].cloudOnly && settings.Pool(request.Pool).Physical() {
 		return nil
 	}
