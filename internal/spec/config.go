@@ -30,6 +30,7 @@ func CheckConfig(config *model.Config) error {
 			c.pool(itemPath("pools", i), &config.Pools[i])
 		}
 	}
+	c.users(config.Users)
 	config.Jobs = c.jobs(config.Jobs)
 	if config.Retention != nil {
 		c.retention("retention.tasks", config.Retention.Tasks)

@@ -13,6 +13,7 @@ const (
 	maxSpare     = 1_000_000
 	maxSizes     = 100
 	maxPrice     = 100_000
+	maxFailures  = 1000
 	minHeartbeat = 2 * time.Second
 	maxKillGrace = model.Duration(time.Hour)
 	maxOutput    = 1 * model.GiB
@@ -26,6 +27,7 @@ func (c *checker) pool(path string, pool *model.Pool) {
 	c.scaling(path, pool)
 	c.timeouts(path, pool)
 	checkRange(c, path+".max_output", pool.MaxOutput, model.KiB, maxOutput)
+	checkRange(c, path+".quarantine_after", pool.QuarantineAfter, 0, maxFailures)
 	if !checkChoice(c, path+".provider", "provider", &pool.Provider, model.ProviderLocal, model.ProviderStatic) {
 		return
 	}
@@ -50,6 +52,7 @@ func fillPool(pool *model.Pool) {
 	setDefault(&pool.OrphanGrace, defaults.OrphanGrace)
 	setDefault(&pool.MaxOutput, defaults.MaxOutput)
 	dropEmptyList(&pool.Sizes)
+	dropEmptyList(&pool.IdleTasks)
 	dropEmptyMap(&pool.Labels)
 }
 
@@ -70,34 +73,8 @@ func (c *checker) timeouts(path string, pool *model.Pool) {
 	checkRange(c, path+".kill_grace", pool.KillGrace, 0, maxKillGrace)
 }
 
-// physicalPool refuses the settings that only launching uses, so that nobody relies on them.
-func (c *checker) physicalPool(path string, pool *model.Pool) {
-	const (
-		notLaunched = "its machines enrol themselves, so remove it"
-		onAgent     = "set it on each machine's agent instead"
-	)
-	defaultMax := model.NewPool(pool.Name, pool.Provider).MaxHosts
-	for _, setting := range []struct {
-		name   string
-		set    bool
-		advice string
-	}{
-		{"min_hosts", pool.MinHosts != 0, notLaunched},
-		{"max_hosts", pool.MaxHosts != 0 && pool.MaxHosts != defaultMax, notLaunched},
-		{"sizes", len(pool.Sizes) > 0, notLaunched},
-		{"spare", pool.Spare != 0, notLaunched},
-		{"hourly_billing", pool.HourlyBilling, notLaunched},
-		{"local", pool.Local != nil, notLaunched},
-		{"labels", len(pool.Labels) > 0, onAgent},
-		{"run_as", pool.RunAs != "", onAgent},
-	} {
-		if setting.set {
-			c.addf(path+"."+setting.name, "does not apply to a %s pool: %s", pool.Provider, setting.advice)
-		}
-	}
-}
-
 func (c *checker) launchedPool(path string, pool *model.Pool) {
+	c.refuseSettings(path, pool, physicalSettings(pool))
 	checkRange(c, path+".min_hosts", pool.MinHosts, 0, maxHosts)
 	checkRange(c, path+".max_hosts", pool.MaxHosts, 0, maxHosts)
 	if pool.MinHosts > pool.MaxHosts && pool.MaxHosts >= 0 {

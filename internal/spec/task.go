@@ -37,17 +37,21 @@ func (c *checker) task(at string, task *model.TaskSpec) {
 	dropEmptyList(&task.DependsOn)
 
 	c.passes(at+".name", checkLine(task.Name, maxTaskName))
-	c.command(at+".command", task.Command)
-	c.env(at+".env", task.Env)
-	if size := commandBytes(task.Command) + envBytes(task.Env); size > maxCommandBytes {
-		c.addf(at, "command and env take %d bytes, and the limit is %d: move the bulk into a file that the task fetches",
-			size, maxCommandBytes)
-	}
+	c.process(at, task.Command, task.Env)
 	c.resources(at, &task.Resources)
 	c.labels(at+".selector", task.Selector, checkLabel)
 	checkRange(c, at+".priority", task.Priority, -maxPriority, maxPriority)
 	checkRange(c, at+".retries", *task.Retries, 0, maxRetries)
 	c.duration(at+".timeout", task.Timeout, 0)
+}
+
+func (c *checker) process(at string, command model.Command, env map[string]string) {
+	c.command(at+".command", command)
+	c.env(at+".env", env)
+	if size := commandBytes(command) + envBytes(env); size > maxCommandBytes {
+		c.addf(at, "command and env take %d bytes, and the limit is %d: move the bulk into a file that the task fetches",
+			size, maxCommandBytes)
+	}
 }
 
 func (c *checker) command(at string, command model.Command) {

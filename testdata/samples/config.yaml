@@ -30,6 +30,24 @@ pools:
   - name: lab
     provider: static
     heartbeat_timeout: 2m
+    quarantine_after: 5
+    overflow: linux
+    overflow_wait: 30s
+    idle_tasks:
+      - {name: soak, command: [./soak.sh]}
+      - name: fuzz
+        command: ./fuzz --minutes "$MINUTES"
+        env: {MINUTES: 20}
+        cpus: 2
+        selector: {disk: ssd}
+        timeout: 30m
+        cooldown: 1h
+
+users:
+  - {name: "*", max_queued: 5000}
+  - name: ada@example.com
+    weight: 2.5
+    max_slots: 40
 
 jobs:
   allocate: {every: 5s}

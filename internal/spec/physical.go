@@ -1,0 +1,78 @@
+package spec
+
+import "github.com/musterfleet/muster/model"
+
+const maxIdleTemplates = 100
+
+// poolSetting is a setting that only some pools may have.
+type poolSetting struct {
+	name   string
+	set    bool
+	advice string
+}
+
+// refuseSettings refuses those that the pool's provider would ignore, so that nobody relies on them.
+func (c *checker) refuseSettings(path string, pool *model.Pool, settings []poolSetting) {
+	for _, setting := range settings {
+		if setting.set {
+			c.addf(path+"."+setting.name, "does not apply to a %s pool: %s", pool.Provider, setting.advice)
+		}
+	}
+}
+
+func launchSettings(pool *model.Pool) []poolSetting {
+	const (
+		notLaunched = "its machines enrol themselves, so remove it"
+		onAgent     = "set it on each machine's agent instead"
+	)
+	defaults := model.NewPool(pool.Name, pool.Provider)
+	return []poolSetting{
+		{"min_hosts", pool.MinHosts != 0, notLaunched},
+		{"max_hosts", pool.MaxHosts != 0 && pool.MaxHosts != defaults.MaxHosts, notLaunched},
+		{"sizes", len(pool.Sizes) > 0, notLaunched},
+		{"spare", pool.Spare != 0, notLaunched},
+		{"hourly_billing", pool.HourlyBilling, notLaunched},
+		{"local", pool.Local != nil, notLaunched},
+		{"labels", len(pool.Labels) > 0, onAgent},
+		{"run_as", pool.RunAs != "", onAgent},
+	}
+}
+
+func physicalSettings(pool *model.Pool) []poolSetting {
+	const onSource = "set it on the static pool whose tasks should overflow"
+	defaults := model.NewPool(pool.Name, pool.Provider)
+	return []poolSetting{
+		{"idle_tasks", len(pool.IdleTasks) > 0, "only physical machines get idle work, so move it to a static pool"},
+		{"overflow", pool.Overflow != "", onSource},
+		{"overflow_wait", pool.OverflowWait != 0 && pool.OverflowWait != defaults.OverflowWait, onSource},
+		{"boot", pool.Boot != nil, "only physical machines boot from the network, so move it to a static pool"},
+	}
+}
+
+// physicalPool leaves it to the server to check that the overflow pool exists, as it may be in another file.
+func (c *checker) physicalPool(path string, pool *model.Pool) {
+	c.refuseSettings(path, pool, launchSettings(pool))
+	if pool.Overflow != "" && c.passes(path+".overflow", CheckName("pool", pool.Overflow)) && pool.Overflow == pool.Name {
+		c.addf(path+".overflow", "a pool cannot overflow into itself: name a pool that launches hosts")
+	}
+	c.duration(path+".overflow_wait", pool.OverflowWait, 0)
+	c.idleTemplates(path+".idle_tasks", pool.IdleTasks)
+}
+
+func (c *checker) idleTemplates(path string, templates []model.IdleTemplate) {
+	if !c.atMost(path, len(templates), maxIdleTemplates, "idle tasks") {
+		return
+	}
+	seen := map[string]string{}
+	for i := range templates {
+		at, template := itemPath(path, i), &templates[i]
+		dropEmptyMap(&template.Env)
+		dropEmptyMap(&template.Selector)
+		c.uniqueName(at, "idle task", template.Name, seen)
+		c.process(at, template.Command, template.Env)
+		c.resources(at, &template.Resources)
+		c.labels(at+".selector", template.Selector, checkLabel)
+		c.duration(at+".timeout", template.Timeout, 0)
+		c.duration(at+".cooldown", template.Cooldown, 0)
+	}
+}
