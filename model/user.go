@@ -16,7 +16,7 @@ type User struct {
 	Share
 	Entitled     float64 `json:"entitled" doc:"Their part of the weight of all users who have unfinished tasks, from 0 to 1."`
 	Used         float64 `json:"used" doc:"Their part of all recent slot time, from 0 to 1."`
-	SlotSeconds  float64 `json:"slot_seconds" doc:"Recent slot time. Its weight halves every hour."`
+	SlotSeconds  float64 `json:"slot_seconds" doc:"Recent slot time. Its weight halves every six hours."`
 	RunningSlots float64 `json:"running_slots"`
 	Queued       int     `json:"queued" doc:"Tasks that are queued or blocked."`
 }

@@ -44,26 +44,31 @@ func (f *Fleet) RunDispatch(ctx context.Context) {
 
 // Dispatch runs one round, and returns how many tasks it assigned.
 func (f *Fleet) Dispatch(ctx context.Context) (int, error) {
-	settings, err := f.Settings(ctx)
-	if err != nil || time.Now().Before(settings.SettlesAt) {
+	placements, err := f.planDispatch(ctx)
+	if err != nil {
 		return 0, err
 	}
-	in, err := f.dispatchInput(ctx, settings)
-	if err != nil || len(in.Hosts) == 0 {
-		return 0, err
-	}
-	plan := scheduler.Dispatch(in)
-	for len(plan.Shallow) > 0 {
-		if err := f.deepen(ctx, settings, &in, plan.Shallow); err != nil {
-			return 0, err
-		}
-		plan = scheduler.Dispatch(in)
-	}
-	assigned, err := f.Assign(ctx, plan.Placements)
-	if err == nil && (assigned < len(plan.Placements) || assigned == dispatchBatch) {
+	assigned, err := f.Assign(ctx, placements)
+	if err == nil && (assigned < len(placements) || assigned == dispatchBatch) {
 		f.wakeDispatch()
 	}
 	return assigned, err
+}
+
+func (f *Fleet) planDispatch(ctx context.Context) ([]scheduler.Placement, error) {
+	settings, err := f.Settings(ctx)
+	if err != nil || time.Now().Before(settings.SettlesAt) {
+		return nil, err
+	}
+	in, err := f.dispatchInput(ctx, settings)
+	for err == nil && len(in.Hosts) > 0 {
+		plan := scheduler.Dispatch(in)
+		if len(plan.Shallow) == 0 {
+			return plan.Placements, nil
+		}
+		err = f.deepen(ctx, settings, &in, plan.Shallow)
+	}
+	return nil, err
 }
 
 func (f *Fleet) dispatchInput(ctx context.Context, settings *Settings) (scheduler.DispatchInput, error) {

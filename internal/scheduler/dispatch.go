@@ -53,7 +53,8 @@ func Dispatch(in DispatchInput) DispatchPlan {
 		}
 	}
 	for _, lane := range order.idle {
-		d.placeNext(lane, false)
+		for d.placeNext(lane, false) {
+		}
 	}
 	return d.plan
 }

@@ -16,7 +16,7 @@ import (
 
 // dispatchInput sorts the queue into lanes, as the store does, and shows at most depth tasks of each.
 func (f *fleet) dispatchInput(depth int) scheduler.DispatchInput {
-	in := scheduler.DispatchInput{Now: f.Now, Hosts: f.Hosts, Groups: f.Groups, Limit: 1000}
+	in := scheduler.DispatchInput{Now: f.Now, Hosts: f.Hosts, Groups: f.Groups, Users: f.users, Limit: 1000}
 	for _, task := range f.Queue {
 		task.Pool, task.ID, task.Slots = f.Pool.Name, fmt.Sprintf("t%06s", task.ID[1:]), task.Resources.Slots(f.Pool.Slot)
 		key := fmt.Sprint(task.User, "/", task.Group, task.Priority, task.Resources, task.Selector, task.IdleHost, task.Kernel)
@@ -33,13 +33,16 @@ func (f *fleet) dispatchInput(depth int) scheduler.DispatchInput {
 	return in
 }
 
+func taskNumber(id string) (number int) {
+	_, _ = fmt.Sscanf(id, "t%d", &number)
+	return number
+}
+
 // placed lists a whole round's placements as "number:host".
 func (f *fleet) placed() []string {
 	var placements []string
 	for _, p := range scheduler.Dispatch(f.dispatchInput(1000)).Placements {
-		var number int
-		_, _ = fmt.Sscanf(p.Task, "t%d", &number)
-		placements = append(placements, fmt.Sprintf("%d:%s", number, p.Host))
+		placements = append(placements, fmt.Sprintf("%d:%s", taskNumber(p.Task), p.Host))
 	}
 	return placements
 }

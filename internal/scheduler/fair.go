@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// Slot time counts for half as much after this long.
-	usageHalfLife = time.Hour
+	// Slot time counts for half as much after this long. It must be many times a task's length, or a long task's
+	// time fades as it runs and short tasks lose out.
+	usageHalfLife = 6 * time.Hour
 	// A running slot is charged this much ahead. Otherwise the user who is behind would take every slot that is
 	// free at one moment, since starting a task uses no time.
 	chargedAhead = time.Minute

@@ -14,6 +14,7 @@ var fleetEpoch = time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)
 // fleet is a pool in memory. It builds snapshots, and plays the appliers, the provider and the agents.
 type fleet struct {
 	scheduler.Snapshot
+	users                map[string]scheduler.User
 	hostsMade, tasksMade int
 }
 
