@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"fmt"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -57,6 +58,8 @@ type job struct {
 
 type outcome struct {
 	Result *model.JobResult `bson:"result,omitempty"`
+	// Error is the handler's. Amboy adds errors of its own, even to a job that succeeds during shutdown.
+	Error string `bson:"error,omitempty"`
 	// Retried marks an attempt that a later one replaces.
 	Retried bool `bson:"retried,omitempty"`
 }
@@ -76,14 +79,22 @@ func blankJob(jobType model.JobType) *job {
 	return j
 }
 
-func newJob(id string, kind Kind, request Request) *job {
+func newJob(id string, kind Kind, request Request, retryDelay time.Duration) *job {
 	j := blankJob(kind.Type)
 	j.Request = request
 	j.SetID(id)
-	j.SetScopes([]string{request.scope()})
 	j.UpdateTimeInfo(amboy.JobTimeInfo{MaxTime: kind.Limit})
-	j.UpdateRetryInfo(amboy.JobRetryOptions{Retryable: new(true), MaxAttempts: &kind.Attempts, WaitUntil: new(retryDelay)})
+	j.UpdateRetryInfo(amboy.JobRetryOptions{Retryable: new(true), MaxAttempts: &kind.Attempts, WaitUntil: &retryDelay})
 	return j
+}
+
+// Scopes is empty once the attempt has ended. Amboy saves a failed attempt again before retrying it, and would give
+// up the retry if the next job had the scope by then.
+func (j *job) Scopes() []string {
+	if j.Request.Type == nudge || j.Status().Completed {
+		return nil
+	}
+	return []string{j.Request.scope()}
 }
 
 // EnqueueScopes holds a scope of its own while the job waits. Amboy swaps it for the job's real scope on dispatch,
@@ -105,9 +116,15 @@ func (j *job) Run(ctx context.Context) {
 	defer context.AfterFunc(j.lane.aborted, cancel)()
 
 	result, err := j.handle(ctx)
-	retry := err != nil && j.RetryInfo().GetRemainingAttempts() > 0
-	j.Outcome.current.Store(&outcome{Result: &result, Retried: retry})
-	if retry {
+	ended := &outcome{Result: &result}
+	if err != nil {
+		ended.Error, ended.Retried = err.Error(), j.RetryInfo().GetRemainingAttempts() > 0
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil {
+		ended.Error = fmt.Sprintf("passed its time limit of %s: %s", j.TimeInfo().MaxTime, err)
+	}
+	j.Outcome.current.Store(ended)
+	if ended.Retried {
 		j.AddRetryableError(err)
 	} else {
 		j.AddError(err)

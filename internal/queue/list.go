@@ -31,7 +31,7 @@ func (d *document) view() model.Job {
 	request := d.Job.Request
 	j := model.Job{
 		ID: d.Retry.BaseJobID, Type: request.Type, Pool: request.Pool, Cause: request.Cause, Attempt: d.Retry.CurrentAttempt + 1,
-		Error: strings.Join(d.Status.Errors, "; "), CreatedAt: d.Time.Created, StartedAt: d.Time.Start,
+		Error: d.Job.Outcome.Error, CreatedAt: d.Time.Created, StartedAt: d.Time.Start,
 	}
 	switch {
 	case d.Status.InProgress:
@@ -48,7 +48,7 @@ func (d *document) view() model.Job {
 }
 
 func inState(state model.JobState) bson.M {
-	const completed, running, retrying, failure = "status.completed", "status.in_prog", "retry_info.needs_retry", "status.errors.0"
+	const completed, running, retrying, failure = "status.completed", "status.in_prog", "retry_info.needs_retry", "job.outcome.error"
 	switch state {
 	case model.JobPending:
 		return bson.M{running: false, "$or": []bson.M{{completed: false}, {retrying: true}}}

@@ -11,7 +11,10 @@ import (
 	"github.com/mongodb/amboy/pool"
 	amboyqueue "github.com/mongodb/amboy/queue"
 	"github.com/mongodb/amboy/registry"
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
 	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 	"go.mongodb.org/mongo-driver/mongo/options"
 	"go.mongodb.org/mongo-driver/mongo/readconcern"
@@ -22,13 +25,17 @@ import (
 )
 
 const (
-	// LockTimeout is how long a dead worker keeps its job.
-	LockTimeout = 15 * time.Second
 	// Jobs expire this long after their creation, pending ones too: every job can be derived again.
-	jobLifetime   = 24 * time.Hour
-	retryDelay    = 2 * time.Second
-	shutdownGrace = 5 * time.Second
+	jobLifetime = 24 * time.Hour
+	// closingWrite bounds each write that goes on during shutdown.
+	closingWrite = 5 * time.Second
 )
+
+type timing struct {
+	lock  time.Duration // how long a dead worker keeps its job
+	retry time.Duration // between attempts
+	grace time.Duration // for running jobs at shutdown
+}
 
 // Lane names one of the Amboy queues. Amboy has no priorities, so jobs that wait on a provider have their own.
 type Lane string
@@ -54,8 +61,9 @@ type Handler func(context.Context, Request) (model.JobResult, error)
 
 // Queue is a process's use of the shared queues.
 type Queue struct {
-	kinds map[model.JobType]Kind
-	lanes map[Lane]*lane
+	kinds  map[model.JobType]Kind
+	lanes  map[Lane]*lane
+	timing timing
 
 	stop    context.CancelFunc
 	abort   context.CancelFunc
@@ -73,19 +81,23 @@ type lane struct {
 
 // Open prepares the queues, so that jobs can be put and read. None runs here before Start.
 func Open(ctx context.Context, db *mongo.Database, kinds []Kind) (*Queue, error) {
-	q := &Queue{kinds: map[model.JobType]Kind{}, lanes: map[Lane]*lane{}}
-	for _, kind := range append(kinds, Kind{Type: nudge}) {
+	return open(ctx, db, kinds, timing{lock: 15 * time.Second, retry: 2 * time.Second, grace: 5 * time.Second})
+}
+
+func open(ctx context.Context, db *mongo.Database, kinds []Kind, timing timing) (*Queue, error) {
+	q := &Queue{kinds: map[model.JobType]Kind{}, lanes: map[Lane]*lane{}, timing: timing}
+	for _, kind := range append([]Kind{{Type: nudge}}, kinds...) {
 		q.kinds[kind.Type] = kind
 		registry.AddJobType(string(kind.Type), func() amboy.Job { return blankJob(kind.Type) })
 	}
 	for name, size := range workers() {
 		opened, err := amboyqueue.NewMongoDBQueue(ctx, amboyqueue.MongoDBQueueOptions{
 			NumWorkers: &size,
-			Retryable:  &amboyqueue.RetryableQueueOptions{StaleRetryingMonitorInterval: LockTimeout / 2},
+			Retryable:  &amboyqueue.RetryableQueueOptions{StaleRetryingMonitorInterval: timing.lock / 2},
 			DB: &amboyqueue.MongoDBOptions{
 				Client: db.Client(), DB: db.Name(), Collection: string(name), Format: amboy.BSON2,
 				CheckWaitUntil: true, SkipReportingIndexBuilds: true,
-				WaitInterval: waitInterval, LockTimeout: LockTimeout, TTL: jobLifetime,
+				WaitInterval: waitInterval, LockTimeout: timing.lock, TTL: jobLifetime,
 			},
 		})
 		if err != nil {
@@ -122,12 +134,25 @@ func (q *Queue) Close(ctx context.Context) {
 		return
 	}
 	q.stop()
-	defer time.AfterFunc(shutdownGrace, q.abort).Stop()
+	defer time.AfterFunc(q.timing.grace, q.abort).Stop()
 	defer q.abort()
 	for _, l := range q.lanes {
-		l.Close(ctx)
+		q.running.Go(func() {
+			l.Close(ctx)
+			l.handOver(ctx)
+		})
 	}
 	q.running.Wait()
+}
+
+// handOver expires the locks that this process still holds, so that another need not wait for them. Amboy locks a
+// job before a worker is free to take it, and drops the retries that it has not yet enqueued.
+func (l *lane) handOver(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, closingWrite)
+	defer cancel()
+	held := bson.M{"status.owner": l.ID(), "$or": []bson.M{{"status.completed": false}, {"retry_info.needs_retry": true}}}
+	_, err := l.collection.UpdateMany(ctx, held, bson.M{"$set": bson.M{"status.mod_ts": time.Unix(0, 0)}})
+	grip.Warning(ctx, message.WrapError(err, message.Fields{"message": "could not hand over jobs; they are taken over when their locks expire"}))
 }
 
 func (l *lane) Next(ctx context.Context) amboy.Job {
@@ -141,7 +166,7 @@ func (l *lane) Next(ctx context.Context) amboy.Job {
 
 // Complete goes on during shutdown, so that the job's scope is free for the next process at once.
 func (l *lane) Complete(ctx context.Context, j amboy.Job) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closingWrite)
 	defer cancel()
 	return l.RetryableQueue.Complete(ctx, j)
 }
@@ -175,7 +200,7 @@ func (q *Queue) ensure(ctx context.Context, id string, request Request) error {
 
 func (q *Queue) put(ctx context.Context, id string, request Request, collapses bool) (*job, error) {
 	kind := q.kinds[request.Type]
-	j := newJob(id, kind, request)
+	j := newJob(id, kind, request, q.timing.retry)
 	j.Collapses = collapses
 	return j, errors.Wrapf(q.lanes[kind.Lane].Put(ctx, j), "enqueueing %s", request.scope())
 }

@@ -1,0 +1,207 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/pkg/errors"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo"
+
+	"github.com/musterfleet/muster/internal/mongotest"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+func TestScopeStopsOverlapButNotOtherPools(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, mongotest.URI(t), lasting()).start()
+	p.put(plan, "a")
+	first := p.next()
+	second := p.put(plan, "a")
+	p.put(plan, "b")
+
+	require.Equal(t, "b", p.next().Pool, "the older job was passed over")
+	assert.Equal(t, []string{second}, p.list(model.Filter{State: "pending"}))
+	first.finish(nil)
+	p.next().finish(nil)
+	assert.Equal(t, "ran for a", p.await(second, model.JobFinished).Result.Summary)
+}
+
+func TestEventsDuringARunCauseOneMore(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, mongotest.URI(t), lasting()).start()
+	event := func() { require.NoError(t, p.Ensure(t.Context(), Request{Type: plan, Pool: "a"})) }
+	event()
+	first := p.next()
+	for range 5 {
+		event()
+	}
+	first.finish(nil)
+	p.next().finish(nil)
+
+	jobs := p.list(model.Filter{})
+	require.Len(t, jobs, 2)
+	p.await(jobs[1], model.JobFinished)
+}
+
+func TestTicksOfTwoProcessesCollapse(t *testing.T) {
+	t.Parallel()
+	uri, at := mongotest.URI(t), time.Now()
+	early, late := newProcess(t, uri, lasting()).start(), newProcess(t, uri, lasting())
+	require.NoError(t, early.Tick(t.Context(), at, Request{Type: plan, Pool: "a"}))
+	early.next().finish(nil)
+	early.await(early.list(model.Filter{})[0], model.JobFinished)
+
+	require.NoError(t, late.Tick(t.Context(), at, Request{Type: plan, Pool: "a"}))
+	assert.Len(t, late.list(model.Filter{}), 1)
+	require.NoError(t, late.Tick(t.Context(), at, Request{Type: plan, Pool: "b"}))
+	require.NoError(t, late.Tick(t.Context(), at.Add(time.Second), Request{Type: plan, Pool: "a"}))
+	assert.Len(t, late.list(model.Filter{}), 3, "another pool and another time are runs of their own")
+}
+
+func TestRetriedJobIsListedOnce(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, mongotest.URI(t), lasting()).start()
+	for _, last := range []struct {
+		pool  string
+		err   error
+		state model.JobState
+	}{{"a", errors.New("again"), model.JobFailed}, {"b", nil, model.JobFinished}} {
+		id := p.put(plan, last.pool)
+		p.next().finish(errors.New("at first"))
+		retry := p.next()
+		assert.Equal(t, []string{id}, p.list(model.Filter{Pool: last.pool}))
+		assert.Equal(t, []string{id}, p.list(model.Filter{State: "running"}))
+		retry.finish(last.err)
+
+		job := p.await(id, last.state)
+		assert.Equal(t, 2, job.Attempt)
+		assert.Equal(t, last.err != nil, job.Error == "again", job.Error)
+		assert.NotNil(t, job.Result)
+		assert.Equal(t, []string{id}, p.list(model.Filter{State: string(last.state)}))
+		assert.Empty(t, p.list(model.Filter{State: "pending,running"}))
+	}
+}
+
+func TestRetrySurvivesAnotherJobTakingTheScope(t *testing.T) {
+	t.Parallel()
+	uri, brief := mongotest.URI(t), lasting()
+	brief.grace = time.Millisecond
+	old := newProcess(t, uri, brief).start()
+	id := old.put(plan, "a")
+	old.next()
+	old.Close(t.Context())
+	assert.Equal(t, []string{id}, old.list(model.Filter{State: "pending"}), "an aborted job waits for its retry")
+
+	// As if the next job for the pool were running somewhere.
+	jobs := old.lanes[Control].collection
+	_, err := jobs.InsertOne(t.Context(), bson.M{"_id": "rival", "scopes": []string{"plan.a"}})
+	require.NoError(t, err)
+	p := newProcess(t, uri, lasting()).start()
+	require.Eventually(t, func() bool {
+		job, _ := p.Job(t.Context(), id)
+		return job.Attempt == 2
+	}, patience, 10*time.Millisecond)
+	_, err = jobs.DeleteOne(t.Context(), bson.M{"_id": "rival"})
+	require.NoError(t, err)
+	p.next().finish(nil)
+	p.await(id, model.JobFinished)
+}
+
+func TestListingPagesAcrossLanes(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, mongotest.URI(t), lasting())
+	var ids []string
+	for _, jobType := range []model.JobType{plan, call, call, call, plan, plan, call} {
+		ids = append(ids, p.put(jobType, "a"))
+	}
+	newest := slices.Clone(ids)
+	slices.Reverse(newest)
+	for limit := range len(ids) + 2 {
+		assert.Equal(t, ids, p.list(model.Filter{Limit: limit}), "limit %d", limit)
+		assert.Equal(t, newest, p.list(model.Filter{Limit: limit, Newest: true}), "limit %d", limit)
+	}
+	assert.Equal(t, []string{ids[0], ids[4], ids[5]}, p.list(model.Filter{Type: string(plan), Limit: 2}))
+	assert.Empty(t, p.list(model.Filter{Pool: "b"}))
+	_, err := p.Job(t.Context(), "absent")
+	assert.ErrorIs(t, err, store.ErrNotFound)
+}
+
+func TestTimeLimitAndPanicFailTheJobAndFreeItsScope(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, mongotest.URI(t), lasting()).start()
+	for range 2 {
+		slow := p.put(hasty, "a")
+		p.next()
+		assert.Contains(t, p.await(slow, model.JobFailed).Error, "time limit of 50ms")
+
+		broken := p.put(call, "a")
+		p.next().end <- func() error { panic("out of range") }
+		assert.Contains(t, p.await(broken, model.JobFailed).Error, "internal error: out of range")
+	}
+}
+
+func TestJobsExpire(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, mongotest.URI(t), lasting())
+	p.put(plan, "a")
+	p.put(call, "a")
+	for name, l := range p.lanes {
+		indexes, err := l.collection.Indexes().ListSpecifications(t.Context())
+		require.NoError(t, err)
+		i := slices.IndexFunc(indexes, func(index *mongo.IndexSpecification) bool { return index.ExpireAfterSeconds != nil })
+		require.GreaterOrEqual(t, i, 0, name)
+		assert.EqualValues(t, 24*60*60, *indexes[i].ExpireAfterSeconds)
+		dated, err := l.collection.CountDocuments(t.Context(), bson.M{indexes[i].KeysDocument.Index(0).Key(): bson.M{"$type": "date"}})
+		require.NoError(t, err)
+		assert.EqualValues(t, 1, dated, "the index is on a date that jobs have")
+	}
+}
+
+func TestDeadWorkersJobIsTakenOver(t *testing.T) {
+	t.Parallel()
+	uri, short := mongotest.URI(t), lasting()
+	short.lock = 2 * time.Second
+	dead, heir := newProcess(t, uri, short).start(), newProcess(t, uri, short)
+	id := dead.put(call, "a")
+	dead.next()
+	require.NoError(t, dead.db.Client().Disconnect(t.Context()))
+
+	heir.start().next().finish(nil)
+	assert.Equal(t, 1, heir.await(id, model.JobFinished).Attempt)
+	assert.Equal(t, []string{id}, heir.list(model.Filter{}))
+}
+
+func TestShutdownFinishesRunningJobsAndHandsOverTheRest(t *testing.T) {
+	t.Parallel()
+	uri := mongotest.URI(t)
+	old := newProcess(t, uri, lasting()).start()
+	ids := []string{old.put(call, "a")}
+	runs := []run{old.next()}
+	for i := range workers()[Control] {
+		ids, runs = append(ids, old.put(plan, fmt.Sprint(i))), append(runs, old.next())
+	}
+	locked := old.put(plan, "no worker is free")
+	old.await(locked, model.JobRunning)
+
+	old.stop()
+	for _, r := range runs {
+		r.finish(nil)
+	}
+	for _, id := range ids {
+		old.await(id, model.JobFinished)
+	}
+	old.Close(context.Background())
+
+	heir := newProcess(t, uri, lasting()).start()
+	heir.next().finish(nil)
+	heir.await(locked, model.JobFinished)
+	heir.put(call, "a")
+	assert.Equal(t, call, heir.next().Type, "the scope is free")
+}
