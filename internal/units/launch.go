@@ -88,7 +88,9 @@ func (u *Units) withFailures(ctx context.Context, request queue.Request, result 
 		return result, u.fleet.NoteHold(ctx, request.Pool, request.Type, "")
 	}
 	result.Decisions = append(failed, result.Decisions...)
-	failure := errors.Errorf("the provider failed for %d hosts, the first with: %s", len(failed), failed[0].Reason)
+	// A provider that hangs has used up the job's time.
+	ctx = context.WithoutCancel(ctx)
+	failure := errors.Errorf("the provider failed for %d of the hosts, the first with: %s", len(failed), failed[0].Reason)
 	if err := u.fleet.NoteHold(ctx, request.Pool, request.Type, failure.Error()); err != nil {
 		return result, errors.Wrap(err, failure.Error())
 	}

@@ -62,3 +62,12 @@ func table() []unit {
 		run:  (*Units).prune, every: time.Hour, fleetWide: true,
 	}}
 }
+
+// Types lists the jobs.
+func Types() []model.JobType {
+	var types []model.JobType
+	for _, entry := range table() {
+		types = append(types, entry.Type)
+	}
+	return types
+}

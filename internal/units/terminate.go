@@ -23,8 +23,11 @@ func (u *Units) terminate(ctx context.Context, request queue.Request) (model.Job
 	}
 	// Not the cached settings: a pause must hold at once.
 	settings, err := u.fleet.Store().Settings(ctx)
-	if err != nil || settings.Paused && !request.DryRun {
-		return model.JobResult{Summary: pausedSummary}, err
+	if err != nil {
+		return model.JobResult{}, err
+	}
+	if settings.Paused && !request.DryRun {
+		return model.JobResult{Summary: pausedSummary}, nil
 	}
 
 	var result model.JobResult
