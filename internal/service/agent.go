@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -41,13 +42,20 @@ func (s *service) agentRoutes() {
 
 // handleAgent lets unknown fields pass, as it must while agents and servers of two releases meet.
 func handleAgent[In, Out any](s *service, r route, handler func(context.Context, fleet.Caller, In) (Out, error)) {
-	r.method, r.lenient = http.MethodPost, true
-	handle(s, r, func(ctx context.Context, caller fleet.Caller, in *agentInput[In]) (out Out, err error) {
-		if in.Version < protocol.OldestVersion || in.Version > protocol.Version {
-			return out, huma.NewError(http.StatusUpgradeRequired, fmt.Sprintf(
-				"this agent speaks protocol %d, and this server takes %d to %d: upgrade servers first, and then agents",
-				in.Version, protocol.OldestVersion, protocol.Version))
-		}
+	r.method, r.lenient, r.before = http.MethodPost, true, huma.Middlewares{s.checkProtocol}
+	handle(s, r, func(ctx context.Context, caller fleet.Caller, in *agentInput[In]) (Out, error) {
 		return handler(ctx, caller, in.Body)
 	})
+}
+
+// checkProtocol comes before the body, which another version may shape differently.
+func (s *service) checkProtocol(request huma.Context, next func(huma.Context)) {
+	version, _ := strconv.Atoi(request.Header(protocol.VersionHeader))
+	if version >= protocol.OldestVersion && version <= protocol.Version {
+		next(request)
+		return
+	}
+	_ = huma.WriteErr(s.api, request, http.StatusUpgradeRequired, fmt.Sprintf(
+		"this agent speaks protocol %d, and this server takes %d to %d: upgrade servers first, and then agents",
+		version, protocol.OldestVersion, protocol.Version))
 }

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -52,7 +53,9 @@ func (s *service) authorise(request huma.Context, next func(huma.Context)) {
 	}
 	if err != nil {
 		refusal := problem(request.Context(), operation.OperationID, err)
-		request.SetHeader("WWW-Authenticate", "Bearer")
+		if refusal.GetStatus() == http.StatusUnauthorized {
+			request.SetHeader("WWW-Authenticate", "Bearer")
+		}
 		_ = huma.WriteErr(s.api, request, refusal.GetStatus(), refusal.Error())
 		return
 	}

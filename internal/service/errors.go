@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/model"
 )
 
 const maxProblems = 100
@@ -29,13 +31,29 @@ func problem(ctx context.Context, operation string, err error) huma.StatusError 
 		return huma.NewError(statusOf(refusal.Kind), refusal.Message)
 	case errors.As(err, &problems):
 		var details []error
-		for _, p := range problems[:min(len(problems), maxProblems)] {
+		for _, p := range problems {
 			details = append(details, &huma.ErrorDetail{Location: "body." + p.Path, Message: p.Message})
 		}
 		return huma.Error422UnprocessableEntity("the request was refused whole, and nothing was changed", details...)
 	}
 	grip.WarningWhen(ctx, !errors.Is(ctx.Err(), context.Canceled), message.WrapError(err, message.Fields{"message": "a request failed", "operation": operation}))
 	return huma.Error503ServiceUnavailable("the server could not complete the request, most likely because its database did not answer: try again, and see its log")
+}
+
+// trimProblem bounds a problem document. Huma would quote the enclosing value, secrets and all, once for each error.
+func trimProblem(request huma.Context, _ string, body any) (any, error) {
+	document, ok := body.(*huma.ErrorModel)
+	if !ok {
+		return body, nil
+	}
+	document.Errors = document.Errors[:min(len(document.Errors), maxProblems)]
+	for _, detail := range document.Errors {
+		detail.Value = nil
+	}
+	if document.Status == http.StatusRequestEntityTooLarge {
+		document.Detail = fmt.Sprintf("the request's body is larger than %s: send less at a time", model.Bytes(request.Operation().MaxBodyBytes))
+	}
+	return document, nil
 }
 
 func statusOf(kind fleet.Kind) int {

@@ -19,6 +19,7 @@ func apiConfig() huma.Config {
 	config := huma.DefaultConfig("Muster", "1")
 	// Huma's own pages would need no token, and load scripts from elsewhere.
 	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
+	config.Transformers = []huma.Transformer{trimProblem}
 	config.FieldsOptionalByDefault = true
 	config.RejectUnknownQueryParameters = true
 	config.Formats = map[string]huma.Format{
@@ -45,5 +46,15 @@ func (commandSchema) Schema(huma.Registry) *huma.Schema {
 func (s *service) descriptionRoute() {
 	describe := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.api.OpenAPI()) })
 	handle(s, route{method: http.MethodGet, path: "/openapi.json", id: "describe", summary: "Get this description", roles: readers()},
-		func(context.Context, fleet.Caller, *nothing) (json.RawMessage, error) { return describe() })
+		func(context.Context, fleet.Caller, *nothing) (document, error) {
+			encoded, err := describe()
+			return document{encoded}, err
+		})
+}
+
+// document is a JSON object that is encoded already.
+type document struct{ json.RawMessage }
+
+func (document) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeObject, AdditionalProperties: true, Description: "An OpenAPI 3.1 document."}
 }

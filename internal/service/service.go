@@ -44,7 +44,7 @@ func New(f *fleet.Fleet, u *units.Units) http.Handler {
 	s.jobRoutes()
 	s.tokenRoutes()
 	s.agentRoutes()
-	return mux
+	return explainUnrouted(mux)
 }
 
 // route describes an operation. Only the roles that it lists may use it.
@@ -52,9 +52,10 @@ type route struct {
 	method, path string
 	id, summary  string
 	roles        []model.Role
-	status       int   // 200 unless set
-	maxBody      int64 // smallBody unless set
-	lenient      bool  // its body is not checked against the schema
+	status       int              // 200 unless set
+	maxBody      int64            // smallBody unless set
+	lenient      bool             // its body is not checked against the schema
+	before       huma.Middlewares // after authorisation, and before the body is read
 }
 
 type reply[T any] struct {
@@ -65,7 +66,8 @@ type reply[T any] struct {
 func handle[In, Out any](s *service, r route, handler func(context.Context, fleet.Caller, *In) (Out, error)) {
 	operation := huma.Operation{
 		Method: r.method, Path: r.path, OperationID: r.id, Summary: r.summary, DefaultStatus: r.status,
-		MaxBodyBytes: max(r.maxBody, smallBody), BodyReadTimeout: bodyTimeout, SkipValidateBody: r.lenient,
+		BodyReadTimeout: bodyTimeout, SkipValidateBody: r.lenient, Middlewares: r.before,
+		MaxBodyBytes: max(r.maxBody, smallBody),
 	}
 	allow(&operation, r.roles)
 	huma.Register(s.api, operation, func(ctx context.Context, in *In) (*reply[Out], error) {
@@ -93,6 +95,9 @@ type (
 func list[T any](s *service, kind string, roles []model.Role, page func(context.Context, model.Filter) (model.Page[T], error)) {
 	r := route{method: http.MethodGet, path: base + "/" + kind, id: "list-" + kind, summary: "List " + kind, roles: roles}
 	handle(s, r, func(ctx context.Context, _ fleet.Caller, filter *model.Filter) (model.Page[T], error) {
+		if err := checkFilter(kind, filter); err != nil {
+			return model.Page[T]{}, err
+		}
 		return page(ctx, *filter)
 	})
 }
