@@ -56,6 +56,7 @@ func (c *checker) physicalPool(path string, pool *model.Pool) {
 		c.addf(path+".overflow", "a pool cannot overflow into itself: name a pool that launches hosts")
 	}
 	c.duration(path+".overflow_wait", pool.OverflowWait, 0)
+	c.boot(path+".boot", pool.Boot)
 	c.idleTemplates(path+".idle_tasks", pool.IdleTasks)
 }
 
@@ -74,5 +75,6 @@ func (c *checker) idleTemplates(path string, templates []model.IdleTemplate) {
 		c.labels(at+".selector", template.Selector, checkLabel)
 		c.duration(at+".timeout", template.Timeout, 0)
 		c.duration(at+".cooldown", template.Cooldown, 0)
+		c.boot(at+".boot", template.Boot)
 	}
 }

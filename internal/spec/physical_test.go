@@ -57,6 +57,8 @@ func TestWrongStaticPools(t *testing.T) {
 		{idle("env: {MUSTER_POOL: x}"), "idle_tasks[0].env.MUSTER_POOL: the agent sets this variable"},
 		{idle("devices: {gpu: -1}"), "idle_tasks[0].devices.gpu: -1 is too low"},
 		{idle("selector: {a.b: c}"), "idle_tasks[0].selector.a.b: label name"},
+		{"boot: {kernel: 'a b'}", "boot.kernel: "},
+		{idle(`boot: {args: ["a\nb"]}`), "idle_tasks[0].boot.args[0]: "},
 		{idle("cooldown: -1s"), "idle_tasks[0].cooldown: "},
 	} {
 		assert.ErrorContains(t, configError("pools: [{name: p, provider: static, "+c.settings+"}]"), "pools[0]."+c.want)
@@ -69,4 +71,8 @@ func TestLaunchedPoolsRefusePhysicalSettings(t *testing.T) {
 		name, _, _ := strings.Cut(setting, ":")
 		assert.ErrorContains(t, configError("pools: [{name: p, provider: local, "+setting+"}]"), name+": does not apply to a local pool")
 	}
+}
+
+func TestATasksBootSectionIsChecked(t *testing.T) {
+	assert.ErrorContains(t, tasksError(`[{command: x, boot: {initrds: ["a\nb"]}}]`), "tasks[0].boot.initrds[0]: ")
 }

@@ -43,6 +43,7 @@ func (c *checker) task(at string, task *model.TaskSpec) {
 	checkRange(c, at+".priority", task.Priority, -maxPriority, maxPriority)
 	checkRange(c, at+".retries", *task.Retries, 0, maxRetries)
 	c.duration(at+".timeout", task.Timeout, 0)
+	c.boot(at+".boot", task.Boot)
 }
 
 func (c *checker) process(at string, command model.Command, env map[string]string) {
