@@ -145,6 +145,22 @@ func TestOnlyRepeatableRequestsAreRetried(t *testing.T) {
 	}
 }
 
+func TestAUsersLimitIsNoOutageButAProxysIs(t *testing.T) {
+	for body, wantRequests := range map[string]int{`{"detail": "over max_queued"}`: 1, "slow down": 2} {
+		var requests atomic.Int32
+		url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if requests.Add(1) == 1 {
+				http.Error(w, body, http.StatusTooManyRequests)
+				return
+			}
+			answer(model.Receipt{})(w, r)
+		})
+		_, err := connect(t, url+","+url).Submit(t.Context(), model.Submission{IdempotencyKey: "key"})
+		assert.Equal(t, wantRequests == 1, err != nil)
+		assert.EqualValues(t, wantRequests, requests.Load())
+	}
+}
+
 func TestFailover(t *testing.T) {
 	healthy := serve(t, answer(model.Receipt{}))
 	var refused atomic.Int32

@@ -15,6 +15,8 @@ type Error struct {
 	Status   int       `json:"status"` // HTTP status code
 	Detail   string    `json:"detail"`
 	Problems []Problem `json:"errors,omitempty"`
+
+	unexplained bool // the answer was no problem document, so it came from a proxy
 }
 
 // Problem is one wrong field of a request.
@@ -42,6 +44,7 @@ func readError(response *http.Response) *Error {
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxProblemSize)).Decode(refusal)
 	refusal.Status = response.StatusCode
 	if refusal.Detail == "" {
+		refusal.unexplained = true
 		refusal.Detail = fmt.Sprintf("the server answered %d %s", refusal.Status, http.StatusText(refusal.Status))
 	}
 	return refusal

@@ -35,6 +35,11 @@ func (c *Client) Events(ctx context.Context, filter model.Filter) iter.Seq2[mode
 	return list[model.Event](ctx, c, "events", filter)
 }
 
+// Users yields the share, use and backlog of everyone who has a share or has submitted a task, or of the filter's user.
+func (c *Client) Users(ctx context.Context, filter model.Filter) iter.Seq2[model.User, error] {
+	return list[model.User](ctx, c, "users", filter)
+}
+
 // Tokens yields the tokens' records, without their secrets. It needs an admin token.
 func (c *Client) Tokens(ctx context.Context, filter model.Filter) iter.Seq2[model.Token, error] {
 	return list[model.Token](ctx, c, "tokens", filter)

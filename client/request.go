@@ -147,7 +147,8 @@ func isOutage(err error) bool {
 	)
 	switch {
 	case errors.As(err, &refusal):
-		return refusal.Status >= http.StatusInternalServerError || refusal.Status == http.StatusTooManyRequests
+		// A proxy's 429 soon passes. Muster's own is a user's limit, which every server would repeat.
+		return refusal.Status >= http.StatusInternalServerError || refusal.Status == http.StatusTooManyRequests && refusal.unexplained
 	case errors.As(err, &certificate), errors.Is(err, http.ErrSchemeMismatch):
 		return false
 	default:

@@ -8,7 +8,8 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// Submit stores a batch of tasks, whole or not at all. It is retried only if it has an idempotency key.
+// Submit stores a batch of tasks, whole or not at all. It is retried only if it has an idempotency key. A batch that
+// would pass its user's max_queued is refused at once, with an Error of status 429.
 func (c *Client) Submit(ctx context.Context, submission model.Submission) (model.Receipt, error) {
 	return call[model.Receipt](ctx, c, request{
 		method: http.MethodPost, path: route("tasks"), body: submission, repeatable: submission.IdempotencyKey != "",

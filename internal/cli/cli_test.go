@@ -79,6 +79,8 @@ func TestMistakesOfUsageNeverReachTheServer(t *testing.T) {
 		"submit --pool p --memory 512 true":   "no unit",
 		"submit --pool p --env NOT_SET_ true": "not set",
 		"submit --pool p --selector os true":  "KEY=VALUE",
+		"trigger alocate --pool p":            `did you mean "allocate"`,
+		"submit -f x --kernel k":              "--kernel describes a single task",
 		"hosts update h":                      "pool label",
 		"serve --tls-cert c":                  "tls-key",
 		"worker":                              "MUSTER_MONGO_URI",
@@ -124,7 +126,7 @@ func TestAdminTokenGoesOnlyToItsOwnServer(t *testing.T) {
 }
 
 func TestRefusalsHaveTheirOwnExitStatus(t *testing.T) {
-	for code, want := range map[int]int{401: 4, 403: 4, 404: 5, 409: 6, 413: 2, 422: 2, 500: 1, 503: 3} {
+	for code, want := range map[int]int{401: 4, 403: 4, 404: 5, 409: 6, 413: 2, 422: 2, 429: 7, 500: 1, 503: 3} {
 		useServer(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) })
 		assert.Equal(t, want, runMuster(t, "", "pools", "delete", "p").status, code)
 	}
@@ -147,11 +149,13 @@ func TestSubmitFlagsBecomeTheTask(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		assert.JSONEq(t, `{"pool":"p","user":"ada","idempotency_key":"k","tasks":[{"name":"n","command":["ls","--wait"],
 			"env":{"A":"1,b=2"},"cpus":0.5,"memory":"1GiB","devices":{"gpu":2},"selector":{"os":"linux"},"priority":-1,
-			"timeout":"48h","retries":0,"depends_on":["t1","t2"]}]}`, string(body))
+			"timeout":"48h","retries":0,"depends_on":["t1","t2"],
+			"boot":{"kernel":"k","initrds":["a","b"],"args":["console=ttyS0,9600"]}}]}`, string(body))
 		reply(model.Receipt{Tasks: []string{"t3"}})(w, r)
 	})
 	got := runMuster(t, "", strings.Fields(`submit --pool p --user ada --idempotency-key k --name n --env A=1,b=2 --cpus 0.5
-		--memory 1GiB --device gpu=2 --selector os=linux --priority -1 --timeout 2d --retries 0 --depends-on t1,t2 ls --wait`)...)
+		--memory 1GiB --device gpu=2 --selector os=linux --priority -1 --timeout 2d --retries 0 --depends-on t1,t2
+		--kernel k --initrd a --initrd b --kernel-arg console=ttyS0,9600 ls --wait`)...)
 	assert.Equal(t, outcome{stdout: "t3\n"}, got)
 }
 
@@ -162,6 +166,12 @@ func TestRefusedFieldsAreTracedToWhatTheUserWrote(t *testing.T) {
 	})
 	assert.Contains(t, runMuster(t, "", "submit", "--pool", "p", "--depends-on", "x", "ls").stderr, "--depends-on: unknown")
 	assert.Regexp(t, `stdin:3:\d+: .*unknown`, runMuster(t, "tasks:\n- command: ls\n  depends_on: [t-0123456789abcdef]\n", "submit", "--pool", "p", "-f", "-").stderr)
+}
+
+func TestRefusedBootFieldsNameTheirFlags(t *testing.T) {
+	for field, flag := range map[string]string{"": "--kernel", ".kernel": "--kernel", ".initrds[1]": "--initrd", ".args[0]": "--kernel-arg"} {
+		assert.Equal(t, flag, flagFor("body.tasks[0].boot"+field))
+	}
 }
 
 func TestOneRefusedIDDoesNotStopTheRest(t *testing.T) {

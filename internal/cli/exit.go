@@ -19,6 +19,7 @@ const (
 	exitDenied      = 4
 	exitNotFound    = 5
 	exitConflict    = 6
+	exitOverLimit   = 7
 	exitInterrupted = 130
 )
 
@@ -78,6 +79,8 @@ func refusalStatus(refusal *client.Error) int {
 		return exitNotFound
 	case http.StatusConflict:
 		return exitConflict
+	case http.StatusTooManyRequests:
+		return exitOverLimit
 	default:
 		return exitFailed
 	}

@@ -18,21 +18,25 @@ func newHostsCommand() *cobra.Command {
 	cmd := hosts.attach(&cobra.Command{
 		Use:   "hosts [ID]",
 		Short: "List hosts, show one, or act on them",
-		Long:  "List hosts, show one, or act on them. Wherever a host's id is asked for, a physical machine's name will do.",
+		Long: `List hosts, show one, or act on them. Wherever a host's id is asked for, a physical machine's name will do.
+
+A physical machine is unreachable while it is silent. One that keeps failing tasks through its own fault is
+quarantined, and takes none until "muster hosts uncordon".`,
 		Example: `  muster hosts --pool linux --state booting,running
   muster hosts rack1-07
   muster hosts drain rack1-07`,
 	})
 	cmd.Flags().StringVar(&hosts.filter.Pool, "pool", "", "only hosts of this `pool`")
-	hosts.addStateFlag(cmd, "intent", "booting", "running", "unreachable", "orphan", "decommissioned", "terminated")
+	hosts.addStateFlag(cmd, "intent", "booting", "running", "unreachable", "quarantined", "orphan", "decommissioned", "terminated")
 	cmd.AddCommand(
 		newHostActionCommand(model.ActionCordon, "Give hosts no new tasks"),
-		newHostActionCommand(model.ActionUncordon, "Undo cordon or drain"),
+		newHostActionCommand(model.ActionUncordon, "Undo cordon or drain, or end a quarantine"),
 		newHostActionCommand(model.ActionDrain, "Give hosts no new tasks, and retire cloud hosts once they are empty"),
 		newHostActionCommand(model.ActionKeep, "Never draw hosts down"),
 		newHostActionCommand(model.ActionUnkeep, "Undo keep"),
 		newHostActionCommand(model.ActionTerminate, "End hosts now"),
 		newHostUpdateCommand(),
+		newHostAddCommand(),
 	)
 	return cmd
 }
@@ -89,7 +93,7 @@ func hostTable(out *page, hosts []model.Host) {
 	for _, host := range hosts {
 		cpus := fmt.Sprintf("%s/%s", host.Capacity.CPUs-host.Free().CPUs, host.Capacity.CPUs)
 		out.row(host.ID, host.Name, strings.Join(host.Pools, ","), hostState(host), host.Size, cpus,
-			strconv.Itoa(len(host.Work)), strconv.Itoa(host.TasksRun), elapsed(host.CreatedAt, host.TerminatedAt), host.Reason)
+			hostLoad(host), strconv.Itoa(host.TasksRun), elapsed(host.CreatedAt, host.TerminatedAt), host.Reason)
 	}
 }
 
@@ -108,17 +112,48 @@ func hostDetail(out *page, host model.Host) {
 	out.field("Capacity", host.Capacity.String())
 	out.field("Free", host.Free().String())
 	out.field("Tasks run", strconv.Itoa(host.TasksRun))
+	if host.Failures > 0 {
+		out.field("Host errors", fmt.Sprintf("%d in a row", host.Failures))
+	}
 	out.field("Created", timestamp(host.CreatedAt))
 	out.field("Joined", timestamp(host.JoinedAt))
 	out.field("Idle since", timestamp(host.IdleSince))
 	out.field("Last seen", timestamp(host.LastSeen))
 	out.field("Retired", timestamp(host.RetiredAt))
 	out.field("Terminated", timestamp(host.TerminatedAt))
-	if host.Busy() {
-		out.heading("TASK", "NAME", "USER", "RESOURCES", "FOR")
-	}
+	workTable(out, host.Work)
+	idleRunTable(out, host.IdleRuns)
+}
+
+// hostLoad counts users' tasks apart from idle work, as in "1+2 idle".
+func hostLoad(host model.Host) string {
+	idle := 0
 	for _, work := range host.Work {
-		out.row(work.Task, work.Name, work.User, work.Resources.String(), elapsed(work.AssignedAt, time.Time{}))
+		if work.Idle {
+			idle++
+		}
+	}
+	if idle == 0 {
+		return strconv.Itoa(len(host.Work))
+	}
+	return fmt.Sprintf("%d+%d idle", len(host.Work)-idle, idle)
+}
+
+func workTable(out *page, assignments []model.Assignment) {
+	if len(assignments) > 0 {
+		out.heading("TASK", "NAME", "USER", "RESOURCES", "FOR", "STOPPING")
+	}
+	for _, work := range assignments {
+		out.row(work.Task, work.Name, work.User, work.Resources.String(), elapsed(work.AssignedAt, time.Time{}), work.Stop)
+	}
+}
+
+func idleRunTable(out *page, runs []model.IdleRun) {
+	if len(runs) > 0 {
+		out.heading("IDLE TEMPLATE", "POOL", "TASK", "LAST QUEUED", "LAST RUN ENDED", "FAILURES IN A ROW")
+	}
+	for _, run := range runs {
+		out.row(run.Template, run.Pool, run.Task, timestamp(run.QueuedAt), timestamp(run.EndedAt), strconv.Itoa(run.Failures))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/musterfleet/muster/client"
+	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -21,21 +22,7 @@ func newPoolsCommand() *cobra.Command {
 		Example: `  muster pools
   muster pools linux --json`,
 	})
-	cmd.AddCommand(addJSONFlag(&cobra.Command{
-		Use:     "delete POOL",
-		Short:   "Close a pool to new tasks, and delete it once it has drained",
-		Example: "  muster pools delete linux",
-		Args:    cobra.ExactArgs(1),
-		RunE: withClient(func(cmd *cobra.Command, api *client.Client, args []string) error {
-			pool, err := api.DeletePool(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return show(cmd, pool, func(out *page, pool model.PoolStatus) {
-				out.linef("Pool %s takes no new tasks, and goes once it has drained.", pool.Name)
-			})
-		}),
-	}))
+	cmd.AddCommand(newPoolDeleteCommand())
 	return cmd
 }
 
@@ -52,27 +39,80 @@ func poolTable(out *page, pools []model.PoolStatus) {
 }
 
 func poolDetail(out *page, pool model.PoolStatus) {
-	settings := pool.Settings
+	settings := &pool.Settings
 	out.field("Name", pool.Name)
 	out.field("State", poolState(pool))
 	out.field("Provider", string(settings.Provider))
-	out.field("Slot", settings.Slot.String())
-	out.field("Labels", settings.Labels.String())
 	out.field("Hosts", cmp.Or(tally(pool.Hosts), "none"))
 	out.field("Tasks", cmp.Or(tally(pool.Tasks), "none unfinished"))
-	if settings.Physical() {
-		return
+	out.field("Slot", settings.Slot.String())
+	out.field("Heartbeat timeout", settings.HeartbeatTimeout.String())
+	out.field("Kill grace", settings.KillGrace.String())
+	out.field("Max output", settings.MaxOutput.String())
+	if settings.QuarantineAfter > 0 {
+		out.field("Quarantine", fmt.Sprintf("after %d host errors in a row", settings.QuarantineAfter))
+	} else {
+		out.field("Quarantine", "never")
 	}
-	out.field("Limits", fmt.Sprintf("%d to %d hosts", settings.MinHosts, settings.MaxHosts))
-	out.field("Policy", string(settings.Policy))
-	out.field("Strategy", string(settings.Strategy))
-	out.field("Idle timeout", settings.IdleTimeout.String())
-	if len(settings.Sizes) > 0 {
+	if settings.Physical() {
+		physicalDetail(out, settings)
+	} else {
+		launchDetail(out, settings)
+	}
+}
+
+func physicalDetail(out *page, pool *model.Pool) {
+	if pool.Overflow != "" {
+		out.field("Overflow", fmt.Sprintf("into %s, for tasks that would wait over %s", pool.Overflow, pool.OverflowWait))
+	}
+	out.field("Boot", bootText(pool.Boot))
+	out.field("Boot timeout", pool.BootTimeout.String())
+	for _, template := range pool.IdleTasks {
+		out.linef("")
+		out.field("Idle task", template.Name)
+		out.field("Command", shellWords(template.Command...))
+		out.field("Env", model.Labels(template.Env).String())
+		out.field("Resources", scheduler.WithDefaults(template.Resources, pool.Slot).String())
+		out.field("Selector", template.Selector.String())
+		out.field("Time limit", unlessZero(template.Timeout))
+		out.field("Cooldown", unlessZero(template.Cooldown))
+		out.field("Boot", bootText(template.Boot))
+	}
+}
+
+func launchDetail(out *page, pool *model.Pool) {
+	out.field("Labels", pool.Labels.String())
+	out.field("Run as", pool.RunAs)
+	out.field("Limits", fmt.Sprintf("%d to %d hosts", pool.MinHosts, pool.MaxHosts))
+	out.field("Policy", policyText(pool))
+	out.field("Spare slots", unlessZero(pool.Spare))
+	out.field("Strategy", string(pool.Strategy))
+	if pool.HourlyBilling {
+		out.field("Billing", "by the hour")
+	}
+	out.field("Idle timeout", pool.IdleTimeout.String())
+	out.field("Min idle", pool.MinIdle.String())
+	out.field("Boot timeout", pool.BootTimeout.String())
+	if pool.Local != nil {
+		out.field("Boot time", unlessZero(pool.Local.BootTime))
+	}
+	out.field("Abandon after", pool.AbandonAfter.String())
+	out.field("Orphan grace", pool.OrphanGrace.String())
+	if len(pool.Sizes) > 0 {
 		out.heading("SIZE", "RESOURCES", "SLOTS", "PRICE")
 	}
-	for _, size := range settings.Sizes {
-		out.row(size.Name, size.String(), strconv.Itoa(size.Count(settings.Slot)), fmt.Sprintf("%g", size.Price))
+	for _, size := range pool.Sizes {
+		out.row(size.Name, size.String(), strconv.Itoa(size.Count(pool.Slot)), fmt.Sprintf("%g", size.Price))
 	}
+}
+
+func policyText(pool *model.Pool) string {
+	u := pool.Utilization
+	if pool.Policy != model.PolicyUtilization {
+		return string(pool.Policy)
+	}
+	return fmt.Sprintf("%s (target_time %s, future_fraction %g, round_up %t, feedback %t)",
+		pool.Policy, u.TargetTime, u.FutureFraction, u.RoundUp, u.Feedback)
 }
 
 func poolState(pool model.PoolStatus) string {

@@ -103,6 +103,14 @@ func printable(text string) string {
 	return safe.String()
 }
 
+// unlessZero is empty for a setting that is not set.
+func unlessZero[T comparable](value T) string {
+	if value == *new(T) {
+		return ""
+	}
+	return fmt.Sprint(value)
+}
+
 func timestamp(t time.Time) string {
 	if t.IsZero() {
 		return ""

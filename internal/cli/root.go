@@ -11,6 +11,7 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
+	"github.com/musterfleet/muster/internal/agent/bootinit"
 	"github.com/musterfleet/muster/internal/logging"
 )
 
@@ -23,6 +24,9 @@ func Main() int {
 	defer stop()
 	// The first signal asks for a clean stop; a second one ends the process as usual.
 	context.AfterFunc(ctx, stop)
+	if bootinit.Invoked() {
+		return bootinit.Main(ctx)
+	}
 	return execute(ctx, newRootCommand())
 }
 
@@ -81,7 +85,7 @@ default data folder: MUSTER_DATA_DIR, or else ~/.local/share/muster.`,
 	root.PersistentFlags().String("log-level", "info", "log messages of this `level` and above: debug, info, warn or error")
 	root.PersistentFlags().String("log-format", "text", "`format` of log messages: text or json")
 	addGroup(root, "Run Muster:", newDemoCommand(), newServeCommand(), newWorkerCommand(), newAgentCommand())
-	addGroup(root, "Run tasks:", newSubmitCommand(), newTasksCommand(), newLogsCommand(), newCancelCommand())
+	addGroup(root, "Run tasks:", newSubmitCommand(), newTasksCommand(), newLogsCommand(), newCancelCommand(), newUsersCommand())
 	addGroup(root, "Operate the fleet:", newStatusCommand(), newApplyCommand(), newPoolsCommand(), newHostsCommand(),
 		newJobsCommand(), newTriggerCommand(), newEventsCommand(), newTokenCommand(), newPauseCommand(), newResumeCommand())
 	root.AddCommand(newSuperviseCommand())

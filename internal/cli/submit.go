@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -22,6 +23,7 @@ type submitFlags struct {
 	// These describe a single task, and have no place beside a file.
 	single        *pflag.FlagSet
 	task          model.TaskSpec
+	boot          model.Boot
 	env, selector []string
 	retries       int
 }
@@ -65,6 +67,9 @@ func (f *submitFlags) defineSingleTaskFlags() {
 	flags.Var(quantityFlag{&f.task.Timeout}, "timeout", "time limit, as a `duration` such as 30m (default: none)")
 	flags.IntVar(&f.retries, "retries", 2, "requeue it at most `N` times after losing its host")
 	flags.StringSliceVar(&f.task.DependsOn, "depends-on", nil, "the `id` of a task that must succeed first")
+	flags.StringVar(&f.boot.Kernel, "kernel", "", "boot a machine from the network with this kernel, a `URL` or a name in the server's boot folder")
+	flags.StringArrayVar(&f.boot.Initrds, "initrd", nil, "an initrd for that boot, as a `URL` or a name; repeat for more")
+	flags.StringArrayVar(&f.boot.Args, "kernel-arg", nil, "one kernel `argument` for that boot; repeat for more")
 	f.single = flags
 }
 
@@ -133,6 +138,9 @@ func (f *submitFlags) singleTask(command []string) (task model.TaskSpec, err err
 	if f.single.Changed("retries") {
 		task.Retries = &f.retries
 	}
+	if slices.ContainsFunc([]string{"kernel", "initrd", "kernel-arg"}, f.single.Changed) {
+		task.Boot = &f.boot
+	}
 	if task.Selector, err = parseLabelFlag("--selector", f.selector); err != nil {
 		return task, err
 	}
@@ -173,10 +181,23 @@ func flagFor(location string) string {
 		return field
 	case "devices":
 		field = "device"
+	case "boot":
+		return bootFlagFor(key)
 	case "depends_on":
 		key = "" // only an index, and the message names the task
 	}
 	return strings.TrimSpace("--" + strings.ReplaceAll(field, "_", "-") + " " + key)
+}
+
+func bootFlagFor(field string) string {
+	switch {
+	case strings.HasPrefix(field, "initrds"):
+		return "--initrd"
+	case strings.HasPrefix(field, "args"):
+		return "--kernel-arg"
+	default:
+		return "--kernel"
+	}
 }
 
 func receiptIDs(out *page, receipt model.Receipt) {

@@ -16,8 +16,10 @@ func newTasksCommand() *cobra.Command {
 	cmd := tasks.attach(&cobra.Command{
 		Use:   "tasks [ID]",
 		Short: "List tasks, or show one",
+		Long:  "List tasks, or show one. The user of idle work is " + model.IdleUser + ", and its name is its template's.",
 		Example: `  muster tasks --pool linux --state queued,running
-  muster tasks --user ada --limit 20 --json`,
+  muster tasks --user ada --limit 20 --json
+  muster tasks --user '(idle)' --state failed`,
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&tasks.filter.Pool, "pool", "", "only tasks of this `pool`")
@@ -40,12 +42,16 @@ func taskDetail(out *page, task model.Task) {
 	out.field("Name", task.Name)
 	out.field("Pool", task.Pool)
 	out.field("User", task.User)
+	if task.Idle {
+		out.field("Idle work", "for host "+task.ForHost+"; it gives way to any user's task")
+	}
 	out.field("State", taskState(task))
 	out.field("Reason", task.Reason)
 	out.field("Exit status", taskExit(task))
 	out.field("Command", shellWords(task.Command...))
 	out.field("Resources", task.Resources.String())
 	out.field("Selector", task.Selector.String())
+	out.field("Boot", bootText(task.Boot))
 	out.field("Priority", strconv.Itoa(task.Priority))
 	if task.Timeout > 0 {
 		out.field("Time limit", task.Timeout.String())
@@ -78,4 +84,21 @@ func taskExit(task model.Task) string {
 		return ""
 	}
 	return strconv.Itoa(*task.ExitCode)
+}
+
+func bootText(boot *model.Boot) string {
+	if boot == nil {
+		return ""
+	}
+	var parts []string
+	if boot.Kernel != "" {
+		parts = append(parts, "kernel "+boot.Kernel)
+	}
+	if len(boot.Initrds) > 0 {
+		parts = append(parts, "initrds "+strings.Join(boot.Initrds, " "))
+	}
+	if len(boot.Args) > 0 {
+		parts = append(parts, "arguments "+strings.Join(boot.Args, " "))
+	}
+	return strings.Join(parts, "; ")
 }

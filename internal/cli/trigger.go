@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
 	"github.com/musterfleet/muster/client"
+	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -22,12 +26,13 @@ func newTriggerCommand() *cobra.Command {
 		Short: "Run a background job now, and print its result",
 		Long: `Run a background job now, and print its result.
 
-The jobs allocate, drawdown, launch, terminate and reconcile need --pool. The job prune concerns the whole fleet.`,
+The jobs allocate, drawdown, launch, terminate, reconcile and idle-submit need --pool. The job prune concerns the
+whole fleet.`,
 		Example: `  muster trigger allocate --pool linux --dry-run
   muster trigger drawdown --pool linux --cap 2
   muster trigger prune`,
-		Args:      cobra.ExactArgs(1),
-		ValidArgs: []string{"allocate", "drawdown", "launch", "terminate", "reconcile", "prune"},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), checkJobName),
+		ValidArgs: []string{"allocate", "drawdown", "launch", "terminate", "reconcile", "idle-submit", "prune"},
 		RunE:      withClient(f.run),
 	})
 	flags := cmd.Flags()
@@ -38,6 +43,13 @@ The jobs allocate, drawdown, launch, terminate and reconcile need --pool. The jo
 	flags.BoolVar(&f.noWait, "no-wait", false, "print the job's id, and do not wait for its result")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "no-wait")
 	return cmd
+}
+
+func checkJobName(cmd *cobra.Command, args []string) error {
+	if slices.Contains(cmd.ValidArgs, args[0]) {
+		return nil
+	}
+	return errors.Errorf("there is no job %q%s: the jobs are %s", args[0], spec.Suggest(args[0], cmd.ValidArgs), strings.Join(cmd.ValidArgs, ", "))
 }
 
 func (f *triggerFlags) run(cmd *cobra.Command, api *client.Client, args []string) error {

@@ -20,7 +20,7 @@ func checkFilter(kind string, filter *model.Filter) error {
 			model.TaskSucceeded, model.TaskFailed, model.TaskCancelled, model.TaskSkipped)
 	case "hosts":
 		return checkAmong("host", "state", filter.State, model.HostIntent, model.HostBooting, model.HostRunning, model.HostUnreachable,
-			model.HostOrphan, model.HostDecommissioned, model.HostTerminated)
+			model.HostQuarantined, model.HostOrphan, model.HostDecommissioned, model.HostTerminated)
 	case "jobs":
 		if err := checkAmong("job", "type", filter.Type, units.Types()...); err != nil {
 			return err
