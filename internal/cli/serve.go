@@ -46,6 +46,7 @@ admin token to the file admin-token in that folder.`,
 	flags.StringVar(&options.URL, "url", "", "`URL` at which agents reach this server (default: from --listen)")
 	flags.StringVar(&options.TLSCert, "tls-cert", "", "PEM `file` with the server's certificate chain")
 	flags.StringVar(&options.TLSKey, "tls-key", "", "PEM `file` with the certificate's key")
+	flags.StringVar(&options.BootDir, "boot-dir", "", "`folder` of kernels and initrds for network boot (default: boot in the data folder)")
 	flags.BoolVar(&options.Paused, "paused", false, "end no host and requeue no task until 'muster resume'; use it after restoring a backup")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	addDataDirFlag(cmd, &options.DataDir)

@@ -52,9 +52,15 @@ func (c change) supplyChanged(h *model.Host) {
 	c.WakeDispatch()
 	for _, name := range h.Pools {
 		c.Prompt(model.JobAllocate, name)
-		if !h.Physical || !h.Open() || h.Busy() {
-			continue
-		}
+	}
+	c.promptIdleSubmit(h)
+}
+
+func (c change) promptIdleSubmit(h *model.Host) {
+	if !h.Physical || !h.Open() || h.Busy() {
+		return
+	}
+	for _, name := range h.Pools {
 		if pool := c.Pools.Get(name); pool != nil && len(pool.Settings.IdleTasks) > 0 {
 			c.Prompt(model.JobIdleSubmit, name)
 		}
@@ -81,6 +87,9 @@ func (c change) release(h *model.Host, task string, attempt int) {
 	}
 	h.Work = slices.Delete(h.Work, i, i+1)
 	h.TasksRun++
+	if h.MAC != "" && h.BootID == bootKey(task, attempt) {
+		h.BootID, h.LaunchedAt = "", c.Now
+	}
 	if !h.Busy() && h.IdleSince.IsZero() {
 		h.IdleSince = c.Now
 	}

@@ -53,7 +53,7 @@ func (f *Fleet) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.
 		}
 		if !c.Settings().Paused {
 			each("lost", plan.Lost, c.lose)
-			each("failed_boot", plan.FailedBoot, c.retire)
+			each("failed_boot", plan.FailedBoot, c.giveUpBoot)
 			each("reap", plan.Reap, c.retire)
 		}
 		each("missing", plan.Missing, func(h *model.Host, reason string) { c.setMissing(h, c.Now, "host.missing", reason) })
@@ -65,6 +65,14 @@ func (f *Fleet) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.
 		}
 		return nil
 	})
+}
+
+func (c change) giveUpBoot(h *model.Host, reason string) {
+	if h.MAC != "" {
+		c.failBoot(h, reason)
+	} else {
+		c.retire(h, reason)
+	}
 }
 
 // lose gives up on a silent host. A physical one may come back.

@@ -34,8 +34,12 @@ func (f *Fleet) Report(ctx context.Context, id string, report protocol.Report) (
 		if r.host == nil || r.host.State == model.HostTerminated {
 			return Refuse(Gone, "host %s is terminated", id)
 		}
+		booted := r.host.BootID
 		for _, p := range report.Attempts {
 			acks.Attempts = append(acks.Attempts, r.progress(p))
+		}
+		if r.host.MAC != "" {
+			c.followBoot(r.host, booted)
 		}
 		for _, left := range report.Left {
 			c.leftGroup(r.host, left.Group, clip(left.Error))

@@ -57,6 +57,10 @@ func (f *Fleet) Authenticate(ctx context.Context, secret string) (Caller, error)
 		}
 		return Caller{Role: RoleLaunched, Pools: parts[:1], User: parts[1]}, nil
 	}
+	if strings.HasPrefix(secret, attemptPrefix) {
+		b, _, err := f.openAttempt(ctx, settings, attemptPrefix, secret)
+		return Caller{Role: RoleAttempt, User: b.claim()}, err
+	}
 	token, err := f.tokenByHash(ctx, digest(secret))
 	switch {
 	case errors.Is(err, store.ErrNotFound):

@@ -100,6 +100,8 @@ func (r *reconciler) judge(host *model.Host, guarded bool) bool {
 	switch {
 	case host.State == model.HostRunning || host.State == model.HostQuarantined:
 		return r.judgeRunning(host)
+	case hostStarting(host) && host.MAC != "" && host.BootID != "":
+		return r.judgeHandedOut(host)
 	case hostStarting(host):
 		return r.judgeStarting(host)
 	case host.State == model.HostOrphan:
@@ -136,6 +138,19 @@ func (r *reconciler) judgeStarting(host *model.Host) bool {
 		}
 		return false
 	}
+	r.plan.FailedBoot = append(r.plan.FailedBoot, verdictOn(host, reason))
+	return true
+}
+
+// judgeHandedOut is for a network-booted machine that has a task's script. Its asking again is no sign of life: a
+// kernel that panics at every boot does that too.
+func (r *reconciler) judgeHandedOut(host *model.Host) bool {
+	waited, limit := r.listenedSince(host.LaunchedAt), r.Pool.BootTimeout
+	if waited <= limit.Std() {
+		r.wakeIn(limit.Std() - waited)
+		return false
+	}
+	reason := fmt.Sprintf("no start reported %s after its script was handed out, past boot_timeout %s", spanOf(waited), limit)
 	r.plan.FailedBoot = append(r.plan.FailedBoot, verdictOn(host, reason))
 	return true
 }
@@ -198,10 +213,14 @@ func (r *reconciler) pause() {
 
 // silence returns how long the host has said nothing while a server was listening.
 func (r *reconciler) silence(host *model.Host) time.Duration {
+	return r.listenedSince(lastOf(host.LastSeen, host.JoinedAt, host.LaunchedAt, host.CreatedAt))
+}
+
+func (r *reconciler) listenedSince(start time.Time) time.Duration {
 	if r.ServiceUpSince.IsZero() || r.ServiceSeen.IsZero() {
 		return 0
 	}
-	since := lastOf(r.ServiceUpSince, host.LastSeen, host.JoinedAt, host.LaunchedAt, host.CreatedAt)
+	since := lastOf(r.ServiceUpSince, start)
 	return max(SoonerOf(r.ServiceSeen, r.Now).Sub(since), 0)
 }
 

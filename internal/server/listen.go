@@ -85,7 +85,7 @@ func (e *endpoint) secure(certFile, keyFile string) error {
 	return nil
 }
 
-func (s *Server) serve(ctx context.Context, dir dataDir, e *endpoint) error {
+func (s *Server) serve(ctx context.Context, dir dataDir, e *endpoint, opts Options) error {
 	if err := dir.write("url", s.url); err != nil {
 		return err
 	}
@@ -95,9 +95,10 @@ func (s *Server) serve(ctx context.Context, dir dataDir, e *endpoint) error {
 	if err := s.fleet.FlushHeartbeats(ctx, &e.record); err != nil {
 		return err
 	}
+	boot := service.BootOptions{Dir: cmp.Or(opts.BootDir, dir.path("boot")), URL: opts.URL, CA: e.record.CA}
 	requests, release := context.WithCancel(context.WithoutCancel(ctx))
 	api := &http.Server{
-		Handler: service.New(s.fleet, s.units), BaseContext: func(net.Listener) context.Context { return requests },
+		Handler: service.WithBoot(service.New(s.fleet, s.units), s.fleet, boot), BaseContext: func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: headerTimeout, WriteTimeout: replyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: log.New(connectionLog{}, "", 0),
 	}

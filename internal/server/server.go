@@ -27,6 +27,7 @@ type Options struct {
 	URL        string // given to the agents that are launched; by default the address listened on
 	TLSCert    string
 	TLSKey     string
+	BootDir    string // by default, boot in DataDir
 	Paused     bool
 	Notify     func(string) // told of slow steps, such as installing MongoDB
 }
@@ -48,6 +49,9 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		if err != nil {
 			return err
 		}
+		if info, err := os.Stat(opts.BootDir); opts.BootDir != "" && (err != nil || !info.IsDir()) {
+			return errors.Errorf("--boot-dir %s is not a folder: make it, or name another", opts.BootDir)
+		}
 		dir, err := s.lockDataDir(opts.DataDir)
 		if err != nil {
 			return err
@@ -68,7 +72,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		if err := s.prepare(ctx, dir, config, opts.Paused, managed); err != nil {
 			return err
 		}
-		if err := s.serve(ctx, dir, endpoint); err != nil {
+		if err := s.serve(ctx, dir, endpoint, opts); err != nil {
 			return err
 		}
 		if err := s.work(ctx); err != nil {

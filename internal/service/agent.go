@@ -23,7 +23,7 @@ type agentInput[T any] struct {
 
 // A host's routes take its id from its token, so it can name no other host.
 func (s *service) agentRoutes() {
-	hosts := []model.Role{model.RoleHost}
+	hosts := []model.Role{model.RoleHost, fleet.RoleAttempt}
 	joiners := []model.Role{model.RoleEnrol, model.RoleAdmin, fleet.RoleLaunched}
 	handleAgent(s, route{path: protocol.JoinPath, id: "agent-join", summary: "Enrol a machine", roles: joiners},
 		func(ctx context.Context, caller fleet.Caller, join protocol.Join) (protocol.Joined, error) {
@@ -32,10 +32,16 @@ func (s *service) agentRoutes() {
 		})
 	handleAgent(s, route{path: protocol.PollPath, id: "agent-poll", summary: "Wait for a host's orders", roles: hosts, maxBody: maxAgentBody},
 		func(ctx context.Context, caller fleet.Caller, poll protocol.Poll) (protocol.Orders, error) {
+			if caller.Role == fleet.RoleAttempt {
+				return s.fleet.PollBooted(ctx, fleet.AttemptOf(caller.User), poll)
+			}
 			return s.fleet.Poll(ctx, caller.User, poll)
 		})
 	handleAgent(s, route{path: protocol.ReportPath, id: "agent-report", summary: "Report a host's progress", roles: hosts, maxBody: maxAgentBody},
 		func(ctx context.Context, caller fleet.Caller, report protocol.Report) (protocol.Acks, error) {
+			if caller.Role == fleet.RoleAttempt {
+				return s.fleet.ReportBooted(ctx, fleet.AttemptOf(caller.User), report)
+			}
 			return s.fleet.Report(ctx, caller.User, report)
 		})
 }

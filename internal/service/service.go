@@ -44,6 +44,7 @@ func New(f *fleet.Fleet, u *units.Units) http.Handler {
 	s.jobRoutes()
 	s.tokenRoutes()
 	s.agentRoutes()
+	s.netbootRoutes()
 	return explainUnrouted(mux)
 }
 

@@ -1,0 +1,124 @@
+package agent
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/protocol"
+)
+
+// booted is the agent of a network-booted machine, which has one attempt and no credential beyond it.
+type booted struct {
+	*agent
+	task protocol.BootTask
+}
+
+// RunBooted runs the task of a boot archive, and returns nil once the server has ended its attempt.
+func RunBooted(ctx context.Context, task protocol.BootTask, dir string) error {
+	server, err := newConnection([]string{task.URL}, task.CA)
+	if err != nil {
+		return err
+	}
+	b := booted{task: task, agent: &agent{dir: dataDir(dir), server: server, identity: identity{Secret: task.Credential, Host: task.Host}}}
+	lock, err := b.dir.acquire()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err = b.work(ctx); !attemptOver(err) {
+		return err
+	}
+	return b.dir.clear(ctx)
+}
+
+func attemptOver(err error) bool {
+	return refusal(err) == http.StatusGone || refusal(err) == http.StatusUnauthorized
+}
+
+func (b booted) work(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	defer cancel()
+
+	if err := b.openLedger(ctx); err != nil {
+		return err
+	}
+	if err := b.ledger.resume(ctx, b.task.Host); err != nil {
+		return err
+	}
+	loops.Go(func() { b.ledger.follow(ctx) })
+	loops.Go(func() { newReporter(b.ledger, b.server, b.task.Credential).run(ctx) })
+	err := b.begin(ctx)
+	if err == nil {
+		err = b.insist(ctx, func(again bool) error { return b.pollUntilFailure(ctx, again) })
+	}
+	if attemptOver(err) {
+		b.ledger.stopAll(ctx, "its attempt has ended")
+	}
+	return err
+}
+
+func (b booted) pollUntilFailure(ctx context.Context, prompt bool) (err error) {
+	for ; err == nil; prompt = false {
+		err = b.pollOnce(ctx, prompt)
+	}
+	return err
+}
+
+// begin runs the task only once the server has stored its start. A machine that asks for a script is given the same
+// attempt until then, so a task that crashed it any sooner would run twice.
+func (b booted) begin(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, b.task.BootTimeout.Std())
+	defer cancel()
+	var orders protocol.Orders
+	err := b.insist(limited, func(bool) (err error) {
+		poll := b.ledger.holdings()
+		poll.Prompt = true
+		orders, err = call[protocol.Orders](limited, b.server, protocol.PollPath, b.task.Credential, poll, requestLimit)
+		return err
+	})
+	if err == nil && len(orders.Start) > 0 {
+		orders.Start = []protocol.Start{b.task.Start}
+		err = b.insist(limited, func(bool) error { return b.reportStart(limited) })
+	}
+	if err != nil {
+		return errors.Wrap(err, "reporting the start")
+	}
+	grip.InfoWhen(ctx, len(orders.Start) > 0, "running task "+b.task.Start.Task)
+	b.ledger.obey(ctx, orders)
+	return nil
+}
+
+func (b booted) reportStart(ctx context.Context) error {
+	now := time.Now()
+	report := protocol.Report{SentAt: now, Attempts: []protocol.Progress{{Ref: b.task.Start.Ref, StartedAt: now}}}
+	acks, err := call[protocol.Acks](ctx, b.server, protocol.ReportPath, b.task.Credential, report, requestLimit)
+	switch {
+	case err != nil:
+		return err
+	case len(acks.Attempts) != 1:
+		return errors.New("the server did not acknowledge the start")
+	case acks.Attempts[0].Refused != "":
+		return &statusError{status: http.StatusGone, text: acks.Attempts[0].Refused}
+	}
+	return nil
+}
+
+// insist repeats a call until it succeeds, or repeating cannot help.
+func (b booted) insist(ctx context.Context, try func(again bool) error) error {
+	for again, retry := false, newBackoff(); ; again = true {
+		err := try(again)
+		if err == nil || ctx.Err() != nil || slices.Contains([]int{http.StatusGone, http.StatusUnauthorized, http.StatusUpgradeRequired}, refusal(err)) {
+			return err
+		}
+		b.server.lost(ctx, err)
+		retry.wait(ctx)
+	}
+}

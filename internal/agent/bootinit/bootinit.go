@@ -1,0 +1,73 @@
+// Package bootinit is /muster/init in a boot archive: it runs the archive's task, and reboots. As process 1 it first
+// makes the machine usable. Started by another init, it leaves that to it.
+package bootinit
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent"
+	"github.com/musterfleet/muster/internal/agent/disk"
+	"github.com/musterfleet/muster/internal/logging"
+	"github.com/musterfleet/muster/internal/netboot"
+	"github.com/musterfleet/muster/internal/protocol"
+)
+
+// Invoked reports whether this program was started under the name of the archive's link. Arguments cannot tell:
+// the kernel passes init every word of its command line that it does not know.
+func Invoked() bool { return filepath.Base(os.Args[0]) == netboot.InitName }
+
+// Main returns an exit status, unless it reboots.
+func Main(ctx context.Context) int {
+	err := logging.Setup(os.Stderr, "info", "text")
+	if err == nil {
+		err = run(ctx)
+	}
+	if err != nil {
+		grip.Error(ctx, err.Error())
+		return 1
+	}
+	return 0
+}
+
+func run(ctx context.Context) error {
+	first := os.Getpid() == 1
+	if first {
+		mountProc()
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return errors.Wrap(err, "finding the agent's own executable: /proc must be mounted")
+	}
+	dir := filepath.Dir(executable)
+	task, err := disk.Read[protocol.BootTask](filepath.Join(dir, netboot.TaskName))
+	if err != nil {
+		return errors.Wrap(err, "reading the task: keep the archive's muster folder together")
+	}
+	commandLine, _ := os.ReadFile("/proc/cmdline") // without it, nothing shows that the machine is ours
+	if !bootedFor(string(commandLine), task.Start.Ref) {
+		grip.Info(ctx, "this machine was not booted for the task, so it will not be rebooted")
+		return agent.RunBooted(ctx, task, dir)
+	}
+	if first {
+		err = beInit(ctx, task, filepath.Join(dir, netboot.InitName))
+	} else if err = agent.RunBooted(ctx, task, dir); ctx.Err() != nil {
+		return nil //nolint:nilerr // whoever stopped the agent is in charge of the machine
+	}
+	if err != nil {
+		grip.Error(ctx, err.Error())
+	}
+	grip.Info(ctx, "rebooting for the next task")
+	return reboot()
+}
+
+// bootedFor is what allows a reboot: only a boot script puts this attempt on the kernel's command line.
+func bootedFor(commandLine string, ref protocol.Ref) bool {
+	return slices.Contains(strings.Fields(commandLine), netboot.Marker(ref))
+}
