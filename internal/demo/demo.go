@@ -21,12 +21,12 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	timeLimit    = 3 * time.Minute // from the submission; many times what it needs
+	timeLimit    = 3 * time.Minute // for each wait; many times what it needs
 	stopTimeout  = 30 * time.Second
 )
 
-// Run runs the demo, and returns an error unless every task succeeded and the fleet came down to zero. However it
-// ends, it leaves no process or folder behind.
+// Run runs the demo, and returns an error unless every task succeeded, the fleet came down to zero, and idle work
+// gave way to a user. However it ends, it leaves no process or folder behind.
 func Run(ctx context.Context, w io.Writer) (err error) {
 	dir, err := os.MkdirTemp("", "muster-demo-")
 	if err != nil {
@@ -61,10 +61,17 @@ func Run(ctx context.Context, w io.Writer) (err error) {
 		return err
 	}
 	out.linef("To look around meanwhile: MUSTER_DATA_DIR=%s muster tasks", dir)
-	return perform(ctx, api, out)
+	if err := showCloud(ctx, api, out); err != nil {
+		return err
+	}
+	if err := showLab(ctx, api, out, running.URL(), filepath.Join(dir, machineName)); err != nil {
+		return err
+	}
+	out.linef("\nNext: `muster serve --config FILE`, then `muster submit --pool POOL --wait -- COMMAND`.")
+	return nil
 }
 
-func perform(ctx context.Context, api *client.Client, out *screen) error {
+func showCloud(ctx context.Context, api *client.Client, out *screen) error {
 	pool, burst := newPool(), newBurst()
 	if _, err := api.Apply(ctx, model.Config{Pools: []model.Pool{pool}}, client.ApplyOptions{}); err != nil {
 		return errors.Wrap(err, "creating the pool")
@@ -75,7 +82,11 @@ func perform(ctx context.Context, api *client.Client, out *screen) error {
 	if _, err := api.Submit(ctx, burst); err != nil {
 		return errors.Wrap(err, "submitting the tasks")
 	}
-	final, err := watch(ctx, api, out)
+	story := newNarrator(out)
+	final, err := watch(ctx, api, pool.Name, records.settled, func(now records) {
+		story.tell(now)
+		out.progress(now.finished(), len(now.tasks), now.progress())
+	})
 	if err != nil {
 		return err
 	}
@@ -88,21 +99,20 @@ func perform(ctx context.Context, api *client.Client, out *screen) error {
 	return final.verdict()
 }
 
-// watch narrates until the work is done and the fleet is gone.
-func watch(ctx context.Context, api *client.Client, out *screen) (records, error) {
-	story := newNarrator(out)
+// watch shows a pool's records again and again, until they have reached a point in the story.
+func watch(ctx context.Context, api *client.Client, pool string, reached func(records) bool, show func(records)) (records, error) {
 	deadline := time.After(timeLimit)
-	for settled := false; ; {
-		now, err := load(ctx, api)
+	for there := false; ; {
+		now, err := load(ctx, api, pool)
 		if err != nil {
 			return records{}, err
 		}
-		story.tell(now)
+		show(now)
 		// The lists are not one snapshot, so one more pass collects the last events.
-		if settled && now.settled() {
+		if there && reached(now) {
 			return now, nil
 		}
-		if settled = now.settled(); settled {
+		if there = reached(now); there {
 			continue
 		}
 		select {
@@ -116,8 +126,8 @@ func watch(ctx context.Context, api *client.Client, out *screen) (records, error
 	}
 }
 
-func load(ctx context.Context, api *client.Client) (records, error) {
-	all := model.Filter{Limit: 1000}
+func load(ctx context.Context, api *client.Client, pool string) (records, error) {
+	all := model.Filter{Pool: pool, Limit: 1000}
 	// Events come first, so that the subject of each is among the records.
 	events, eventsErr := collect(api.Events(ctx, all))
 	tasks, tasksErr := collect(api.Tasks(ctx, all))

@@ -31,7 +31,6 @@ func (n *narrator) tell(now records) {
 			n.out.linef("%5.1fs  %-11s  %s", max(event.Time.Sub(n.start), 0).Seconds(), subject, news)
 		}
 	}
-	n.out.progress(now.finished(), len(now.tasks), now.progress())
 }
 
 // describe returns no news for the steps that would only crowd the story.
@@ -46,6 +45,10 @@ func (r records) describe(event model.Event) (subject, news string) {
 	}
 	task := r.tasks[i]
 	switch state := model.TaskState(change); {
+	case state == model.TaskRunning && task.Idle:
+		return task.Name, fmt.Sprintf("running on %s, as idle work", r.hostName(task.Host))
+	case state == model.TaskCancelled && task.Idle:
+		return task.Name, "gave way: " + event.Reason
 	case state == model.TaskRunning:
 		return task.Name, fmt.Sprintf("running on %s", r.hostName(task.Host))
 	case state == model.TaskSucceeded:
@@ -78,7 +81,11 @@ func hostNews(change, reason string) string {
 	}
 }
 
-// hostName numbers hosts in the order of their creation, which is easier to follow than their ids.
+// hostName numbers the hosts that have no name in the order of their creation, which is easier to follow than ids.
 func (r records) hostName(id string) string {
-	return fmt.Sprintf("host %d", 1+slices.IndexFunc(r.hosts, func(host model.Host) bool { return host.ID == id }))
+	i := slices.IndexFunc(r.hosts, func(host model.Host) bool { return host.ID == id })
+	if i >= 0 && r.hosts[i].Name != "" {
+		return r.hosts[i].Name
+	}
+	return fmt.Sprintf("host %d", i+1)
 }

@@ -36,7 +36,6 @@ func summarise(out *screen, final records, pool model.Pool, sample model.Output)
 	out.linef("  Billed  %.0f host-seconds", total(billed).Seconds())
 	out.linef("  Events  %d stored, each with its reason", len(final.events))
 	out.linef("  Output  %s printed %q", final.tasks[0].Name, strings.TrimSpace(string(sample.Data)))
-	out.linef("\nNext: `muster serve --config FILE`, then `muster submit --pool POOL --wait -- COMMAND`.")
 }
 
 func later(a, b time.Time) time.Time {

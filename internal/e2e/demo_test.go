@@ -16,6 +16,7 @@ func TestDemo(t *testing.T) {
 	for _, want := range []string{"booting", "running on host", "drawn down: ", "20 of 20 succeeded", "0 -> 4 -> 0", "669 primes"} {
 		assert.Contains(t, demo.stdout.String(), want)
 	}
+	assert.Regexp(t, `(?s)as idle work.*gave way: pre-empted.*build +running on rack-1.*build +succeeded.*as idle work`, demo.stdout.String())
 	assert.NotContains(t, demo.stdout.String(), "\r", "a pipe gets plain lines")
 	assert.Empty(t, demo.stderr.String())
 	assertNothingLeftIn(t, temp)
@@ -24,12 +25,14 @@ func TestDemo(t *testing.T) {
 func TestDemoInterrupted(t *testing.T) {
 	t.Parallel()
 	for name, reached := range map[string]func(demo *process, running []string) bool{
-		"at once":             func(demo *process, _ []string) bool { return demo.stdout.String() != "" },
-		"as MongoDB starts":   func(_ *process, running []string) bool { return len(running) > 0 },
-		"as hosts start":      func(_ *process, running []string) bool { return len(running) > 1 },
-		"while the work runs": func(demo *process, _ []string) bool { return strings.Contains(demo.stdout.String(), "running on") },
+		"at once":              func(demo *process, _ []string) bool { return demo.stdout.String() != "" },
+		"as MongoDB starts":    func(_ *process, running []string) bool { return len(running) > 0 },
+		"as hosts start":       func(_ *process, running []string) bool { return len(running) > 1 },
+		"while the work runs":  func(demo *process, _ []string) bool { return strings.Contains(demo.stdout.String(), "running on") },
+		"while idle work runs": func(demo *process, _ []string) bool { return strings.Contains(demo.stdout.String(), "as idle work") },
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			temp := t.TempDir()
 			demo := newShell().with("TMPDIR="+temp).start(t, "demo")
 			eventually(t, "the moment has come", func() bool { return reached(demo, processesUsing(t, temp)) })

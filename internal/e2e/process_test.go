@@ -167,13 +167,15 @@ func eventually(t *testing.T, what string, condition func() bool) {
 	}
 }
 
-// processesUsing lists the command lines that name something in the folder.
+// processesUsing lists the command lines of the processes that name something in the folder, or work in it.
 func processesUsing(t *testing.T, dir string) (commands []string) {
 	t.Helper()
 	pids, err := processes.Pids()
 	require.NoError(t, err)
 	for _, pid := range pids {
-		if command, err := (&processes.Process{Pid: pid}).Cmdline(); err == nil && strings.Contains(command, dir) {
+		p := &processes.Process{Pid: pid}
+		folder, _ := p.Cwd() // another user's cannot be read
+		if command, err := p.Cmdline(); err == nil && strings.Contains(command+" "+folder, dir) {
 			commands = append(commands, command)
 		}
 	}
