@@ -37,13 +37,6 @@ func TestTokensAndRoles(t *testing.T) {
 	assert.Contains(t, f.as(f.ok(t, "token", "recover")).ok(t, "token", "list"), token.ID)
 }
 
-func (f *fleet) staticPool(t *testing.T) string {
-	t.Helper()
-	name := f.name("lab")
-	f.ok(t, "apply", writeFile(t, "pools.yaml", "pools: [{name: "+name+", provider: static}]"))
-	return name
-}
-
 func TestPhysicalAgentEnrolsAndIsRestartedMidTask(t *testing.T) {
 	t.Parallel()
 	f := sharedFleet(t)
