@@ -4,7 +4,7 @@ export AWS_EC2_METADATA_DISABLED = true
 # The race detector needs a C compiler, which a fresh machine may lack.
 RACE ?= $(if $(shell command -v cc),-race)
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test test-vm lint bench clean
 
 build:
 	go build -o bin/muster ./cmd/muster
@@ -15,8 +15,12 @@ demo: build
 test:
 	$(if $(RACE),CGO_ENABLED=1,@echo "no C compiler, so the tests run without the race detector";) go test $(RACE) -timeout 15m ./...
 
+# Boots emulated machines from a running Muster. docs/netboot.md lists what it needs.
+test-vm:
+	go test -tags vm -count 1 -timeout 30m -v ./internal/vmtest
+
 lint:
-	go vet ./...
+	go vet -tags vm ./...
 	golangci-lint run ./...
 
 bench: build

@@ -120,6 +120,17 @@ func TestIdleWorkGivesWayAtTheNextBoot(t *testing.T) {
 	assert.Contains(t, m.get(m.IPXEURL), "muster.boot="+id+".1")
 }
 
+func TestIdleWorkThatCrashesItsMachineBacksOff(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t, func(pool *model.Pool) {
+		pool.IdleTasks = []model.IdleTemplate{{Name: "fuzz", Command: model.Command{"true"}}}
+	})
+	_, boot := m.load(m.awaitScript())
+	require.Equal(t, http.StatusOK, m.report(boot.Credential, boot.Start.Ref))
+	m.get(m.IPXEURL)
+	assert.Equal(t, 1, m.host().IdleRuns[0].Failures)
+}
+
 func TestATaskCancelledDuringItsBootNeverRuns(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, nil)
