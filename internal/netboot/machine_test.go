@@ -173,7 +173,7 @@ func (m *machine) startAgent(dir string) (wait func()) {
 
 func (m *machine) host() model.Host {
 	m.t.Helper()
-	host, err := m.server.Client.Host(m.t.Context(), m.Host.ID)
+	host, err := m.server.Host(m.t.Context(), m.Host.ID)
 	require.NoError(m.t, err)
 	return host
 }

@@ -39,6 +39,7 @@ func access() map[string]string {
 		"POST /api/v1/tasks/{id}/cancel":       "admin submitter",
 		"GET /api/v1/tasks/{id}/output":        readers,
 		"GET /api/v1/hosts":                    readers,
+		"POST /api/v1/hosts":                   "admin",
 		"GET /api/v1/hosts/{id}":               readers,
 		"POST /api/v1/hosts/{id}/{action}":     "admin",
 		"PATCH /api/v1/hosts/{id}":             "admin",
