@@ -45,8 +45,9 @@ linters:
           allow: [$gostd, github.com/pkg/errors, github.com/musterfleet/muster/model]
         scheduler:
           list-mode: strict
-          files: ["**/internal/scheduler/*.go", "!$test"]
-          allow: [cmp, container/heap, fmt, iter, maps, math$, math/bits, slices, sort, strconv, strings, time, github.com/musterfleet/muster/model]
+          files: ["**/internal/scheduler/*.go", "**/internal/scheduler/numa/*.go", "!$test"]
+          allow: [cmp, container/heap, bytes, encoding/json, reflect, fmt, iter, maps, math$, math/bits, slices, sort, strconv, strings, time,
+            github.com/musterfleet/muster/model, github.com/musterfleet/muster/internal/scheduler/numa]
         no-database:
           list-mode: lax
           files: ["**/internal/cloud/**/*.go", "**/internal/cloud/*.go", "**/internal/agent/**/*.go", "**/internal/agent/*.go", "!$test"]

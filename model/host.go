@@ -36,10 +36,11 @@ type Host struct {
 	MAC      string    `json:"mac,omitempty" bson:"mac,omitempty" doc:"Set for a machine that boots from the network, one task each time."`
 	Labels   Labels    `json:"labels,omitempty" bson:"labels,omitempty"`
 
-	Size      string    `json:"size,omitempty" bson:"size,omitempty"`
-	Price     float64   `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
-	MachineID string    `json:"machine_id,omitempty" bson:"machine_id,omitempty" doc:"The provider's name for it."`
-	Capacity  Resources `json:"capacity" bson:"capacity"`
+	Size      string      `json:"size,omitempty" bson:"size,omitempty"`
+	Price     float64     `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
+	MachineID string      `json:"machine_id,omitempty" bson:"machine_id,omitempty" doc:"The provider's name for it."`
+	Capacity  Resources   `json:"capacity" bson:"capacity"`
+	Report    *HostReport `json:"report,omitempty" bson:"report,omitempty"`
 
 	Cordoned bool `json:"cordoned,omitempty" bson:"cordoned,omitempty" doc:"Takes no new tasks."`
 	Draining bool `json:"draining,omitempty" bson:"draining,omitempty" doc:"Takes no new tasks and, unless physical, is retired once empty."`
@@ -50,7 +51,9 @@ type Host struct {
 	TasksRun int          `json:"tasks_run" bson:"tasks_run,omitempty"`
 	Failures int          `json:"failures,omitempty" bson:"failures,omitempty" doc:"Host errors in a row."`
 	IdleRuns []IdleRun    `json:"idle_runs,omitempty" bson:"idle_runs,omitempty"`
-	BootID   string       `json:"-" bson:"boot_id,omitempty"`
+	// Remaps counts the stored runs of resource plug-ins, so that two runs at once cannot both be stored.
+	Remaps int64  `json:"-" bson:"remaps,omitempty"`
+	BootID string `json:"-" bson:"boot_id,omitempty"`
 
 	CreatedAt    time.Time `json:"created_at" bson:"created_at"`
 	LaunchedAt   time.Time `json:"launched_at,omitzero" bson:"launched_at,omitempty"`
@@ -74,6 +77,11 @@ type Assignment struct {
 	Idle       bool      `json:"idle,omitempty" bson:"idle,omitempty" doc:"It gives way to any user's task."`
 	Stop       string    `json:"stop,omitempty" bson:"stop,omitempty" doc:"Why the agent has been told to stop it."`
 	Unrecorded bool      `json:"unrecorded,omitempty" bson:"unrecorded,omitempty" doc:"The agent runs it, but the database, being older, does not know it."`
+
+	Pin     Pin         `json:"pin,omitempty" bson:"pin,omitempty"`
+	Zones   []ZoneShare `json:"zones,omitempty" bson:"zones,omitempty" doc:"Absent while the host has yet to choose, when every zone is charged."`
+	Assumed bool        `json:"assumed,omitempty" bson:"assumed,omitempty" doc:"The pin is a reservation that no report has named yet."`
+	Runtime Runtime     `json:"runtime,omitzero" bson:"runtime"`
 }
 
 // HostGroup is a task group that a host has entered.

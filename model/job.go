@@ -13,6 +13,7 @@ const (
 	JobTerminate  JobType = "terminate"
 	JobReconcile  JobType = "reconcile"
 	JobIdleSubmit JobType = "idle-submit"
+	JobRemap      JobType = "remap"
 	JobPrune      JobType = "prune"
 )
 

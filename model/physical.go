@@ -12,6 +12,7 @@ type IdleTemplate struct {
 	Env       map[string]string `json:"env,omitempty" bson:"env,omitempty" doc:"Shown to every reader of the pool's settings."`
 	Resources `bson:",inline"`
 	Selector  Labels   `json:"selector,omitempty" bson:"selector,omitempty" doc:"Labels that its host must have."`
+	Pin       Pin      `json:"pin,omitempty" bson:"pin,omitempty"`
 	Timeout   Duration `json:"timeout,omitempty" bson:"timeout,omitempty"`
 	Cooldown  Duration `json:"cooldown,omitempty" bson:"cooldown,omitempty" doc:"Least time between one run's end and the next on the same host."`
 	Boot      *Boot    `json:"boot,omitempty" bson:"boot,omitempty"`

@@ -36,14 +36,16 @@ const (
 // Pool is the settings of the hosts that serve one queue. Start from NewPool: several settings have a default
 // that is not zero.
 type Pool struct {
-	Name     string    `json:"name" bson:"name"`
-	Provider Provider  `json:"provider" bson:"provider"`
-	MinHosts int       `json:"min_hosts" bson:"min_hosts"`
-	MaxHosts int       `json:"max_hosts" bson:"max_hosts" doc:"Most hosts that may be billed at once. Static pools have no limit."`
-	Slot     Resources `json:"slot" bson:"slot" doc:"The default task request, and the unit in which capacity is ordered."`
-	Sizes    []Size    `json:"sizes,omitempty" bson:"sizes,omitempty"`
-	Labels   Labels    `json:"labels,omitempty" bson:"labels,omitempty" doc:"Given to every host that the pool launches."`
-	Strategy Strategy  `json:"strategy" bson:"strategy"`
+	Name      string    `json:"name" bson:"name"`
+	Provider  Provider  `json:"provider" bson:"provider"`
+	MinHosts  int       `json:"min_hosts" bson:"min_hosts"`
+	MaxHosts  int       `json:"max_hosts" bson:"max_hosts" doc:"Most hosts that may be billed at once. Static pools have no limit."`
+	Slot      Resources `json:"slot" bson:"slot" doc:"The default task request, and the unit in which capacity is ordered."`
+	Sizes     []Size    `json:"sizes,omitempty" bson:"sizes,omitempty"`
+	Labels    Labels    `json:"labels,omitempty" bson:"labels,omitempty" doc:"Given to every host that the pool launches."`
+	Strategy  Strategy  `json:"strategy" bson:"strategy"`
+	Placement Placement `json:"placement" bson:"placement"`
+	Plugins   []string  `json:"plugins,omitempty" bson:"plugins,omitempty" doc:"Resource plug-ins that concern every task."`
 
 	Policy        Policy      `json:"policy" bson:"policy"`
 	Spare         int         `json:"spare" bson:"spare" doc:"Free slots that the reactive policy keeps ready."`
@@ -76,6 +78,7 @@ type Size struct {
 	Name      string `json:"name" bson:"name"`
 	Resources `bson:",inline"`
 	Price     float64 `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
+	Zones     int     `json:"zones,omitempty" bson:"zones,omitempty" doc:"Equal NUMA zones to expect until a host of this size has reported its own; 1 by default."`
 }
 
 // Utilization holds the settings of the policy of that name.
@@ -99,6 +102,7 @@ func NewPool(name string, provider Provider) Pool {
 		MaxHosts:         10,
 		Slot:             Resources{CPUs: Core, Memory: 256 * MiB},
 		Strategy:         StrategyPrice,
+		Placement:        PlacePack,
 		Policy:           PolicyReactive,
 		Utilization:      Utilization{TargetTime: Duration(30 * time.Minute), FutureFraction: 0.5},
 		IdleTimeout:      Duration(2 * time.Minute),

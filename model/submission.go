@@ -43,6 +43,8 @@ type TaskSpec struct {
 	Env     map[string]string `json:"env,omitempty"`
 	Resources
 	Selector  Labels   `json:"selector,omitempty" doc:"Labels that its host must have."`
+	Pin       Pin      `json:"pin,omitempty" doc:"none, cores, zone or exclusive."`
+	Plugins   Params   `json:"plugins,omitempty" doc:"A section for each resource plug-in that concerns it."`
 	Priority  int      `json:"priority,omitempty" doc:"Higher goes first."`
 	Timeout   Duration `json:"timeout,omitempty" doc:"No limit by default."`
 	Retries   *int     `json:"retries,omitempty" doc:"How often it may be requeued after losing its host; 2 by default."`

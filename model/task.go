@@ -41,6 +41,8 @@ type Task struct {
 	Resources Resources         `json:"resources" bson:"resources"`
 	Slots     float64           `json:"slots" bson:"slots" doc:"Its resources, measured in the pool's slots."`
 	Selector  Labels            `json:"selector,omitempty" bson:"selector,omitempty"`
+	Pin       Pin               `json:"pin,omitempty" bson:"pin,omitempty"`
+	Plugins   Params            `json:"plugins,omitempty" bson:"plugins,omitempty"`
 	Priority  int               `json:"priority" bson:"priority,omitempty"`
 	Timeout   Duration          `json:"timeout,omitempty" bson:"timeout,omitempty"`
 	Boot      *Boot             `json:"boot,omitempty" bson:"boot,omitempty"`
@@ -71,12 +73,13 @@ type Outcome string
 
 // Outcomes.
 const (
-	OutcomeExited      Outcome = "exited"       // the command ended by itself, with any status
-	OutcomeTimedOut    Outcome = "timed_out"    // it passed its time limit
-	OutcomeStopped     Outcome = "stopped"      // Muster stopped it
-	OutcomeSetupFailed Outcome = "setup_failed" // its group's set-up command failed
-	OutcomeHostError   Outcome = "host_error"   // the host could not run it, through no fault of the command
-	OutcomeLost        Outcome = "lost"         // its host went away
+	OutcomeExited      Outcome = "exited"        // the command ended by itself, with any status
+	OutcomeTimedOut    Outcome = "timed_out"     // it passed its time limit
+	OutcomeOutOfMemory Outcome = "out_of_memory" // it was killed for passing its memory limit
+	OutcomeStopped     Outcome = "stopped"       // Muster stopped it
+	OutcomeSetupFailed Outcome = "setup_failed"  // its group's set-up command failed
+	OutcomeHostError   Outcome = "host_error"    // the host could not run it, through no fault of the command
+	OutcomeLost        Outcome = "lost"          // its host went away
 )
 
 // Attempt is one try of a task. The first has number 1.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -14,7 +15,7 @@ import (
 func inStep(h *model.Host, poll protocol.Poll, paused bool) bool {
 	rebooted := h.BootID != poll.BootID && (!paused || !losesWork(h, poll))
 	away := h.State == model.HostOrphan || h.State == model.HostUnreachable
-	return !rebooted && !away && !resized(h, poll) && len(strays(h, poll)) == 0
+	return !rebooted && !away && !resized(h, poll) && len(strays(h, poll)) == 0 && zonesInStep(h, poll)
 }
 
 // losesWork reports whether a reboot has taken attempts that may have run, or what a group's members left behind.
@@ -72,6 +73,7 @@ func (f *Fleet) catchUp(ctx context.Context, id string, poll protocol.Poll) (*mo
 				*stops = append(*stops, protocol.Stop{Ref: held.Ref, Reason: why})
 			}
 		}
+		c.noteZones(h, poll)
 		c.noteReturn(h, poll)
 		return nil
 	})
@@ -111,25 +113,27 @@ func (c change) settleStray(h *model.Host, held protocol.Held) (stop string) {
 	if t != nil && held.Attempt >= 1 && held.Attempt <= len(t.Attempts) && t.Attempts[held.Attempt-1].Host == h.ID {
 		return "this attempt has ended: " + t.Attempts[held.Attempt-1].Reason
 	}
-	if h.State == model.HostDecommissioned || c.adoptAttempt(h, held.Ref) {
+	if h.State == model.HostDecommissioned || c.adoptAttempt(h, held) {
 		return ""
 	}
-	c.hold(h, model.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Unrecorded: true})
+	c.hold(h, model.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Pin: held.Pin, Zones: held.Zones, Unrecorded: true})
 	c.Record("host.unrecorded_work", h.ID, h.Pool, fmt.Sprintf("it runs attempt %d of %.40s, which the database did not give it, and is left to finish", held.Attempt, held.Task))
 	return ""
 }
 
 // adoptAttempt records the next attempt of a queued task as this host's, so that the task does not run twice. It
 // takes a host's word for that only where a restore is likely, or any host could claim tasks.
-func (c change) adoptAttempt(h *model.Host, ref protocol.Ref) bool {
+func (c change) adoptAttempt(h *model.Host, held protocol.Held) bool {
 	if h.State != model.HostOrphan && !c.Settings().Paused {
 		return false
 	}
-	t := c.Tasks.Get(ref.Task)
-	if t == nil || t.State != model.TaskQueued || ref.Attempt != len(t.Attempts)+1 || !h.Serves(t.Pool) || !h.Labels.Match(t.Selector) {
+	t := c.Tasks.Get(held.Task)
+	if t == nil || t.State != model.TaskQueued || held.Attempt != len(t.Attempts)+1 || !h.Serves(t.Pool) || !h.Labels.Match(t.Selector) {
 		return false
 	}
-	c.assign(t, h, "its agent was already running it")
+	c.assign(t, h, scheduler.Grant{Charge: t.Resources, Zones: held.Zones}, "its agent was already running it")
+	h.Work[len(h.Work)-1].Runtime.Version = held.Version
+	c.remap(h, nil)
 	c.started(t, c.Now)
 	return true
 }

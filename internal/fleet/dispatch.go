@@ -156,38 +156,41 @@ func (f *Fleet) Assign(ctx context.Context, placements []scheduler.Placement) (i
 		reads.Tasks, reads.Hosts = append(reads.Tasks, p.Task), append(reads.Hosts, p.Host)
 	}
 	return writeFor(ctx, f, reads, func(c change, assigned *int) error {
-		var given []*model.Host
+		given := map[*model.Host]bool{}
 		for _, p := range placements {
 			t, h := c.Tasks.Get(p.Task), c.Hosts.Get(p.Host)
-			if t != nil && h != nil && t.State == model.TaskQueued && c.makeRoom(settings, h, t) {
-				c.assign(t, h, p.Reason)
-				given = append(given, h)
+			if t == nil || h == nil || t.State != model.TaskQueued {
+				continue
+			}
+			if grant, ok := c.makeRoom(settings, h, t); ok {
+				c.assign(t, h, grant, p.Reason)
+				given[h], *assigned = true, *assigned+1
 			}
 		}
-		for _, h := range given {
+		for h := range given {
 			c.leaveUnusedGroups(h)
+			c.remap(h, nil)
 		}
-		*assigned = len(given)
 		return nil
 	})
 }
 
 // makeRoom reports whether the host can take the task, and if so pre-empts the idle work that is in the way.
-func (c change) makeRoom(settings *Settings, h *model.Host, t *model.Task) bool {
+func (c change) makeRoom(settings *Settings, h *model.Host, t *model.Task) (scheduler.Grant, bool) {
 	if share := settings.Share(t.User); share.MaxSlots > 0 && !t.Idle {
 		if user := schedulerUser(c.user(t.User), share, c.Now); !user.HasRoomFor(t.Slots) {
-			return false
+			return scheduler.Grant{}, false
 		}
 	}
 	var group scheduler.Group
 	if t.Group != "" {
 		group = schedulerGroup(c.Groups.Get(t.Group))
 	}
-	victims, ok := scheduler.Admit(h, new(settings.view(t)), group)
-	for _, id := range victims {
+	grant, ok := scheduler.Admit(h, new(settings.view(t)), group)
+	for _, id := range grant.Preempt {
 		if idle := c.Tasks.Get(id); idle != nil {
 			c.cancel(idle, fmt.Sprintf("pre-empted by %s of %s", t.ID, t.User))
 		}
 	}
-	return ok
+	return grant, ok
 }

@@ -7,12 +7,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/musterfleet/muster/internal/plugin"
 	"github.com/musterfleet/muster/internal/store"
 )
 
 // Fleet is safe for concurrent use, and any number of processes may have one on the same database.
 type Fleet struct {
 	store   *store.Store
+	plugins plugin.Folder
 	cache   cache
 	waiters waiters
 	// dispatchDue holds a token while a round of dispatch is owed.

@@ -85,6 +85,9 @@ func (c change) release(h *model.Host, task string, attempt int) {
 	if i < 0 {
 		return
 	}
+	if a := &h.Work[i]; a.Pin.Pinned() || len(a.Runtime.Sections) > 0 {
+		c.Prompt(model.JobRemap, h.Pool)
+	}
 	h.Work = slices.Delete(h.Work, i, i+1)
 	h.TasksRun++
 	if h.MAC != "" && h.BootID == bootKey(task, attempt) {

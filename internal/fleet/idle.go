@@ -66,7 +66,7 @@ func (c change) queueIdle(h *model.Host, pool *store.Pool, order scheduler.IdleO
 	template := order.Template
 	t := newTask(c, model.TaskSpec{
 		Name: template.Name, Command: template.Command, Env: template.Env, Resources: template.Resources,
-		Timeout: template.Timeout, Boot: template.Boot, Retries: new(0),
+		Timeout: template.Timeout, Boot: template.Boot, Pin: template.Pin, Retries: new(0),
 	}, model.IdleUser, &pool.Settings)
 	t.Idle, t.ForHost = true, h.ID
 	c.Pools.Save(pool.Name, pool) // so that this conflicts with the pool's removal
@@ -120,24 +120,23 @@ func (c change) cancelIdleWork(h *model.Host, reason string) {
 	}
 }
 
-// startable leaves out the assignments that must wait for pre-empted work to exit.
+// startable leaves out the assignments that wait for their parameters, or for pre-empted work to exit.
 func startable(h *model.Host, absent []model.Assignment) []model.Assignment {
-	if !slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return a.Yielding() }) {
-		return absent
-	}
-	room := h.Capacity
+	room, yielding, entangled := h.Capacity, false, false
 	for _, a := range h.Work {
-		room = room.Minus(a.Resources)
+		room, yielding = room.Minus(a.Resources), yielding || a.Yielding()
+		// With pins or plug-ins, enough room is not yet the right room.
+		entangled = entangled || a.Pin.Pinned() || len(a.Runtime.Sections) > 0
 	}
 	for _, a := range absent {
 		room = room.Plus(a.Resources)
 	}
 	return slices.DeleteFunc(absent, func(a model.Assignment) bool {
-		if a.Stop != "" {
+		if a.Stop != "" || a.Unrecorded {
 			return false // it is not started, but asked after
 		}
-		fits := room.Holds(a.Resources)
+		fits := room.Holds(a.Resources) && !entangled
 		room = room.Minus(a.Resources)
-		return !fits
+		return a.Runtime.Version == 0 || yielding && !fits
 	})
 }

@@ -16,6 +16,9 @@ const settlingWait = 250 * time.Millisecond
 func (f *Fleet) Poll(ctx context.Context, id string, poll protocol.Poll) (protocol.Orders, error) {
 	f.hear(id)
 	var orders protocol.Orders
+	if err := checkReport(poll.Report); err != nil {
+		return orders, err
+	}
 	arrived := true
 	err := f.waiters.await(ctx, id, func() (time.Duration, error) {
 		settings, err := f.Settings(ctx)
@@ -37,6 +40,9 @@ func (f *Fleet) Poll(ctx context.Context, id string, poll protocol.Poll) (protoc
 			}
 		}
 		arrived = false
+		if h, err = f.prepareStarts(ctx, h); err != nil {
+			return 0, err
+		}
 		if err := f.addOrders(ctx, &orders, h, poll, settings); err != nil {
 			return 0, err
 		}
@@ -47,7 +53,7 @@ func (f *Fleet) Poll(ctx context.Context, id string, poll protocol.Poll) (protoc
 
 func pollWait(orders *protocol.Orders, h *model.Host, poll protocol.Poll, pool *model.Pool) time.Duration {
 	switch {
-	case poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Leave)+len(orders.Missing) > 0:
+	case poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Leave)+len(orders.Missing)+len(orders.Remap)+len(orders.Choose) > 0:
 		return 0
 	case h.State == model.HostUnreachable:
 		return settlingWait
@@ -59,6 +65,7 @@ func pollWait(orders *protocol.Orders, h *model.Host, poll protocol.Poll, pool *
 // addOrders adds what the host's record asks for and the poll shows has not been done.
 func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *model.Host, poll protocol.Poll, settings *Settings) error {
 	orders.AbandonAfter = settings.Pool(h.Pool).AbandonAfter
+	addZoneOrders(orders, h, poll, settings)
 	for _, id := range groupsToLeave(h, poll) {
 		orders.Leave = append(orders.Leave, protocol.Leave{Group: id})
 	}
@@ -124,7 +131,9 @@ func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent [
 		case a.Stop != "" || a.Unrecorded:
 			orders.Missing = append(orders.Missing, ref)
 		case i >= 0 && tasks[i].State == model.TaskAssigned:
-			orders.Start = append(orders.Start, newStart(&tasks[i], settings.Pool(tasks[i].Pool), groups[a.Group]))
+			start := newStart(&tasks[i], settings.Pool(tasks[i].Pool), groups[a.Group])
+			start.Pin, start.Zones, start.Version, start.Params = a.Pin, a.Zones, a.Runtime.Version, a.Runtime.Params
+			orders.Start = append(orders.Start, start)
 		case i >= 0 && tasks[i].State == model.TaskRunning && !settings.Paused:
 			orders.Missing = append(orders.Missing, ref)
 		}

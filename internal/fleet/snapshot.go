@@ -62,6 +62,11 @@ func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings)
 		s.Queue, s.Recheck = append(s.Queue, overflow...), scheduler.SoonerOf(s.Recheck, next)
 		sortQueue(s.Queue)
 	}
+	if slices.ContainsFunc(s.Queue, func(t scheduler.Task) bool { return t.Pin.Pinned() }) {
+		if s.Layouts, err = f.store.Layouts(ctx, &s.Pool); err != nil {
+			return err
+		}
+	}
 	if s.Groups, err = f.groups(ctx, s.Queue, s.Hosts); err != nil || s.Pool.Policy == model.PolicyReactive {
 		return err
 	}
@@ -144,6 +149,7 @@ func (s *Settings) views(queued []store.Queued) []scheduler.Task {
 		tasks[i] = scheduler.Task{
 			ID: q.ID, Name: q.Name, Pool: q.Pool, User: q.User, Group: q.Group, Priority: q.Priority, Resources: q.Resources,
 			Selector: q.Selector, ReadyAt: q.ReadyAt, Slots: q.Slots, IdleHost: q.ForHost, Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot),
+			Pin: q.Pin, Placement: pool.Placement,
 		}
 	}
 	return tasks

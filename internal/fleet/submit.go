@@ -122,7 +122,7 @@ func (s *submission) build(c change) ([]*model.Task, error) {
 			refuse(".pool", "pool %s is being deleted, and takes no new tasks", pool.Name)
 		default:
 			tasks[i] = newTask(c, asked, s.User, &pool.Settings)
-			if why := neverFits(tasks[i], &pool.Settings); why != "" {
+			if why := c.neverFits(tasks[i], &pool.Settings); why != "" {
 				refuse("", "%s", why)
 			} else if user := (scheduler.User{MaxSlots: s.settings.Share(s.User).MaxSlots}); !user.HasRoomFor(tasks[i].Slots) {
 				refuse("", "it takes %g slots, and the max_slots of %s is %g: ask for less", tasks[i].Slots, s.User, user.MaxSlots)
@@ -140,12 +140,13 @@ func newTask(c change, asked model.TaskSpec, user string, pool *model.Pool) *mod
 	return &model.Task{
 		ID: ids.Task.New(), Name: asked.Name, Pool: pool.Name, User: user,
 		Command: asked.Command, Env: asked.Env, Resources: request, Slots: request.Slots(pool.Slot), Selector: asked.Selector,
-		Priority: asked.Priority, Timeout: asked.Timeout, Retries: *asked.Retries, Boot: asked.Boot, SubmittedAt: c.Now,
+		Priority: asked.Priority, Timeout: asked.Timeout, Retries: *asked.Retries, Boot: asked.Boot,
+		Pin: asked.Pin, Plugins: sectionsFor(asked.Plugins, pool), SubmittedAt: c.Now,
 	}
 }
 
 // neverFits says why no host that the pool could launch would do. A physical machine that does may still enrol.
-func neverFits(t *model.Task, pool *model.Pool) string {
+func (c change) neverFits(t *model.Task, pool *model.Pool) string {
 	if pool.Physical() {
 		return ""
 	}
@@ -157,12 +158,16 @@ func neverFits(t *model.Task, pool *model.Pool) string {
 	}
 	sizes := make([]string, len(pool.Sizes))
 	for i, size := range pool.Sizes {
-		if size.Holds(t.Resources) {
+		if size.Holds(t.Resources) && (!t.Pin.Pinned() || scheduler.SizeHolds(&size, c.layout(pool.Name, &size), t.Pin, t.Resources)) {
 			return ""
 		}
 		sizes[i] = fmt.Sprintf("%s has %s", size.Name, size.Resources)
 	}
-	return fmt.Sprintf("it needs %s, which fits no size of pool %s (%s): ask for less, or add a size", t.Resources, pool.Name, strings.Join(sizes, "; "))
+	needs := t.Resources.String()
+	if t.Pin.Pinned() {
+		needs += " of real zones and cores, for pin " + string(t.Pin)
+	}
+	return fmt.Sprintf("it needs %s, which fits no size of pool %s (%s): ask for less, or add a size", needs, pool.Name, strings.Join(sizes, "; "))
 }
 
 func (s *submission) addGroups(c change, tasks []*model.Task) error {
@@ -184,7 +189,7 @@ func (s *submission) addGroups(c change, tasks []*model.Task) error {
 	}
 	for i, asked := range s.Groups {
 		if members := inOrder[asked.Name]; len(members) > 0 {
-			if why := unify(members, &c.Pools.Get(members[0].Pool).Settings); why != "" {
+			if why := c.unify(members, &c.Pools.Get(members[0].Pool).Settings); why != "" {
 				return spec.Problems{{Path: fmt.Sprintf("groups[%d]", i), Message: "its members share one host, and " + why}}
 			}
 		}
@@ -194,7 +199,7 @@ func (s *submission) addGroups(c change, tasks []*model.Task) error {
 
 // unify has each member of a single-host group ask for what any of them needs. Otherwise the first could take a
 // host that a later one cannot use.
-func unify(members []*model.Task, pool *model.Pool) (whyNot string) {
+func (c change) unify(members []*model.Task, pool *model.Pool) (whyNot string) {
 	need, selector := model.Resources{Devices: map[string]int{}}, model.Labels{}
 	for _, t := range members {
 		need.CPUs, need.Memory = max(need.CPUs, t.Resources.CPUs), max(need.Memory, t.Resources.Memory)
@@ -209,7 +214,7 @@ func unify(members []*model.Task, pool *model.Pool) (whyNot string) {
 		}
 		t.Resources, t.Slots, t.Selector = need, need.Slots(pool.Slot), selector
 	}
-	return neverFits(members[0], pool)
+	return c.neverFits(members[0], pool)
 }
 
 // link joins tasks to their dependencies. It returns, for each task, one that has already ended without success.

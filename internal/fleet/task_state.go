@@ -23,13 +23,17 @@ func (c change) setTaskState(t *model.Task, state model.TaskState, reason string
 }
 
 // assign starts a new attempt on a host that has room for it.
-func (c change) assign(t *model.Task, h *model.Host, reason string) {
+func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reason string) {
 	attempt := model.Attempt{Number: len(t.Attempts) + 1, Host: h.ID, AssignedAt: c.Now}
 	t.Attempts, t.Host, t.ExitCode, t.StartedAt = append(t.Attempts, attempt), h.ID, nil, time.Time{}
 	c.setTaskState(t, model.TaskAssigned, fmt.Sprintf("given to %s: %s", h.ID, reason))
 	c.hold(h, model.Assignment{
-		Task: t.ID, Attempt: attempt.Number, Name: t.Name, User: t.User, Group: t.Group, Idle: t.Idle, Resources: scheduler.Charge(h, t.Resources),
+		Task: t.ID, Attempt: attempt.Number, Name: t.Name, User: t.User, Group: t.Group, Idle: t.Idle, Resources: grant.Charge,
+		Pin: t.Pin, Zones: grant.Zones, Assumed: t.Pin.Pinned(), Runtime: model.Runtime{Sections: t.Plugins},
 	})
+	if t.Pin.Pinned() {
+		c.Prompt(model.JobRemap, h.Pool) // which watches the reservation's deadline
+	}
 	if t.Group != "" {
 		c.enterGroup(h, t.Group)
 	}
@@ -59,7 +63,7 @@ func (c change) endAttempt(t *model.Task, end ending) {
 		c.finish(t, model.TaskSucceeded, end.reason)
 	case t.Cancelling:
 		c.finish(t, model.TaskCancelled, t.Reason)
-	case end.outcome == model.OutcomeExited || end.outcome == model.OutcomeTimedOut || end.outcome == model.OutcomeSetupFailed:
+	case end.outcome == model.OutcomeExited || end.outcome == model.OutcomeTimedOut || end.outcome == model.OutcomeOutOfMemory || end.outcome == model.OutcomeSetupFailed:
 		c.finish(t, model.TaskFailed, end.reason)
 	case t.Idle && end.outcome != model.OutcomeHostError:
 		c.finish(t, model.TaskCancelled, end.reason)

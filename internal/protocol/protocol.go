@@ -75,6 +75,10 @@ type Poll struct {
 	// Groups lists the groups that the agent is in, and Leaving those whose Leave it has, until it has reported them left.
 	Groups  []string `json:"groups,omitempty"`
 	Leaving []string `json:"leaving,omitempty"`
+	// Report is sent until Orders.Reported shows that the server has it.
+	Report *model.HostReport `json:"report,omitempty"`
+	// Chosen answers the last Orders.Choose.
+	Chosen []Chosen `json:"chosen,omitempty"`
 	// Capacity is a physical machine's, which may change when its agent restarts.
 	Capacity model.Resources `json:"capacity,omitzero"`
 }
@@ -84,6 +88,10 @@ type Held struct {
 	Ref
 	Resources model.Resources `json:"resources"`
 	Stopping  bool            `json:"stopping,omitempty"` // the agent has had its Stop, or it has ended
+	// Pin and Zones repeat its Start's, which ends the reservation. Version is that of the parameters last applied.
+	Pin     model.Pin         `json:"pin,omitempty"`
+	Zones   []model.ZoneShare `json:"zones,omitempty"`
+	Version int               `json:"version,omitempty"`
 }
 
 // Orders answers a Poll. An agent ends a task only when told to, never because orders leave it out.
@@ -94,6 +102,13 @@ type Orders struct {
 	// Missing lists attempts that were reported started but that the poll did not hold. The poll may have been
 	// stale, so the agent decides: it holds each one that it does not know as ended, with model.OutcomeLost.
 	Missing []Ref `json:"missing,omitempty"`
+	// Remap is carried out before Start, so that shared tasks have left a core when its owner starts.
+	Remap []Remap `json:"remap,omitempty"`
+	// Choose lists the pinned attempts whose zones the host is to pick, around what is Taken.
+	Choose []Choose `json:"choose,omitempty"`
+	Taken  []Taken  `json:"taken,omitempty"`
+	// Reported is the serial of the report that the server has. An agent's next report must have a higher one.
+	Reported int64 `json:"reported,omitempty"`
 	// AbandonAfter is how long an idle launched agent stays without contact.
 	AbandonAfter model.Duration `json:"abandon_after,omitempty"`
 }
@@ -111,6 +126,10 @@ type Start struct {
 	KillGrace model.Duration    `json:"kill_grace"`
 	MaxOutput model.Bytes       `json:"max_output"` // the server drops what lies past this
 	Group     *Group            `json:"group,omitempty"`
+	Pin       model.Pin         `json:"pin,omitempty"`
+	Zones     []model.ZoneShare `json:"zones,omitempty"`
+	Version   int               `json:"version,omitempty"`
+	Params    model.Params      `json:"params,omitempty"`
 }
 
 // Group is what a host needs to enter and leave a task group.

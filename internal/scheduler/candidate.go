@@ -5,31 +5,41 @@ import (
 	"slices"
 	"time"
 
+	"github.com/musterfleet/muster/internal/scheduler/numa"
 	"github.com/musterfleet/muster/model"
 )
 
-// Admit reports whether the host can take the task as both now are, and which idle tasks must give way. The applier
-// asks this again inside its transaction.
-func Admit(host *model.Host, task *Task, group Group) (preempt []string, ok bool) {
+// Grant is what a task gets of a host.
+type Grant struct {
+	Charge  model.Resources
+	Zones   []model.ZoneShare // none for a pinned task when the host is to choose
+	Preempt []string          // the idle tasks that must give way
+}
+
+// Admit reports whether the host can take the task as both now are. The applier asks this again inside its
+// transaction, so the cores that a task gets are chosen there.
+func Admit(host *model.Host, task *Task, group Group) (Grant, bool) {
+	if !admits(host, task, group) {
+		return Grant{}, false
+	}
 	c := newCandidate(host)
-	if host.State != model.HostRunning || !host.Serves(task.Pool) && !host.Serves(task.Overflow) || !c.suits(task, group) || !c.roomFor(task).Holds(task.Resources) {
-		return nil, false
-	}
-	for _, victim := range c.victims(task) {
-		preempt = append(preempt, victim.Task)
-	}
-	return preempt, true
+	return c.take(task), true
 }
 
 func admits(host *model.Host, task *Task, group Group) bool {
-	_, ok := Admit(host, task, group)
-	return ok
+	c := newCandidate(host)
+	_, fits := c.fits(task, group)
+	return fits && host.State == model.HostRunning && (host.Serves(task.Pool) || host.Serves(task.Overflow))
 }
 
-// Charge returns what a task takes of a host. A machine that boots for each task gives it everything.
-func Charge(host *model.Host, request model.Resources) model.Resources {
-	if host.MAC != "" {
+// chargeOf returns what a task takes of a host. A machine that boots for each task gives it everything, and an
+// exclusive task has all of its zones.
+func chargeOf(host *model.Host, pin model.Pin, request model.Resources, zones []model.ZoneShare) model.Resources {
+	switch {
+	case host.MAC != "":
 		return host.Capacity
+	case pin == model.PinExclusive && len(zones) > 0:
+		return numa.Total(zones)
 	}
 	return request
 }
@@ -44,12 +54,19 @@ type candidate struct {
 	busy      bool
 	entered   []string // groups
 	reserved  bool
+
+	pinned    bool // some of its work is
+	added     []model.Assignment
+	preempted []*model.Assignment
+	verdict   zoneVerdict
+	scratch   *numa.Ledger
 }
 
 func newCandidate(host *model.Host) candidate {
 	c := candidate{host: host, free: host.Free(), idleSince: host.IdleSince, busy: host.Busy()}
 	c.available = c.free
 	for i := range host.Work {
+		c.pinned = c.pinned || host.Work[i].Pin.Pinned()
 		if work := &host.Work[i]; work.Idle && !work.Yielding() {
 			c.idleWork, c.available = append(c.idleWork, work), c.available.Plus(work.Resources)
 		}
@@ -57,12 +74,19 @@ func newCandidate(host *model.Host) candidate {
 	return c
 }
 
-// roomFor is the room that the task may count on: a user's task may have that of idle work.
-func (c *candidate) roomFor(task *Task) model.Resources {
+// fits reports whether the task can have room here, and scores that room. A user's task may have that of idle work.
+func (c *candidate) fits(task *Task, group Group) (score float64, ok bool) {
+	room := &c.available
 	if task.IdleHost != "" {
-		return c.free
+		room = &c.free
 	}
-	return c.available
+	if !room.Holds(task.Resources) || !c.suits(task, group) {
+		return 0, false
+	}
+	if score, ok = c.zonesFit(task); !task.Pin.Pinned() {
+		score = numa.Score(task.Placement, task.Resources, *room)
+	}
+	return score, ok
 }
 
 // suits is everything but room.
@@ -100,40 +124,38 @@ func (c *candidate) within(group string) bool {
 // victims returns the idle work that must stop for the task, none of it needlessly. It starts from stopping all, and
 // lets off the largest and then the oldest for as long as the task still fits.
 func (c *candidate) victims(task *Task) []*model.Assignment {
-	if c.free.Holds(task.Resources) {
+	if len(c.idleWork) == 0 || c.free.Holds(task.Resources) && c.zonesFitWithout(task, nil) {
 		return nil
 	}
 	ranked := slices.SortedFunc(slices.Values(c.idleWork), func(a, b *model.Assignment) int {
 		return cmp.Or(compareBulk(b.Resources, a.Resources), a.AssignedAt.Compare(b.AssignedAt), cmp.Compare(a.Task, b.Task))
 	})
-	room := c.available
-	return slices.DeleteFunc(ranked, func(work *model.Assignment) bool {
-		without := room.Minus(work.Resources)
-		if !without.Holds(task.Resources) {
-			return false
+	room, victims := c.available, ranked
+	for _, work := range ranked {
+		others := slices.DeleteFunc(slices.Clone(victims), func(victim *model.Assignment) bool { return victim == work })
+		if without := room.Minus(work.Resources); without.Holds(task.Resources) && c.zonesFitWithout(task, others) {
+			room, victims = without, others
 		}
-		room = without
-		return true
-	})
+	}
+	return victims
 }
 
-func (c *candidate) take(task *Task) {
+func (c *candidate) take(task *Task) (grant Grant) {
 	for _, victim := range c.victims(task) {
-		c.free = c.free.Plus(victim.Resources)
+		c.free, c.preempted, grant.Preempt = c.free.Plus(victim.Resources), append(c.preempted, victim), append(grant.Preempt, victim.Task)
 		c.idleWork = slices.DeleteFunc(c.idleWork, func(work *model.Assignment) bool { return work == victim })
 	}
-	charge := Charge(c.host, task.Resources)
-	c.free = c.free.Minus(charge)
+	grant.Zones = c.pin(task)
+	grant.Charge = chargeOf(c.host, task.Pin, task.Resources, grant.Zones)
+	c.free = c.free.Minus(grant.Charge)
 	if task.IdleHost == "" {
-		c.available, c.idleSince, c.busy = c.available.Minus(charge), time.Time{}, true
+		c.available, c.idleSince, c.busy = c.available.Minus(grant.Charge), time.Time{}, true
 	}
-}
-
-// tightness is the part of the room that a request would take, averaged over CPU and memory.
-func tightness(request, room model.Resources) float64 {
-	cpu := float64(request.CPUs) / float64(max(room.CPUs, 1))
-	memory := float64(request.Memory) / float64(max(room.Memory, 1))
-	return (cpu + memory) / 2
+	if c.host.Report != nil {
+		c.added = append(c.added, model.Assignment{Pin: task.Pin, Resources: grant.Charge, Zones: grant.Zones})
+		c.pinned, c.verdict = c.pinned || task.Pin.Pinned(), zoneVerdict{}
+	}
+	return grant
 }
 
 // usedAfter prefers a host with work, and then the one that became idle last, so that surplus hosts empty.

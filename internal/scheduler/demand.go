@@ -14,8 +14,10 @@ type taskShape struct {
 	index     int // in demand.shapes
 	resources model.Resources
 	selector  model.Labels
+	pin       model.Pin
 	slots     float64
-	orderable bool // a host that the pool can launch would hold it
+	perSize   []int // how many an empty host of each size holds
+	orderable bool  // a host that the pool can launch would hold it
 }
 
 // taskBatch is the queued tasks that sizing cannot tell apart.
@@ -38,13 +40,13 @@ type demand struct {
 // readDemand sorts the queue into batches. A policy then says how much of each is wanted.
 func readDemand(s *Snapshot) *demand {
 	d := &demand{}
-	d.slot = d.addShape(&s.Pool, s.Pool.Slot, nil)
+	d.slot = d.addShape(s, &Task{Resources: s.Pool.Slot})
 	index := batchIndex{shapes: map[shapeID]*taskShape{}, batches: map[batchID]*taskBatch{}}
 	var batch *taskBatch
 	for i := range s.Queue {
 		task := &s.Queue[i]
 		if batch == nil || !batch.admits(task) {
-			batch = d.batchFor(&s.Pool, task, index)
+			batch = d.batchFor(s, task, index)
 		}
 		batch.tasks = append(batch.tasks, task)
 	}
@@ -57,6 +59,7 @@ func readDemand(s *Snapshot) *demand {
 type shapeID struct {
 	cpus   model.CPU
 	memory model.Bytes
+	pin    model.Pin
 	rest   string
 }
 
@@ -71,15 +74,15 @@ type batchIndex struct {
 	batches map[batchID]*taskBatch
 }
 
-func (d *demand) batchFor(pool *model.Pool, task *Task, index batchIndex) *taskBatch {
-	id := shapeID{cpus: task.Resources.CPUs, memory: task.Resources.Memory}
+func (d *demand) batchFor(s *Snapshot, task *Task, index batchIndex) *taskBatch {
+	id := shapeID{cpus: task.Resources.CPUs, memory: task.Resources.Memory, pin: task.Pin}
 	if len(task.Resources.Devices)+len(task.Selector) > 0 {
 		// fmt writes maps in key order, and %#v quotes, so equal text means equal maps.
 		id.rest = fmt.Sprintf("%#v%#v", task.Resources.Devices, task.Selector)
 	}
 	shape := index.shapes[id]
 	if shape == nil {
-		shape = d.addShape(pool, task.Resources, task.Selector)
+		shape = d.addShape(s, task)
 		index.shapes[id] = shape
 	}
 	key := batchID{shape, task.Group, task.Priority}
@@ -92,18 +95,17 @@ func (d *demand) batchFor(pool *model.Pool, task *Task, index batchIndex) *taskB
 	return batch
 }
 
-func (d *demand) addShape(pool *model.Pool, resources model.Resources, selector model.Labels) *taskShape {
-	shape := &taskShape{index: len(d.shapes), resources: resources, selector: selector, slots: slotsOf(resources, pool)}
-	shape.orderable = !pool.Physical() && slices.ContainsFunc(pool.Sizes, func(size model.Size) bool {
-		return shape.fits(size.Resources, pool.Labels)
-	})
+func (d *demand) addShape(s *Snapshot, task *Task) *taskShape {
+	shape := &taskShape{index: len(d.shapes), resources: task.Resources, selector: task.Selector, pin: task.Pin, slots: slotsOf(task.Resources, &s.Pool)}
+	shape.perSize = countPerSize(s, shape)
+	shape.orderable = !s.Pool.Physical() && slices.ContainsFunc(shape.perSize, func(n int) bool { return n > 0 })
 	d.shapes = append(d.shapes, shape)
 	return shape
 }
 
 func (b *taskBatch) admits(task *Task) bool {
 	want := b.shape.resources
-	return task.Group == b.group && task.Priority == b.priority &&
+	return task.Group == b.group && task.Priority == b.priority && task.Pin == b.shape.pin &&
 		task.Resources.CPUs == want.CPUs && task.Resources.Memory == want.Memory &&
 		maps.Equal(task.Resources.Devices, want.Devices) && maps.Equal(task.Selector, b.shape.selector)
 }

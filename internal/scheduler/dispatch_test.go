@@ -19,7 +19,7 @@ func (f *fleet) dispatchInput(depth int) scheduler.DispatchInput {
 	in := scheduler.DispatchInput{Now: f.Now, Hosts: f.Hosts, Groups: f.Groups, Users: f.users, Limit: 1000}
 	for _, task := range f.Queue {
 		task.Pool, task.ID, task.Slots = f.Pool.Name, fmt.Sprintf("t%06s", task.ID[1:]), task.Resources.Slots(f.Pool.Slot)
-		key := fmt.Sprint(task.User, "/", task.Group, task.Priority, task.Resources, task.Selector, task.IdleHost, task.Kernel)
+		key := fmt.Sprint(task.User, "/", task.Group, task.Priority, task.Resources, task.Selector, task.IdleHost, task.Kernel, task.Pin)
 		i := slices.IndexFunc(in.Lanes, func(lane scheduler.Lane) bool { return lane.Key == key })
 		if i < 0 {
 			i, in.Lanes = len(in.Lanes), append(in.Lanes, scheduler.Lane{Key: key})

@@ -23,7 +23,7 @@ func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model
 		}
 		labelled++
 		switch {
-		case !host.Capacity.Holds(task.Resources):
+		case !couldHold(host, task):
 			continue
 		case admits(host, task, group):
 			return "a host has room for it, and it is waiting for its turn"
@@ -53,6 +53,8 @@ func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model
 		return fmt.Sprintf("every machine in pool %s boots from the network, which takes a kernel and no group", pool.Name)
 	case labelled == 0:
 		return fmt.Sprintf("no machine in pool %s has the labels %s", pool.Name, task.Selector)
+	case large == 0 && task.Pin.Pinned():
+		return fmt.Sprintf("no machine in pool %s has zones that hold %s with pin %s", pool.Name, task.Resources, task.Pin)
 	case large == 0:
 		return fmt.Sprintf("no machine in pool %s is large enough for %s", pool.Name, task.Resources)
 	case open == 0:
@@ -63,5 +65,5 @@ func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model
 }
 
 func launchable(task *Task, pool *model.Pool) bool {
-	return pool.Labels.Match(task.Selector) && slices.ContainsFunc(pool.Sizes, func(size model.Size) bool { return size.Holds(task.Resources) })
+	return pool.Labels.Match(task.Selector) && slices.ContainsFunc(pool.Sizes, func(size model.Size) bool { return SizeHolds(&size, nil, task.Pin, task.Resources) })
 }

@@ -131,8 +131,8 @@ func idleTurns(in *IdleInput, host *model.Host) []idleTurn {
 		pool := in.Pools[name]
 		for i := 0; pool != nil && i < len(pool.IdleTasks); i++ {
 			turn := idleTurn{pool: pool, template: &pool.IdleTasks[i]}
-			shape := Task{Kernel: KernelFor(pool, turn.template.Boot)}
-			if !host.Labels.Match(turn.template.Selector) || !bootsAlike(host, &shape) || !host.Capacity.Holds(turn.request()) {
+			shape := Task{Kernel: KernelFor(pool, turn.template.Boot), Pin: turn.template.Pin, Resources: turn.request()}
+			if !host.Labels.Match(turn.template.Selector) || !bootsAlike(host, &shape) || !couldHold(host, &shape) {
 				continue
 			}
 			if at := slices.IndexFunc(host.IdleRuns, func(r model.IdleRun) bool { return r.Pool == name && r.Template == turn.template.Name }); at >= 0 {
@@ -163,7 +163,7 @@ func (p *IdlePlan) fill(in *IdleInput, host *model.Host) (whyNothing string) {
 	turns, room, before := idleTurns(in, host), host.Free(), len(p.Orders)
 	for _, turn := range turns {
 		if turn.run.Task != "" && !slices.ContainsFunc(host.Work, func(a model.Assignment) bool { return a.Task == turn.run.Task }) {
-			room = room.Minus(Charge(host, turn.request())) // queued, and about to start
+			room = room.Minus(chargeOf(host, model.PinNone, turn.request(), nil)) // queued, and about to start
 		}
 	}
 	for _, turn := range turns {
@@ -179,7 +179,7 @@ func (p *IdlePlan) fill(in *IdleInput, host *model.Host) (whyNothing string) {
 			whyNothing = turn.template.Name + " is next, and waits for room"
 			break
 		}
-		room, whyNothing = room.Minus(Charge(host, turn.request())), "it is the turn of pool "+turn.pool.Name
+		room, whyNothing = room.Minus(chargeOf(host, model.PinNone, turn.request(), nil)), "it is the turn of pool "+turn.pool.Name
 		if turn.pool.Name == in.Pool {
 			p.Orders = append(p.Orders, IdleOrder{verdictOn(host, cmp.Or(host.Name, host.ID)+" has no user's work to do"), turn.template})
 		}

@@ -67,9 +67,9 @@ func TestPreemptionFreesCoresAndNoMoreThanNeeded(t *testing.T) {
 	f, host := newLab(8)
 	runIdle(host, 4, 2, 1)
 	for need, want := range map[int][]string{1: nil, 2: {"idle3"}, 3: {"idle2"}, 4: {"idle2", "idle3"}, 5: {"idle1"}, 8: {"idle1", "idle2", "idle3"}} {
-		victims, ok := scheduler.Admit(host, &scheduler.Task{Pool: f.Pool.Name, Resources: cores(need)}, scheduler.Group{})
+		grant, ok := scheduler.Admit(host, &scheduler.Task{Pool: f.Pool.Name, Resources: cores(need)}, scheduler.Group{})
 		require.True(t, ok)
-		assert.Equal(t, want, victims, "%d cores", need)
+		assert.Equal(t, want, grant.Preempt, "%d cores", need)
 	}
 }
 
@@ -78,17 +78,17 @@ func TestEveryVictimIsNeeded(t *testing.T) {
 		f, host := newLab(16)
 		runIdle(host, rapid.SliceOfN(rapid.IntRange(1, 4), 0, 4).Draw(t, "idle")...)
 		task := &scheduler.Task{Pool: f.Pool.Name, Resources: cores(1 + drawUpTo(t, "need", 15))}
-		victims, ok := scheduler.Admit(host, task, scheduler.Group{})
+		grant, ok := scheduler.Admit(host, task, scheduler.Group{})
 		require.True(t, ok)
 		sizes, room := map[string]model.Resources{}, host.Free()
 		for _, work := range host.Work {
 			sizes[work.Task] = work.Resources
 		}
-		for _, id := range victims {
+		for _, id := range grant.Preempt {
 			room = room.Plus(sizes[id])
 		}
 		require.True(t, room.Holds(task.Resources))
-		for _, id := range victims {
+		for _, id := range grant.Preempt {
 			require.False(t, room.Minus(sizes[id]).Holds(task.Resources))
 		}
 	})

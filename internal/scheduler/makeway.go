@@ -84,7 +84,7 @@ func (r *hostReview) makeWayInPool(useless []reviewedHost) {
 func (p *packing) stuckGroups() map[string]bool {
 	stuck := map[string]bool{}
 	for i, batch := range p.demand.batches {
-		holds := func(bin int) bool { return batch.shape.fits(p.bins[bin].capacity, p.bins[bin].labels) }
+		holds := func(bin int) bool { return p.wouldHold(&p.bins[bin], batch.shape) }
 		if p.outcomes[i].limited > 0 && !slices.ContainsFunc(p.members[batch.group], holds) {
 			stuck[batch.group] = true
 		}

@@ -29,10 +29,10 @@ func Overflow(s Snapshot) (tasks []Task, next time.Time) {
 
 // lookahead is the machines at some time to come.
 type lookahead struct {
-	clock     time.Time
-	hosts     []candidate
-	endings   ranking[ending]
-	estimates estimator
+	began, clock time.Time
+	hosts        []candidate
+	endings      ranking[ending]
+	estimates    estimator
 	// hopeless is the last task that could not start, and hopelessUntil how far that was looked into.
 	hopeless      *Task
 	hopelessUntil time.Time
@@ -45,7 +45,7 @@ type ending struct {
 }
 
 func newLookahead(s *Snapshot) *lookahead {
-	l := &lookahead{clock: s.Now, estimates: newEstimator(s), hosts: make([]candidate, 0, len(s.Hosts))}
+	l := &lookahead{began: s.Now, clock: s.Now, estimates: newEstimator(s), hosts: make([]candidate, 0, len(s.Hosts))}
 	l.endings.compare = func(a, b ending) int { return a.at.Compare(b.at) }
 	for i := range s.Hosts {
 		host := &s.Hosts[i]
@@ -69,7 +69,9 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 	if l.clock.After(deadline) || alike && (l.endings.Len() == 0 || !deadline.After(l.hopelessUntil) || l.endings.items[0].at.After(deadline)) {
 		return time.Time{}
 	}
-	fits := func(c *candidate) bool { return c.available.Holds(task.Resources) && c.suits(task, Group{}) }
+	fits := func(c *candidate) bool {
+		return c.available.Holds(task.Resources) && c.suits(task, Group{}) && l.zonesAllow(c, task)
+	}
 	var host *candidate
 	for i := 0; i < len(l.hosts) && host == nil; i++ {
 		if fits(&l.hosts[i]) {
@@ -77,7 +79,7 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 		}
 	}
 	// Waiting for a task that no machine could hold would move the clock on for those behind it.
-	possible := host != nil || slices.ContainsFunc(l.hosts, func(c candidate) bool { return c.host.Capacity.Holds(task.Resources) && c.suits(task, Group{}) })
+	possible := host != nil || slices.ContainsFunc(l.hosts, func(c candidate) bool { return couldHold(c.host, task) && c.suits(task, Group{}) })
 	for host == nil && possible && l.endings.Len() > 0 && !l.endings.items[0].at.After(deadline) {
 		end := heap.Pop(&l.endings).(ending)
 		l.clock, end.host.available, l.hopeless = end.at, end.host.available.Plus(end.frees), nil
@@ -89,13 +91,26 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 		l.hopeless, l.hopelessUntil = task, deadline
 		return time.Time{}
 	}
-	charge := Charge(host.host, task.Resources)
-	host.available = host.available.Minus(charge)
+	charge := chargeOf(host.host, task.Pin, task.Resources, nil)
+	if l.clock.Equal(l.began) {
+		charge = host.take(task).Charge
+	} else {
+		host.available = host.available.Minus(charge)
+	}
 	heap.Push(&l.endings, ending{at: l.clock.Add(l.estimates.of(task.Name).mean), host: host, frees: charge})
 	return l.clock
 }
 
+// zonesAllow is exact for now. For later it asks only whether the machine could ever hold the pin.
+func (l *lookahead) zonesAllow(c *candidate, task *Task) bool {
+	if l.clock.After(l.began) {
+		return couldHold(c.host, task)
+	}
+	_, fits := c.zonesFit(task)
+	return fits
+}
+
 func sameNeeds(a, b *Task) bool {
-	return a.Kernel == b.Kernel && (a.Group == "") == (b.Group == "") &&
+	return a.Kernel == b.Kernel && a.Pin == b.Pin && (a.Group == "") == (b.Group == "") &&
 		a.Resources.Holds(b.Resources) && b.Resources.Holds(a.Resources) && a.Selector.Match(b.Selector) && b.Selector.Match(a.Selector)
 }

@@ -162,7 +162,7 @@ func (p *packing) fill(shape *taskShape, group string, n int, need hostNeed) int
 		n -= p.put(bin, shape, n, need)
 	}
 	for next := &p.nextFree[shape.index]; n > 0 && *next < len(p.bins); {
-		if bin := &p.bins[*next]; !shape.fits(bin.free, bin.labels) {
+		if !p.hasRoom(&p.bins[*next], shape) {
 			*next++
 			continue
 		}
@@ -206,10 +206,10 @@ func (p *packing) addHost(size int, purpose orderPurpose) int {
 // put packs as many of n tasks as fit in one bin, and returns how many that was.
 func (p *packing) put(index int, shape *taskShape, n int, need hostNeed) int {
 	bin := &p.bins[index]
-	if !shape.fits(bin.free, bin.labels) {
+	if !p.hasRoom(bin, shape) {
 		return 0
 	}
-	n = shape.countIn(bin.free, n)
+	n = p.chargeZones(bin, shape, shape.countIn(bin.free, n))
 	bin.free = bin.free.Minus(shape.times(n))
 	bin.need = max(bin.need, need)
 	if bin.host < 0 {
@@ -236,7 +236,7 @@ func (p *packing) enter(group string, bin int) {
 // couldHold reports whether any bin would hold the shape once its tasks have ended.
 func (p *packing) couldHold(shape *taskShape) bool {
 	next := &p.nextLarge[shape.index]
-	for *next < len(p.bins) && !shape.fits(p.bins[*next].capacity, p.bins[*next].labels) {
+	for *next < len(p.bins) && !p.wouldHold(&p.bins[*next], shape) {
 		*next++
 	}
 	return *next < len(p.bins)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/musterfleet/muster/internal/scheduler/numa"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -18,13 +19,14 @@ type board struct {
 func newBoard(in DispatchInput) *board {
 	b := &board{open: map[string][]*candidate{}, booting: map[string][]*candidate{}, groups: make(map[string]Group, len(in.Groups))}
 	maps.Copy(b.groups, in.Groups)
-	candidates := make([]candidate, len(in.Hosts))
+	candidates, scratch := make([]candidate, len(in.Hosts)), &numa.Ledger{}
 	for i := range in.Hosts {
 		host := &in.Hosts[i]
 		if !host.State.Up() {
 			continue
 		}
 		candidates[i] = newCandidate(host)
+		candidates[i].scratch = scratch
 		byPool := b.booting
 		if host.State == model.HostRunning {
 			byPool = b.open
@@ -39,13 +41,13 @@ func newBoard(in DispatchInput) *board {
 // fit is how well a host would serve a task. Its fields are in order of weight.
 type fit struct {
 	*candidate
-	suspect   int       // its host errors in a row, so that a retry goes elsewhere if it can
-	preempted model.CPU // of idle work
-	score     float64
+	suspect int       // its host errors in a row, so that a retry goes elsewhere if it can
+	stopped model.CPU // of idle work
+	score   float64
 }
 
 func (f fit) beats(other fit) bool {
-	order := cmp.Or(cmp.Compare(f.suspect, other.suspect), cmp.Compare(f.preempted, other.preempted), cmp.Compare(other.score, f.score))
+	order := cmp.Or(cmp.Compare(f.suspect, other.suspect), cmp.Compare(f.stopped, other.stopped), cmp.Compare(other.score, f.score))
 	return order < 0 || order == 0 && f.usedAfter(other.candidate)
 }
 
@@ -64,21 +66,22 @@ func (b *board) choose(task *Task, withinGroup bool) (*candidate, string) {
 		return best.candidate, "the host is set up for its group"
 	case overflows:
 		return best.candidate, fmt.Sprintf("no machine of pool %s has room, and this host of its overflow pool %s does", task.Pool, task.Overflow)
-	case best.preempted > 0:
+	case best.stopped > 0:
 		return best.candidate, "no host has room, and this one has the least idle work to stop"
 	}
-	return best.candidate, fmt.Sprintf("best fit: the host had %s free", best.free)
+	return best.candidate, fmt.Sprintf("best %s score, %.0f, with %s free", cmp.Or(task.Placement, model.PlacePack), best.score, best.free)
 }
 
 func (b *board) best(task *Task, pool string, withinGroup bool) (best fit) {
 	group := b.groups[task.Group]
 	for _, c := range b.open[pool] {
-		if !c.roomFor(task).Holds(task.Resources) || !c.suits(task, group) || withinGroup && !c.within(task.Group) {
+		score, fits := c.fits(task, group)
+		if !fits || withinGroup && !c.within(task.Group) {
 			continue
 		}
-		f := fit{candidate: c, suspect: c.host.Failures, score: tightness(task.Resources, c.available)}
+		f := fit{candidate: c, suspect: c.host.Failures, score: score}
 		for _, victim := range c.victims(task) {
-			f.preempted += victim.Resources.CPUs
+			f.stopped += victim.Resources.CPUs
 		}
 		if best.candidate == nil || f.beats(best) {
 			best = f
@@ -104,7 +107,7 @@ func (b *board) reserve(task *Task) bool {
 	group := b.groups[task.Group]
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.booting[pool] {
-			if c.available.Holds(task.Resources) && c.suits(task, group) {
+			if c.available.Holds(task.Resources) && c.suits(task, group) && couldHold(c.host, task) {
 				c.take(task)
 				return true
 			}
@@ -113,10 +116,10 @@ func (b *board) reserve(task *Task) bool {
 	var nearest fit
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.open[pool] {
-			if c.available.CPUs <= 0 || !c.host.Capacity.Holds(task.Resources) || !c.suits(task, group) {
+			if c.available.CPUs <= 0 || !c.suits(task, group) || !couldHold(c.host, task) {
 				continue
 			}
-			f := fit{candidate: c, score: -tightness(task.Resources, c.available)}
+			f := fit{candidate: c, score: numa.Score(model.PlaceSpread, task.Resources, c.available)}
 			if nearest.candidate == nil || f.beats(nearest) {
 				nearest = f
 			}

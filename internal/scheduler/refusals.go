@@ -64,6 +64,9 @@ func whyUnorderable(p *packing, shape *taskShape) string {
 	if !p.s.Pool.Labels.Match(shape.selector) {
 		return fmt.Sprintf("the pool's labels do not match the selector %s", shape.selector)
 	}
+	if shape.pin.Pinned() {
+		return fmt.Sprintf("no size has zones that hold %s with pin %s", shape.resources, shape.pin)
+	}
 	return fmt.Sprintf("no size holds %s", shape.resources)
 }
 

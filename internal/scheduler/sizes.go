@@ -22,7 +22,7 @@ func chooseSize(pool *model.Pool, shape *taskShape, n, limit int) int {
 	chosen, best := -1, sizeOffer{}
 	for i := range pool.Sizes {
 		size := &pool.Sizes[i]
-		each := shape.countIn(size.Resources, n)
+		each := min(shape.perSize[i], n)
 		if each == 0 {
 			continue
 		}

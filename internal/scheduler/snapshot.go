@@ -23,6 +23,9 @@ type Task struct {
 	// IdleHost is set for idle work, and is the only host on which that may run.
 	IdleHost string
 	Kernel   Kernel
+	Pin      model.Pin
+	// Placement is its pool's.
+	Placement model.Placement
 }
 
 // Kernel says whether a task can, or must, run on a machine that boots from the network.
@@ -55,6 +58,8 @@ type Snapshot struct {
 	Queue []Task
 	// Groups holds, by id, every group that Hosts or Queue names.
 	Groups map[string]Group
+	// Layouts holds, by size, the topology that the last host of that size reported.
+	Layouts map[string]*model.Topology
 	// RunTimes holds the recent run times of each task name, oldest first.
 	RunTimes map[string][]time.Duration
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/musterfleet/muster/internal/scheduler/numa"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -65,6 +66,11 @@ type hostBin struct {
 	unused   model.Resources // by running tasks
 	free     model.Resources // by running tasks and by what has been packed
 	need     hostNeed
+
+	size   string
+	pinned bool         // some running task is
+	shared bool         // an unpinned task has been packed
+	zones  *numa.Ledger // made when pins first matter
 }
 
 // readSupply returns a bin for each host that takes tasks and each order, in the order in which to fill them. An
@@ -77,7 +83,10 @@ func readSupply(s *Snapshot, orders []hostOrder) []hostBin {
 			continue
 		}
 		free := host.Free()
-		bins = append(bins, hostBin{host: i, tier: tierOf(host), labels: host.Labels, capacity: host.Capacity, unused: free, free: free})
+		bins = append(bins, hostBin{
+			host: i, tier: tierOf(host), labels: host.Labels, capacity: host.Capacity, unused: free, free: free, size: host.Size,
+			pinned: slices.ContainsFunc(host.Work, func(a model.Assignment) bool { return a.Pin.Pinned() }),
+		})
 	}
 	for _, order := range orders {
 		bins = append(bins, orderedBin(&s.Pool, order.size))
@@ -88,7 +97,7 @@ func readSupply(s *Snapshot, orders []hostOrder) []hostBin {
 
 func orderedBin(pool *model.Pool, size int) hostBin {
 	all := pool.Sizes[size].Resources
-	return hostBin{host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all}
+	return hostBin{host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all, size: pool.Sizes[size].Name}
 }
 
 func tierOf(host *model.Host) binTier {

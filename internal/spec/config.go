@@ -53,7 +53,7 @@ func (c *checker) jobs(written map[model.JobType]model.Schedule) map[model.JobTy
 	for _, job := range slices.Sorted(maps.Keys(written)) {
 		path, schedule := keyPath("jobs", string(job)), written[job]
 		checkChoice(c, path, "job type", &job, model.JobAllocate, model.JobDrawdown, model.JobLaunch,
-			model.JobTerminate, model.JobReconcile, model.JobIdleSubmit, model.JobPrune)
+			model.JobTerminate, model.JobReconcile, model.JobIdleSubmit, model.JobRemap, model.JobPrune)
 		if _, twice := jobs[job]; twice {
 			c.addf(path, "the %s job is set twice: remove one", job)
 		}

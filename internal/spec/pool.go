@@ -44,6 +44,7 @@ func fillPool(pool *model.Pool) {
 	setDefault(&pool.Slot.CPUs, defaults.Slot.CPUs)
 	setDefault(&pool.Slot.Memory, defaults.Slot.Memory)
 	setDefault(&pool.Strategy, defaults.Strategy)
+	setDefault(&pool.Placement, defaults.Placement)
 	setDefault(&pool.Policy, defaults.Policy)
 	setDefault(&pool.Utilization.TargetTime, defaults.Utilization.TargetTime)
 	setDefault(&pool.BootTimeout, defaults.BootTimeout)

@@ -26,18 +26,19 @@ type Queued struct {
 	Slots     float64         `bson:"slots"`
 	ForHost   string          `bson:"for_host"`
 	Boot      *model.Boot     `bson:"boot"`
+	Pin       model.Pin       `bson:"pin"`
 }
 
 // QueuedOf returns that part of a task.
 func QueuedOf(t *model.Task) Queued {
 	return Queued{
 		ID: t.ID, Name: t.Name, Pool: t.Pool, User: t.User, Group: t.Group, Priority: t.Priority, Resources: t.Resources,
-		Selector: t.Selector, ReadyAt: t.ReadyAt, Slots: t.Slots, ForHost: t.ForHost, Boot: t.Boot,
+		Selector: t.Selector, ReadyAt: t.ReadyAt, Slots: t.Slots, ForHost: t.ForHost, Boot: t.Boot, Pin: t.Pin,
 	}
 }
 
 func queuedFields() bson.D {
-	return ascending("lane", "name", "pool", "user", "group", "priority", "resources", "selector", "ready_at", "slots", "for_host", "boot")
+	return ascending("lane", "name", "pool", "user", "group", "priority", "resources", "selector", "ready_at", "slots", "for_host", "boot", "pin")
 }
 
 func inAnyLane() bson.M { return bson.M{"lane": bson.M{"$gt": ""}} }

@@ -79,6 +79,7 @@ func schema() map[string][]mongo.IndexModel {
 		serversName:     {expire("seen", 7*day)},
 		noticesName:     {expire("time", day)},
 		poolsName:       nil,
+		layoutsName:     nil,
 		usersName:       nil,
 		groupsName:      nil,
 		outputName:      nil,

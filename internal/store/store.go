@@ -31,6 +31,7 @@ const (
 	tasksName       = "tasks"
 	hostsName       = "hosts"
 	poolsName       = "pools"
+	layoutsName     = "layouts"
 	usersName       = "users"
 	groupsName      = "groups"
 	tokensName      = "tokens"

@@ -22,6 +22,7 @@ type Tx struct {
 	Pools       *Table[Pool]
 	Groups      *Table[Group]
 	Users       *Table[User]
+	Layouts     *Table[Layout]
 	Tokens      *Table[Token]
 	Submissions *Table[Submission]
 	meta        *Table[Settings]
@@ -46,6 +47,7 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 	tx.Tasks.encode = func(t *model.Task) ([]byte, error) { return bson.Marshal(newTaskDocument(t)) }
 	tx.Groups = newTable[Group](tx, groupsName)
 	tx.Users = newTable[User](tx, usersName)
+	tx.Layouts = newTable[Layout](tx, layoutsName)
 	tx.Tokens = newTable[Token](tx, tokensName)
 	tx.Submissions = newTable[Submission](tx, submissionsName)
 	tx.meta = newTable[Settings](tx, metaName)

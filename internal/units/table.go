@@ -51,6 +51,11 @@ func table() []unit {
 			return len(a.hosts) > 0 || a.pool.Deleting || !a.pool.Settings.Physical() && a.sinceLastRun > 5*time.Minute
 		},
 	}, {
+		// Executable plug-ins can be as slow as providers.
+		Kind: queue.Kind{Type: model.JobRemap, Lane: queue.Provider, Limit: 2 * time.Minute, Attempts: 2},
+		run:  (*Units).remap, every: time.Minute, rest: 200 * time.Millisecond,
+		wanted: func(a *activity) bool { return a.hosts[model.HostRunning] > 0 },
+	}, {
 		Kind: queue.Kind{Type: model.JobIdleSubmit, Lane: queue.Control, Limit: time.Minute, Attempts: 2},
 		run:  (*Units).idleSubmit, every: 15 * time.Second, rest: 500 * time.Millisecond,
 		wanted: func(a *activity) bool {

@@ -1,0 +1,175 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/musterfleet/muster/internal/plugin"
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// UsePlugins names this process's plug-in folder. Call it before anything else.
+func (f *Fleet) UsePlugins(folder plugin.Folder) { f.plugins = folder }
+
+// RunPlugins asks, all at once, the executable plug-ins that concern a host's tasks.
+func (f *Fleet) RunPlugins(ctx context.Context, h *model.Host) map[string]scheduler.PluginRun {
+	// Work that is yielding is left out, so that what it holds can be promised to the task that waits for it.
+	work := scheduler.Settled(h.Work)
+	names := map[string]bool{}
+	for _, a := range work {
+		for name := range a.Runtime.Sections {
+			names[name] = true
+		}
+	}
+	runs := make(map[string]scheduler.PluginRun, len(names))
+	var mutex sync.Mutex
+	var all sync.WaitGroup
+	for name := range names {
+		all.Go(func() {
+			run := f.plugins.Resources(ctx, name, h, work)
+			mutex.Lock()
+			defer mutex.Unlock()
+			runs[name] = run
+		})
+	}
+	all.Wait()
+	return runs
+}
+
+// HostRuns is what plug-ins said of a host as it was.
+type HostRuns struct {
+	Host *model.Host
+	Runs map[string]scheduler.PluginRun
+}
+
+// Remap stores the differences in the hosts' runtime parameters. The built-in ones are worked out from the host as it
+// is now. Plug-ins' results count only if no others have been stored since they were asked.
+func (f *Fleet) Remap(ctx context.Context, hosts []HostRuns) (Applied, error) {
+	var reads store.Reads
+	for _, planned := range hosts {
+		reads.Hosts = append(reads.Hosts, planned.Host.ID)
+	}
+	return writeFor(ctx, f, reads, func(c change, applied *Applied) error {
+		for _, planned := range hosts {
+			h := c.Hosts.Get(planned.Host.ID)
+			if h == nil || len(planned.Runs) > 0 && h.Remaps != planned.Host.Remaps {
+				applied.Conflicts++
+				continue
+			}
+			done := c.remap(h, planned.Runs)
+			h.Remaps += int64(count(len(done) > 0 && len(planned.Runs) > 0))
+			applied.Done = append(applied.Done, done...)
+		}
+		return nil
+	})
+}
+
+func (c change) remap(h *model.Host, runs map[string]scheduler.PluginRun) (done []model.Decision) {
+	for _, remapped := range scheduler.Remap(h, runs) {
+		a, reason := &h.Work[remapped.Index], clip(remapped.Reason)
+		first := a.Runtime.Version == 0
+		a.Runtime = remapped.Runtime
+		c.Hosts.Save(h.ID, h)
+		done = append(done, model.Decision{Action: "remap", Subject: a.Task, Reason: reason})
+		switch {
+		case a.Runtime.Error != "":
+			c.Record("task.remap_failed", a.Task, h.Pool, reason)
+			c.Prompt(model.JobRemap, h.Pool)
+			if t := c.current(h, a.Task, a.Attempt); t != nil && first && !t.Cancelling {
+				t.Reason = "held on " + h.ID + ": " + reason
+				c.Tasks.Save(t.ID, t)
+			}
+		case !first:
+			c.Record("task.remapped", a.Task, h.Pool, reason)
+		}
+	}
+	return done
+}
+
+// awaitsPlugins reports whether a task could start if only its plug-ins were asked.
+func awaitsPlugins(h *model.Host) bool {
+	return slices.ContainsFunc(scheduler.Settled(h.Work), func(a model.Assignment) bool {
+		return len(a.Runtime.Sections) > 0 && a.Runtime.Version == 0 && a.Runtime.Error == "" && a.Stop == ""
+	})
+}
+
+// prepareStarts runs plug-ins for tasks that are about to start, without waiting for the queue. It returns the host
+// as that leaves it.
+func (f *Fleet) prepareStarts(ctx context.Context, h *model.Host) (*model.Host, error) {
+	if !awaitsPlugins(h) {
+		return h, nil
+	}
+	if _, err := f.Remap(ctx, []HostRuns{{Host: h, Runs: f.RunPlugins(ctx, h)}}); err != nil {
+		return nil, err
+	}
+	return f.store.Host(ctx, h.ID)
+}
+
+// sectionsFor adds, to a task's own sections, an empty one for each of its pool's plug-ins.
+func sectionsFor(own model.Params, pool *model.Pool) model.Params {
+	if len(pool.Plugins) == 0 {
+		return own
+	}
+	sections := model.Params{}
+	for _, name := range pool.Plugins {
+		sections[name] = []byte("{}")
+	}
+	maps.Copy(sections, own)
+	return sections
+}
+
+// Overdue is an attempt that has passed its start deadline.
+type Overdue struct {
+	Host string
+	model.Assignment
+}
+
+// Overdue finds the hosts' attempts that are still reserved or held past their deadline, and when the next will be.
+func (f *Fleet) Overdue(ctx context.Context, hosts []model.Host) (overdue []Overdue, next time.Time, err error) {
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return nil, next, err
+	}
+	servers, err := f.store.Servers(ctx)
+	since, until := serviceSpan(servers)
+	for i := range hosts {
+		for _, a := range hosts[i].Work {
+			switch deadline := scheduler.StartDeadline(&a, settings.Pool(hosts[i].Pool), since); {
+			case deadline.IsZero():
+			case until.After(deadline):
+				overdue = append(overdue, Overdue{Host: hosts[i].ID, Assignment: a})
+			default:
+				next = scheduler.SoonerOf(next, time.Now().Add(max(time.Until(deadline), 0)+serviceBreak))
+			}
+		}
+	}
+	return overdue, next, err
+}
+
+// Expire frees the room of overdue attempts. Each uses a retry, so a plug-in that stays broken fails its tasks visibly.
+func (f *Fleet) Expire(ctx context.Context, overdue []Overdue) (Applied, error) {
+	return writeFor(ctx, f, store.Reads{}, func(c change, applied *Applied) error {
+		for _, late := range overdue {
+			h := c.Hosts.Get(late.Host)
+			if h == nil || c.Settings().Paused {
+				continue
+			}
+			t, i := c.current(h, late.Task, late.Attempt), assignmentIndex(h, late.Task, late.Attempt)
+			if t == nil || i < 0 || t.State != model.TaskAssigned || !h.Work[i].Assumed && h.Work[i].Runtime.Version > 0 {
+				continue
+			}
+			end := ending{outcome: model.OutcomeHostError, reason: "host " + h.ID + " did not report its reservation in time", at: c.Now}
+			if runtime := h.Work[i].Runtime; runtime.Error != "" && runtime.Version == 0 {
+				end = ending{outcome: model.OutcomeStopped, reason: "it was held for too long: " + runtime.Error, at: c.Now}
+			}
+			c.endAttempt(t, end)
+			applied.did("expire", t.ID, end.reason)
+		}
+		return nil
+	})
+}

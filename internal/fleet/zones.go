@@ -1,0 +1,116 @@
+package fleet
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/scheduler/numa"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+func newerReport(h *model.Host, poll protocol.Poll) bool {
+	return poll.Report != nil && (h.Report == nil || poll.Report.Serial > h.Report.Serial)
+}
+
+// confirmed returns the host's work as the poll's consumers and applied versions leave it.
+func confirmed(h *model.Host, poll protocol.Poll) []model.Assignment {
+	var consumers []scheduler.Consumer
+	for _, held := range poll.Held {
+		if len(held.Zones) > 0 {
+			consumers = append(consumers, scheduler.Consumer{Task: held.Task, Attempt: held.Attempt, Zones: held.Zones})
+		}
+	}
+	for _, chosen := range poll.Chosen {
+		consumers = append(consumers, scheduler.Consumer{Task: chosen.Task, Attempt: chosen.Attempt, Zones: chosen.Zones})
+	}
+	work := scheduler.Confirm(h, consumers)
+	for i := range work {
+		runtime := &work[i].Runtime
+		// The first version comes with the start, which saves a write for each task.
+		if at := heldIndex(poll, work[i]); at >= 0 && runtime.Version > 1 {
+			runtime.Applied = max(runtime.Applied, min(poll.Held[at].Version, runtime.Version))
+		}
+	}
+	return work
+}
+
+func sameConfirmations(a, b []model.Assignment) bool {
+	return slices.EqualFunc(a, b, func(x, y model.Assignment) bool {
+		return x.Assumed == y.Assumed && x.Runtime.Applied == y.Runtime.Applied
+	})
+}
+
+func zonesInStep(h *model.Host, poll protocol.Poll) bool {
+	return !newerReport(h, poll) && sameConfirmations(h.Work, confirmed(h, poll))
+}
+
+// noteZones stores what a poll says of the machine's zones and their consumers.
+func (c change) noteZones(h *model.Host, poll protocol.Poll) {
+	if zonesInStep(h, poll) {
+		return
+	}
+	if newerReport(h, poll) {
+		c.noteReport(h, poll.Report)
+	}
+	h.Work = confirmed(h, poll)
+	c.Hosts.Save(h.ID, h)
+	c.remap(h, nil)
+	c.supplyChanged(h)
+}
+
+func (c change) noteReport(h *model.Host, report *model.HostReport) {
+	topology := report.Topology
+	changed := h.Report == nil || !reflect.DeepEqual(h.Report.Topology.CPUs, topology.CPUs) || len(h.Report.Topology.Zones) != len(topology.Zones)
+	if changed && h.Report != nil {
+		c.Record("host.topology", h.ID, h.Pool, fmt.Sprintf("it now has %d CPUs in %d zones", len(topology.CPUs), len(topology.Zones)))
+		c.Prompt(model.JobRemap, h.Pool)
+	}
+	h.Report = report
+	if id := store.LayoutID(h.Pool, h.Size, h.Capacity); changed && !h.Physical {
+		c.Layouts.Load(id)
+		c.Layouts.Save(id, &store.Layout{ID: id, Topology: topology})
+	}
+}
+
+// layout returns the topology that the last host of a size reported, or nil.
+func (c change) layout(pool string, size *model.Size) *model.Topology {
+	if stored := c.Layouts.Get(store.LayoutID(pool, size.Name, size.Resources)); stored != nil {
+		return &stored.Topology
+	}
+	return nil
+}
+
+// addZoneOrders asks the host to choose zones, and passes on parameters that it has not applied.
+func addZoneOrders(orders *protocol.Orders, h *model.Host, poll protocol.Poll, settings *Settings) {
+	if h.Report != nil {
+		orders.Reported = h.Report.Serial
+	}
+	for _, a := range h.Work {
+		ref := protocol.Ref{Task: a.Task, Attempt: a.Attempt}
+		if i := heldIndex(poll, a); i >= 0 && h.Report != nil && !poll.Held[i].Stopping && poll.Held[i].Version < a.Runtime.Version {
+			orders.Remap = append(orders.Remap, protocol.Remap{Ref: ref, Version: a.Runtime.Version, Params: a.Runtime.Params})
+		}
+		if a.Assumed && len(a.Zones) == 0 && a.Stop == "" && !slices.ContainsFunc(poll.Chosen, func(c protocol.Chosen) bool { return c.Ref == ref && len(c.Zones) == 0 }) {
+			orders.Choose = append(orders.Choose, protocol.Choose{Ref: ref, Pin: a.Pin, Resources: a.Resources, Placement: settings.Pool(h.Pool).Placement})
+		}
+	}
+	if len(orders.Choose) > 0 {
+		for _, a := range scheduler.Settled(h.Work) {
+			orders.Taken = append(orders.Taken, protocol.Taken{Pin: a.Pin, Zones: a.Zones})
+		}
+	}
+}
+
+func checkReport(report *model.HostReport) error {
+	if report == nil {
+		return nil
+	}
+	if why := numa.Check(&report.Topology); why != "" || len(report.Enforces) > 16 {
+		return Refuse(Invalid, "the host's report cannot be right: %s", why)
+	}
+	return nil
+}
