@@ -20,8 +20,8 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// serverInGuest is forwarded to the server's port on loopback.
-const serverInGuest = "10.0.2.100:7420"
+// Port 80 of serverInGuest is forwarded to the server on loopback. GRUB 2.06 does not reach host:port.
+const serverInGuest = "10.0.2.100"
 
 // Lab is a server whose boot folder holds Debian's kernel.
 type Lab struct {
@@ -108,7 +108,7 @@ func (l *Lab) Boot(t testing.TB, guest Guest) *Machine {
 // network forwards through a command, because QEMU's direct forwarding carries only one connection.
 func (m *Machine) network(t testing.TB, firmware netboot.Firmware) string {
 	_, port, _ := strings.Cut(strings.TrimPrefix(m.lab.URL, "http://"), ":")
-	network := fmt.Sprintf("user,id=net,restrict=on,ipv6=off,guestfwd=tcp:%s-cmd:busybox nc 127.0.0.1 %s", serverInGuest, port)
+	network := fmt.Sprintf("user,id=net,restrict=on,ipv6=off,guestfwd=tcp:%s:80-cmd:busybox nc 127.0.0.1 %s", serverInGuest, port)
 	if firmware != netboot.GRUB {
 		return network + ",bootfile=http://" + serverInGuest + strings.TrimPrefix(m.IPXEURL, m.lab.URL)
 	}
