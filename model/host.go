@@ -42,9 +42,10 @@ type Host struct {
 	Capacity  Resources   `json:"capacity" bson:"capacity"`
 	Report    *HostReport `json:"report,omitempty" bson:"report,omitempty"`
 
-	Cordoned bool `json:"cordoned,omitempty" bson:"cordoned,omitempty" doc:"Takes no new tasks."`
-	Draining bool `json:"draining,omitempty" bson:"draining,omitempty" doc:"Takes no new tasks and, unless physical, is retired once empty."`
-	Kept     bool `json:"kept,omitempty" bson:"kept,omitempty" doc:"Never drawn down."`
+	Cordoned    bool `json:"cordoned,omitempty" bson:"cordoned,omitempty" doc:"Takes no new tasks."`
+	Draining    bool `json:"draining,omitempty" bson:"draining,omitempty" doc:"Takes no new tasks and, unless physical, is retired once empty."`
+	Quarantined bool `json:"quarantined,omitempty" bson:"quarantined,omitempty" doc:"Stays set while it is unreachable, until an admin uncordons it."`
+	Kept        bool `json:"kept,omitempty" bson:"kept,omitempty" doc:"Never drawn down."`
 
 	Work     []Assignment `json:"work,omitempty" bson:"work,omitempty"`
 	Groups   []HostGroup  `json:"groups,omitempty" bson:"groups,omitempty"`

@@ -77,7 +77,7 @@ const (
 	OutcomeTimedOut    Outcome = "timed_out"     // it passed its time limit
 	OutcomeOutOfMemory Outcome = "out_of_memory" // it was killed for passing its memory limit
 	OutcomeStopped     Outcome = "stopped"       // Muster stopped it
-	OutcomeSetupFailed Outcome = "setup_failed"  // its group's set-up command failed
+	OutcomeSetupFailed Outcome = "setup_failed"  // its group's set-up failed, or its own boot files are missing
 	OutcomeHostError   Outcome = "host_error"    // the host could not run it, through no fault of the command
 	OutcomeLost        Outcome = "lost"          // its host went away
 )
@@ -89,6 +89,7 @@ type Attempt struct {
 	AssignedAt time.Time `json:"assigned_at" bson:"assigned_at"`
 	StartedAt  time.Time `json:"started_at,omitzero" bson:"started_at,omitempty"`
 	EndedAt    time.Time `json:"ended_at,omitzero" bson:"ended_at,omitempty"`
+	Slots      float64   `json:"slots" bson:"slots" doc:"What its user is charged, which is more than it asked for if it took whole zones or a whole machine."`
 	Outcome    Outcome   `json:"outcome,omitempty" bson:"outcome,omitempty"`
 	Reason     string    `json:"reason,omitempty" bson:"reason,omitempty"`
 	OutputSize int64     `json:"output_size" bson:"output_size,omitempty" doc:"Bytes of output stored."`

@@ -119,6 +119,9 @@ func (c change) evict(h *model.Host, reason string) {
 
 func (c change) loseAttempt(h *model.Host, a model.Assignment, reason string) {
 	if t := c.current(h, a.Task, a.Attempt); t != nil {
+		if h.MAC != "" {
+			c.blameTemplate(h, t)
+		}
 		c.endAttempt(t, ending{outcome: model.OutcomeLost, reason: "host " + h.ID + " was lost: " + reason, at: c.Now})
 	} else {
 		c.release(h, a.Task, a.Attempt)

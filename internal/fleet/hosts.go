@@ -60,7 +60,7 @@ func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action 
 			h.Cordoned, done = true, "cordoned"
 		case model.ActionUncordon:
 			h.Cordoned, h.Draining, done = false, false, "uncordoned"
-			h.Failures = 0
+			h.Failures, h.Quarantined = 0, false
 			if h.State == model.HostQuarantined {
 				c.putInService(h, caller.User+" ended its quarantine")
 			}

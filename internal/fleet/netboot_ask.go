@@ -109,28 +109,30 @@ func (c asker) offer(h *model.Host, a model.Assignment) (load *netboot.Load, set
 		c.loseBoot(h, t, model.OutcomeLost, "host "+h.ID+" crashed or was reset: it asked for a boot script while the task ran")
 	default:
 		boot := netboot.Merge(c.settings.Pool(t.Pool).Boot, t.Boot)
-		outcome, err := c.fault(t, boot)
+		own, err := c.fault(t, boot)
 		if err == nil {
 			return c.handOut(h, t, boot), false
 		}
-		if c.Settings().Paused {
+		if !own {
+			// Failing it would use up the retries of the whole backlog, for a mistake in the pool's settings.
+			c.holdTask(t, "it cannot be booted: "+err.Error())
 			return nil, false
 		}
-		c.endAttempt(t, ending{outcome: outcome, reason: "it cannot be booted: " + err.Error(), at: c.Now})
+		c.endAttempt(t, ending{outcome: model.OutcomeSetupFailed, reason: "it cannot be booted: " + err.Error(), at: c.Now})
 	}
 	return nil, true
 }
 
 // fault says why a task cannot be booted, and whether that is its own doing.
-func (c asker) fault(t *model.Task, boot model.Boot) (model.Outcome, error) {
+func (c asker) fault(t *model.Task, boot model.Boot) (own bool, err error) {
 	if boot.Kernel == "" {
-		return model.OutcomeLost, errors.Errorf("pool %s no longer has a kernel", t.Pool)
+		return false, errors.Errorf("pool %s no longer has a kernel", t.Pool)
 	}
-	err := c.loadable(boot)
+	err = c.loadable(boot)
 	if err != nil && t.Boot != nil && c.loadable(model.Boot{}) == nil && c.loadable(*t.Boot) != nil {
-		return model.OutcomeSetupFailed, c.loadable(*t.Boot)
+		return true, c.loadable(*t.Boot)
 	}
-	return model.OutcomeHostError, err
+	return false, err
 }
 
 // handOut changes nothing the second time, so the deadline holds however often the machine asks.
@@ -173,12 +175,17 @@ func (c change) failBoot(h *model.Host, reason string) {
 	c.lose(h, reason)
 }
 
-// loseBoot also backs off an idle template, or one that crashes its machine would do so without end.
 func (c change) loseBoot(h *model.Host, t *model.Task, outcome model.Outcome, reason string) {
-	i := slices.IndexFunc(h.IdleRuns, func(run model.IdleRun) bool { return run.Task == t.ID })
-	if i >= 0 && outcome == model.OutcomeLost && !t.Cancelling {
+	if outcome == model.OutcomeLost {
+		c.blameTemplate(h, t)
+	}
+	c.endAttempt(t, ending{outcome: outcome, reason: reason, at: c.Now})
+}
+
+// blameTemplate backs off idle work that has taken its machine down, or it would do so without end.
+func (c change) blameTemplate(h *model.Host, t *model.Task) {
+	if i := slices.IndexFunc(h.IdleRuns, func(run model.IdleRun) bool { return run.Task == t.ID }); i >= 0 && !t.Cancelling {
 		h.IdleRuns[i].EndedAt = c.Now
 		h.IdleRuns[i].Failures++
 	}
-	c.endAttempt(t, ending{outcome: outcome, reason: reason, at: c.Now})
 }

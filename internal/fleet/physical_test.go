@@ -152,6 +152,7 @@ func TestHostErrorsInARowQuarantineAMachine(t *testing.T) {
 	require.Equal(t, model.HostQuarantined, p.host(machine.id).State)
 	assert.Zero(t, p.dispatch())
 
+	p.configureLab(func(pool *model.Pool) { pool.QuarantineAfter = 9 })
 	machine.lose()
 	machine.poll()
 	require.Equal(t, model.HostQuarantined, p.host(machine.id).State, "going away and coming back ends nothing")

@@ -10,7 +10,7 @@ import (
 // row. A cloud host is replaced; a physical one waits for an admin.
 func (c change) judgeHost(h *model.Host, end ending) {
 	switch end.outcome {
-	case model.OutcomeExited:
+	case model.OutcomeExited, model.OutcomeOutOfMemory:
 		h.Failures = 0
 	case model.OutcomeHostError:
 		h.Failures++
@@ -19,6 +19,7 @@ func (c change) judgeHost(h *model.Host, end ending) {
 		}
 		reason := fmt.Sprintf("%d attempts in a row failed through the host's fault (quarantine_after), the last with: %s", h.Failures, end.reason)
 		if h.Physical {
+			h.Quarantined = true
 			c.setHostState(h, model.HostQuarantined, reason)
 			c.cancelIdleWork(h, "the host is quarantined")
 		} else {
@@ -37,7 +38,7 @@ func (c change) putInService(h *model.Host, reason string) {
 	if !h.Busy() {
 		h.IdleSince = c.Now
 	}
-	if c.failing(h) {
+	if h.Quarantined {
 		c.setHostState(h, model.HostQuarantined, reason+", and is still quarantined")
 	} else {
 		c.setHostState(h, model.HostRunning, reason)

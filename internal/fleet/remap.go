@@ -77,15 +77,15 @@ func (c change) remap(h *model.Host, runs map[string]scheduler.PluginRun) (done 
 		c.Hosts.Save(h.ID, h)
 		done = append(done, model.Decision{Action: "remap", Subject: a.Task, Reason: reason})
 		switch {
-		case a.Runtime.Error != "":
-			c.Record("task.remap_failed", a.Task, h.Pool, reason)
-			c.Prompt(model.JobRemap, h.Pool)
-			if t := c.current(h, a.Task, a.Attempt); t != nil && first && !t.Cancelling {
-				t.Reason = "held on " + h.ID + ": " + reason
-				c.Tasks.Save(t.ID, t)
-			}
-		case !first:
+		case !first && a.Runtime.Error == "":
 			c.Record("task.remapped", a.Task, h.Pool, reason)
+		case !first:
+			c.Record("task.remap_failed", a.Task, h.Pool, reason)
+		case a.Runtime.Error != "":
+			c.Prompt(model.JobRemap, h.Pool) // which tries again
+			if t := c.current(h, a.Task, a.Attempt); t != nil {
+				c.holdTask(t, reason)
+			}
 		}
 	}
 	return done

@@ -48,7 +48,7 @@ func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 
 // loadDemand loads the pool's own queue, and what the static pools that overflow into it cannot start soon.
 func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings) (err error) {
-	if s.Queue, err = f.readyTasks(ctx, settings, s.Pool.Name); err != nil {
+	if s.Queue, err = f.queue(ctx, settings, s.Pool.Name); err != nil {
 		return err
 	}
 	for _, pool := range settings.Pools {
@@ -61,6 +61,9 @@ func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings)
 		}
 		s.Queue, s.Recheck = append(s.Queue, overflow...), scheduler.SoonerOf(s.Recheck, next)
 		sortQueue(s.Queue)
+	}
+	if s.Queue, err = f.withinLimits(ctx, settings, s.Queue); err != nil {
+		return err
 	}
 	if slices.ContainsFunc(s.Queue, func(t scheduler.Task) bool { return t.Pin.Pinned() }) {
 		if s.Layouts, err = f.store.Layouts(ctx, &s.Pool); err != nil {
@@ -75,10 +78,13 @@ func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings)
 
 func (f *Fleet) overflow(ctx context.Context, settings *Settings, pool *model.Pool, now time.Time) (_ []scheduler.Task, next time.Time, err error) {
 	s := scheduler.Snapshot{Now: now, Pool: *pool}
-	if s.Queue, err = f.readyTasks(ctx, settings, pool.Name); err != nil || len(s.Queue) == 0 {
+	if s.Queue, err = f.queue(ctx, settings, pool.Name); err != nil || len(s.Queue) == 0 {
 		return nil, next, err
 	}
 	if s.Hosts, err = f.store.LiveHosts(ctx, pool.Name); err != nil {
+		return nil, next, err
+	}
+	if s.Queue, err = f.withinLimits(ctx, settings, scheduler.Runnable(s.Queue, s.Hosts, settings.Pool(pool.Overflow))); err != nil {
 		return nil, next, err
 	}
 	err = f.loadRunTimes(ctx, &s)
@@ -86,14 +92,15 @@ func (f *Fleet) overflow(ctx context.Context, settings *Settings, pool *model.Po
 	return tasks, next, err
 }
 
-// readyTasks returns a pool's queue without what users' limits hold back.
-func (f *Fleet) readyTasks(ctx context.Context, settings *Settings, pool string) ([]scheduler.Task, error) {
+func (f *Fleet) queue(ctx context.Context, settings *Settings, pool string) ([]scheduler.Task, error) {
 	queued, err := f.store.Queue(ctx, pool)
-	if err != nil {
-		return nil, err
-	}
 	tasks := settings.views(queued)
 	sortQueue(tasks)
+	return tasks, err
+}
+
+// withinLimits leaves out what users' limits hold back.
+func (f *Fleet) withinLimits(ctx context.Context, settings *Settings, tasks []scheduler.Task) ([]scheduler.Task, error) {
 	if len(settings.Users) == 0 {
 		return tasks, nil
 	}

@@ -64,7 +64,9 @@ func (s *submission) store(c change, receipt *model.Receipt) error {
 			return nil
 		}
 	}
-	if limit, queued := s.settings.Share(s.User).MaxQueued, c.user(s.User).Queued; limit > 0 && queued+len(s.Tasks) > limit {
+	if limit, queued := s.settings.Share(s.User).MaxQueued, c.user(s.User).Queued; limit > 0 && len(s.Tasks) > limit {
+		return Refuse(Invalid, "%d tasks are more than %s may ever have waiting (max_queued is %d): submit them in parts", len(s.Tasks), s.User, limit)
+	} else if limit > 0 && queued+len(s.Tasks) > limit {
 		return Refuse(OverLimit, "%s has %d tasks waiting, and %d more would pass their max_queued of %d: wait for some to start, or ask an admin to raise it",
 			s.User, queued, len(s.Tasks), limit)
 	}
@@ -147,6 +149,9 @@ func newTask(c change, asked model.TaskSpec, user string, pool *model.Pool) *mod
 
 // neverFits says why no host that the pool could launch would do. A physical machine that does may still enrol.
 func (c change) neverFits(t *model.Task, pool *model.Pool) string {
+	if pool.Physical() && t.Boot != nil && t.Boot.Kernel == "" && scheduler.KernelFor(pool, nil) == scheduler.NoKernel {
+		return fmt.Sprintf("its boot section names no kernel, and pool %s has none: give it one", pool.Name)
+	}
 	if pool.Physical() {
 		return ""
 	}

@@ -24,7 +24,12 @@ func (c change) setTaskState(t *model.Task, state model.TaskState, reason string
 
 // assign starts a new attempt on a host that has room for it.
 func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reason string) {
-	attempt := model.Attempt{Number: len(t.Attempts) + 1, Host: h.ID, AssignedAt: c.Now}
+	attempt := model.Attempt{Number: len(t.Attempts) + 1, Host: h.ID, AssignedAt: c.Now, Slots: t.Slots}
+	if !t.Resources.Holds(grant.Charge) {
+		if pool := c.Pools.Get(t.Pool); pool != nil {
+			attempt.Slots = max(t.Slots, grant.Charge.Slots(pool.Settings.Slot))
+		}
+	}
 	t.Attempts, t.Host, t.ExitCode, t.StartedAt = append(t.Attempts, attempt), h.ID, nil, time.Time{}
 	c.setTaskState(t, model.TaskAssigned, fmt.Sprintf("given to %s: %s", h.ID, reason))
 	c.hold(h, model.Assignment{
@@ -36,6 +41,15 @@ func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reas
 	}
 	if t.Group != "" {
 		c.enterGroup(h, t.Group)
+	}
+}
+
+// holdTask says, once, why an assigned task does not start.
+func (c change) holdTask(t *model.Task, why string) {
+	if reason := clip("held on " + t.Host + ": " + why); t.Reason != reason && !t.Cancelling {
+		t.Reason = reason
+		c.Tasks.Save(t.ID, t)
+		c.Record("task.held", t.ID, t.Pool, reason)
 	}
 }
 

@@ -37,7 +37,9 @@ func (c change) account(t *model.Task, state model.TaskState) {
 	user := c.user(t.User)
 	user.Used, user.UsedAt = schedulerUser(user, model.Share{}, c.Now).Used, c.Now
 	user.Queued += count(waits(state)) - count(waits(t.State))
-	user.Running += int64(math.Round(t.Slots*microSlots)) * int64(count(state.OnHost())-count(t.State.OnHost()))
+	if attempt := t.Current(); attempt != nil {
+		user.Running += int64(math.Round(attempt.Slots*microSlots)) * int64(count(state.OnHost())-count(t.State.OnHost()))
+	}
 	c.Users.Save(user.Name, user)
 }
 

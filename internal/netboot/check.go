@@ -31,11 +31,19 @@ func ParseMAC(text string) (string, error) {
 	if len(text) == len("01-52-54-00-12-34-56") {
 		spelling = strings.TrimPrefix(text, "01-") // PXE puts the hardware type first
 	}
+	if octets := strings.Split(spelling, ":"); len(octets) == 6 {
+		for i, octet := range octets {
+			if len(octet) == 1 { // as arp and dhcpd print them
+				octets[i] = "0" + octet
+			}
+		}
+		spelling = strings.Join(octets, ":")
+	}
 	address, err := net.ParseMAC(spelling)
 	if err != nil {
 		address, err = hex.DecodeString(spelling)
 	}
-	if err != nil || len(address) != 6 {
+	if err != nil || len(address) != 6 || address.String() == "00:00:00:00:00:00" || address.String() == "ff:ff:ff:ff:ff:ff" {
 		return "", errors.Errorf("%.40q is not a MAC address: write one such as 52:54:00:12:34:56", text)
 	}
 	return address.String(), nil
@@ -71,7 +79,7 @@ func CheckArg(arg string) error {
 	switch {
 	case len(arg) > maxWord || !argPattern.MatchString(arg):
 		return errors.Errorf("kernel argument %.80q is not allowed in a boot script: give one argument in each item, "+
-			"of at most %d letters, digits and _ - . / : , ; = + @ %% ~ ^ ! * ? ( ) [ ], starting with a letter or digit", arg, maxWord)
+			"of letters, digits and _ - . / : , ; = + @ %% ~ ^ ! * ? ( ) [ ] that starts with a letter or digit, or is --", arg)
 	case strings.HasPrefix(arg, markerKey):
 		return errors.Errorf("kernel argument %.80q is one that Muster sets: remove it", arg)
 	}

@@ -14,12 +14,12 @@ import (
 )
 
 func TestParseMAC(t *testing.T) {
-	for _, spelling := range []string{"52:54:00:AB:cd:0f", "52-54-00-ab-cd-0f", "5254.00ab.cd0f", "525400ABCD0F", "01-52-54-00-ab-cd-0f"} {
+	for _, spelling := range []string{"52:54:00:AB:cd:0f", "52-54-00-ab-cd-0f", "5254.00ab.cd0f", "525400ABCD0F", "52:54:0:ab:cd:f", "01-52-54-00-ab-cd-0f"} {
 		mac, err := netboot.ParseMAC(spelling)
 		require.NoError(t, err)
 		assert.Equal(t, "52:54:00:ab:cd:0f", mac)
 	}
-	for _, bad := range []string{"", "52:54:00:ab:cd", "52:54:00:ab:cd:0f:00:11", "52:54:00:ab:cd:0g", "52:54:00:ab:cd:0f\n", "${mac}"} {
+	for _, bad := range []string{"", "52:54:00:ab:cd", "52:54:00:ab:cd:0f:00:11", "52:54:00:ab:cd:0g", "52:54:00:ab:cd:0f\n", "${mac}", "ff:ff:ff:ff:ff:ff"} {
 		_, err := netboot.ParseMAC(bad)
 		assert.ErrorContains(t, err, "not a MAC address", bad)
 	}

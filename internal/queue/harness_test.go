@@ -37,7 +37,7 @@ func lasting() timing { return timing{lock: time.Hour, retry: time.Millisecond, 
 // process is one process's queue, with its own connection. Each job that it runs waits for the test to end it.
 type process struct {
 	*Queue
-	t       *testing.T
+	t       testing.TB
 	db      *mongo.Database
 	started chan run
 }
@@ -49,7 +49,7 @@ type run struct {
 
 func (r run) finish(err error) { r.end <- func() error { return err } }
 
-func newProcess(t *testing.T, uri string, timing timing) *process {
+func newProcess(t testing.TB, uri string, timing timing) *process {
 	t.Helper()
 	parsed, err := connstring.Parse(uri)
 	require.NoError(t, err)

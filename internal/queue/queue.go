@@ -81,7 +81,11 @@ type lane struct {
 
 // Open prepares the queues, so that jobs can be put and read. None runs here before Start.
 func Open(ctx context.Context, db *mongo.Database, kinds []Kind) (*Queue, error) {
-	return open(ctx, db, kinds, timing{lock: 15 * time.Second, retry: 2 * time.Second, grace: 5 * time.Second})
+	return open(ctx, db, kinds, standardTiming())
+}
+
+func standardTiming() timing {
+	return timing{lock: 15 * time.Second, retry: 2 * time.Second, grace: 5 * time.Second}
 }
 
 func open(ctx context.Context, db *mongo.Database, kinds []Kind, timing timing) (*Queue, error) {

@@ -205,3 +205,15 @@ func TestShutdownFinishesRunningJobsAndHandsOverTheRest(t *testing.T) {
 	heir.put(call, "a")
 	assert.Equal(t, call, heir.next().Type, "the scope is free")
 }
+
+// From a worker's loss of its connection, just after it took a job, to another worker's start on that job.
+func BenchmarkTakeover(b *testing.B) {
+	uri := mongotest.URI(b)
+	dead, heir := newProcess(b, uri, standardTiming()).start(), newProcess(b, uri, standardTiming())
+	dead.put(call, "a")
+	dead.next()
+	require.NoError(b, dead.db.Client().Disconnect(b.Context()))
+	died := time.Now()
+	heir.start().next().finish(nil)
+	b.ReportMetric(time.Since(died).Seconds(), "s")
+}

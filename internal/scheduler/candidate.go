@@ -29,7 +29,12 @@ func Admit(host *model.Host, task *Task, group Group) (Grant, bool) {
 func admits(host *model.Host, task *Task, group Group) bool {
 	c := newCandidate(host)
 	_, fits := c.fits(task, group)
-	return fits && host.State == model.HostRunning && (host.Serves(task.Pool) || host.Serves(task.Overflow))
+	return fits && inService(host) && (host.Serves(task.Pool) || host.Serves(task.Overflow))
+}
+
+// inService counts a machine that is booting idle work, which might otherwise keep a user waiting for boot_timeout.
+func inService(host *model.Host) bool {
+	return host.State == model.HostRunning || host.MAC != "" && host.State == model.HostBooting && len(host.Work) > 0
 }
 
 // chargeOf returns what a task takes of a host. A machine that boots for each task gives it everything, and an

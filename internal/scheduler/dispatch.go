@@ -42,9 +42,13 @@ func Dispatch(in DispatchInput) DispatchPlan {
 	}
 	for order.start(); order.more() && len(d.plan.Placements) < d.limit; {
 		switch lane := order.next(); {
-		case !lane.user.mayRun(lane.shape) && !lane.done():
-			// Their smaller tasks wait too, or this one might never find them under their limit.
-			order.dropUser()
+		case !lane.user.mayRun(lane.shape):
+			if !lane.done() && lane.user.mayEverRun(lane.shape) && d.board.couldHold(lane.shape) {
+				// Their smaller tasks wait too, or this one might never find them under their limit.
+				order.dropUser()
+			} else {
+				order.dropLane()
+			}
 		case d.placeNext(lane, false):
 			order.advance()
 		default:

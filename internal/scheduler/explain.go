@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,8 +11,9 @@ import (
 // Explain says why a queued task has no host, given its pool's hosts that are not terminated.
 func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model.Host) string {
 	if !user.mayRun(task) {
-		return fmt.Sprintf("%s has %g slots running, and their max_slots is %g", task.User, user.Running, user.MaxSlots)
+		return fmt.Sprintf("its slots (%g) and those that %s has running (%g) would pass their limit: max_slots is %g", task.Slots, task.User, user.Running, user.MaxSlots)
 	}
+	var example string
 	var bootable, labelled, large, open, booting int
 	for i := range hosts {
 		host := &hosts[i]
@@ -31,6 +33,10 @@ func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model
 			open++
 		case host.State == model.HostIntent || host.State == model.HostBooting:
 			booting++
+		case host.State == model.HostRunning:
+			example = cmp.Or(host.Name, host.ID) + " is cordoned or draining"
+		default:
+			example = fmt.Sprintf("%s is %s (%s)", cmp.Or(host.Name, host.ID), host.State, host.Reason)
 		}
 		large++
 	}
@@ -50,7 +56,7 @@ func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model
 	case bootable == 0 && task.Kernel == OwnKernel:
 		return fmt.Sprintf("it has a boot section, and no machine in pool %s boots from the network", pool.Name)
 	case bootable == 0:
-		return fmt.Sprintf("every machine in pool %s boots from the network, which takes a kernel and no group", pool.Name)
+		return fmt.Sprintf("every machine in pool %s boots from the network: the task or the pool needs a boot.kernel, and the task no group", pool.Name)
 	case labelled == 0:
 		return fmt.Sprintf("no machine in pool %s has the labels %s", pool.Name, task.Selector)
 	case large == 0 && task.Pin.Pinned():
@@ -58,7 +64,7 @@ func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model
 	case large == 0:
 		return fmt.Sprintf("no machine in pool %s is large enough for %s", pool.Name, task.Resources)
 	case open == 0:
-		return "every machine that could run it is cordoned, draining, unreachable or quarantined"
+		return "every machine that could run it is out of service: " + example
 	default:
 		return "every machine that could run it is busy"
 	}

@@ -40,6 +40,8 @@ func (u *User) standing() float64 {
 
 func (u *User) mayRun(task *Task) bool { return u.HasRoomFor(task.Slots) }
 
+func (u *User) mayEverRun(task *Task) bool { return (&User{MaxSlots: u.MaxSlots}).mayRun(task) }
+
 // HasRoomFor reports whether the user's limit allows so many more slots.
 func (u *User) HasRoomFor(slots float64) bool {
 	return u.MaxSlots == 0 || u.Running+slots <= u.MaxSlots+slotTolerance
@@ -58,8 +60,8 @@ func WithinLimits(queue []Task, users map[string]User) []Task {
 	}
 	return slices.DeleteFunc(slices.Clone(queue), func(task Task) bool {
 		user := limited[task.User]
-		if user == nil {
-			return false
+		if user == nil || !user.mayEverRun(&task) {
+			return user != nil
 		}
 		// A task that does not fit is counted too, since it holds back those behind it.
 		held := !user.mayRun(&task)

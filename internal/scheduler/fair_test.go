@@ -102,3 +102,14 @@ func TestSlotTimeFollowsWeightsAndNotTaskLength(t *testing.T) {
 		assert.InEpsilon(t, 3, had["ann"]/had["bo"], 0.1, "weights 3 and 1 on %d slots", slots)
 	}
 }
+
+func TestATaskThatCanNeverRunDoesNotBlockItsUser(t *testing.T) {
+	f := newFleet()
+	f.addIdle(0).Capacity = cores(8)
+	f.users = map[string]scheduler.User{"ann": {MaxSlots: 2, Running: 1}}
+	f.enqueue(1, scheduler.Task{User: "ann", Slots: 4, Resources: cores(4)})
+	f.enqueue(1, scheduler.Task{User: "ann", Slots: 2, Resources: cores(2), Selector: map[string]string{"disk": "typo"}})
+	f.enqueue(1, scheduler.Task{User: "ann", Slots: 1})
+	assert.Equal(t, []string{"3:h1"}, f.placed())
+	assert.Equal(t, f.Queue[2:], scheduler.WithinLimits(scheduler.Runnable(f.Queue, f.Hosts, &f.Pool), f.users))
+}

@@ -146,3 +146,12 @@ func TestTheTaskOfARemovedTemplateIsCancelled(t *testing.T) {
 	host.IdleRuns = []model.IdleRun{{Pool: "linux", Template: "gone", Task: "t7"}}
 	assert.Equal(t, []scheduler.IdleCancel{{Task: "t7", Reason: "its template has been removed"}}, f.idlePlan().Cancel)
 }
+
+func TestIdleWorkThatIsStillBootingGivesWay(t *testing.T) {
+	f, host := newLab(8)
+	host.MAC, host.State = "52:54:00:00:00:01", model.HostBooting
+	f.enqueue(1, scheduler.Task{Kernel: scheduler.PoolKernel})
+	assert.Empty(t, f.placed())
+	runIdle(host, 8)
+	assert.Equal(t, []string{"1:h1"}, f.placed())
+}

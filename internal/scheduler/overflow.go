@@ -27,6 +27,23 @@ func Overflow(s Snapshot) (tasks []Task, next time.Time) {
 	return tasks, next
 }
 
+// Runnable returns the tasks of a static pool that one of its machines, or a size of its overflow pool, could hold.
+func Runnable(queue []Task, hosts []model.Host, overflow *model.Pool) []Task {
+	var last *Task
+	var runnable []Task
+	for i, possible := 0, false; i < len(queue); i++ {
+		if task := &queue[i]; last == nil || !sameNeeds(last, task) {
+			last, possible = task, launchable(task, overflow) || slices.ContainsFunc(hosts, func(h model.Host) bool {
+				return h.Labels.Match(task.Selector) && bootsAlike(&h, task) && couldHold(&h, task)
+			})
+		}
+		if possible {
+			runnable = append(runnable, queue[i])
+		}
+	}
+	return runnable
+}
+
 // lookahead is the machines at some time to come.
 type lookahead struct {
 	began, clock time.Time

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/musterfleet/muster/internal/scheduler/numa"
 	"github.com/musterfleet/muster/model"
@@ -28,7 +29,7 @@ func newBoard(in DispatchInput) *board {
 		candidates[i] = newCandidate(host)
 		candidates[i].scratch = scratch
 		byPool := b.booting
-		if host.State == model.HostRunning {
+		if inService(host) {
 			byPool = b.open
 		}
 		for _, pool := range host.Pools {
@@ -88,6 +89,12 @@ func (b *board) best(task *Task, pool string, withinGroup bool) (best fit) {
 		}
 	}
 	return best
+}
+
+// couldHold reports whether any host that has room would hold the task once it had enough.
+func (b *board) couldHold(task *Task) bool {
+	holds := func(c *candidate) bool { return c.suits(task, b.groups[task.Group]) && couldHold(c.host, task) }
+	return slices.ContainsFunc(b.open[task.Pool], holds) || slices.ContainsFunc(b.open[task.Overflow], holds)
 }
 
 func (b *board) give(c *candidate, task *Task) {

@@ -32,7 +32,7 @@ func (u *Units) idleSubmit(ctx context.Context, request queue.Request) (model.Jo
 		}
 	}
 	return model.JobResult{
-		Summary:   summary(request, "queued or cancelled", "queue or cancel", "%d idle tasks for %d machines", len(applied.Done), len(in.Hosts)),
+		Summary:   summary(request, "queued or cancelled", "queue or cancel", "%d idle tasks; machines in the pool: %d", len(applied.Done), len(in.Hosts)),
 		Decisions: slices.Concat(applied.Done, decisions("pass", plan.Passed)),
 		Conflicts: applied.Conflicts, NextRun: plan.Next,
 	}, nil

@@ -1,6 +1,7 @@
 package units
 
 import (
+	"crypto/rand"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 
 	"github.com/musterfleet/muster/internal/cloud/cloudtest"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/queue"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -29,10 +31,25 @@ func (w *world) contents() map[string][]bson.M {
 	return all
 }
 
+// labWithWork makes a static pool with a machine that wants idle work, and one whose task waits for a plug-in.
+func (w *world) labWithWork() {
+	lab := model.NewPool("lab", model.ProviderStatic)
+	lab.Plugins, lab.IdleTasks = []string{"absent"}, []model.IdleTemplate{{Name: "soak", Command: model.Command{"true"}}}
+	w.apply(model.Config{Pools: []model.Pool{lab}})
+	for _, name := range []string{"one", "two"} {
+		_, err := w.fleet.Join(w.ctx, admin(), protocol.Join{Secret: protocol.HostSecretPrefix + rand.Text(), Name: name, Pools: []string{"lab"}, Capacity: lab.Slot})
+		require.NoError(w.t, err)
+	}
+	w.submit("lab", "build", 1)
+	_, err := w.fleet.Dispatch(w.ctx)
+	require.NoError(w.t, err)
+}
+
 func TestDryRunsChangeNothing(t *testing.T) {
 	w := newWorld(t)
 	w.idleHosts(linux, 2)
 	w.do(queue.Request{Type: model.JobDrawdown, Pool: linux, Cap: &queue.Cap{Hosts: 1}})
+	w.labWithWork()
 	w.order(2)
 	w.submit(linux, "build", 1)
 	w.plantOrphans(1)
@@ -47,6 +64,8 @@ func TestDryRunsChangeNothing(t *testing.T) {
 		switch jobType {
 		case model.JobPrune:
 			pool = ""
+		case model.JobRemap, model.JobIdleSubmit:
+			pool = "lab"
 		case model.JobDrawdown:
 			trigger.Cap = new(0)
 		}
