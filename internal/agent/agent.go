@@ -33,6 +33,8 @@ type agent struct {
 	abandonAfter time.Duration
 	server       *connection
 	ledger       *ledger
+	machine      machine
+	enforcement  enforcement
 }
 
 // Run is the agent process. When ctx ends it returns nil and leaves its tasks running, for the next agent on the
@@ -48,9 +50,17 @@ func Run(ctx context.Context, options Options) error {
 	}
 	a := &agent{options: options, dir: dataDir(options.DataDir), abandonAfter: options.AbandonAfter}
 	// Settings that cannot work are refused before anything is written.
+	if err := a.describe(); err != nil {
+		return err
+	}
 	if err := a.identify(); err != nil {
 		return err
 	}
+	var err error
+	if a.enforcement, err = findEnforcement(ctx, options); err != nil {
+		return err
+	}
+	a.machine.report.Enforces = a.enforcement.names()
 	lock, err := a.dir.acquire()
 	if err != nil {
 		return err
@@ -115,6 +125,7 @@ func (a *agent) openLedger(ctx context.Context) error {
 		Executable: executable, Registry: a.dir.supervisors(), Log: a.dir.state("supervisor.log"),
 	})
 	a.ledger = newLedger(a.dir, runner, workplace{root: workRoot, runAs: a.options.RunAs})
+	a.ledger.enforcement, a.ledger.cores = a.enforcement, cores{offered: a.machine.report.Topology, stale: true}
 	if a.bootID, err = a.dir.bootID(a.ledger.forgetBoot); err != nil {
 		return err
 	}

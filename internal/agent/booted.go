@@ -19,13 +19,17 @@ type booted struct {
 	task protocol.BootTask
 }
 
-// RunBooted runs the task of a boot archive, and returns nil once the server has ended its attempt.
-func RunBooted(ctx context.Context, task protocol.BootTask, dir string) error {
+// RunBooted runs the task of a boot archive, and returns nil once the server has ended its attempt. The cgroup
+// is one that the machine's init has given to the agent, if any.
+func RunBooted(ctx context.Context, task protocol.BootTask, dir, cgroup string) error {
 	server, err := newConnection([]string{task.URL}, task.CA)
 	if err != nil {
 		return err
 	}
 	b := booted{task: task, agent: &agent{dir: dataDir(dir), server: server, identity: identity{Secret: task.Credential, Host: task.Host}}}
+	if err := b.survey(ctx, cgroup); err != nil {
+		return err
+	}
 	lock, err := b.dir.acquire()
 	if err != nil {
 		return err
@@ -35,6 +39,17 @@ func RunBooted(ctx context.Context, task protocol.BootTask, dir string) error {
 		return err
 	}
 	return b.dir.clear(ctx)
+}
+
+func (b booted) survey(ctx context.Context, cgroup string) (err error) {
+	if err := b.options.completePlacement(); err != nil {
+		return err
+	}
+	if b.enforcement, err = findEnforcement(ctx, b.options); err != nil {
+		return err
+	}
+	b.enforcement.tryCgroup(ctx, cgroup)
+	return b.describe()
 }
 
 func attemptOver(err error) bool {
@@ -85,7 +100,10 @@ func (b booted) begin(ctx context.Context) error {
 		return err
 	})
 	if err == nil && len(orders.Start) > 0 {
-		orders.Start = []protocol.Start{b.task.Start}
+		// The parameters may have changed since the archive was made.
+		start := b.task.Start
+		start.Version, start.Params = orders.Start[0].Version, orders.Start[0].Params
+		orders.Start = []protocol.Start{start}
 		err = b.insist(limited, func(bool) error { return b.reportStart(limited) })
 	}
 	if err != nil {

@@ -58,7 +58,7 @@ func (a *agent) join(ctx context.Context) error {
 	request := protocol.Join{Secret: a.identity.Secret}
 	if !a.options.Launched {
 		request.Name, request.Pools = a.options.Name, a.options.Pools
-		request.Labels, request.Capacity = a.options.Labels, a.options.Capacity
+		request.Labels, request.Capacity = a.options.Labels, a.capacity()
 	}
 	if err := a.saveIdentity(); err != nil {
 		return err

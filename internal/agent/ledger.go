@@ -3,11 +3,15 @@ package agent
 import (
 	"context"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -20,8 +24,11 @@ type ledger struct {
 	news   chan struct{} // something has started or ended
 	output chan struct{}
 
+	enforcement enforcement
+
 	mu        sync.Mutex
 	workplace workplace
+	cores     cores
 	resumed   bool
 	attempts  map[supervisor.Folder]*attempt
 	waiting   []*attempt // not yet given to the runner, oldest first
@@ -37,6 +44,9 @@ type attempt struct {
 	folder   supervisor.Folder
 	status   supervisor.Status
 	stopping bool
+	launched bool // a supervisor has it
+	params   params
+	limits   confine.Limits // the last that it was given
 	delivery
 }
 
@@ -76,7 +86,9 @@ func (l *ledger) holdings() protocol.Poll {
 	defer l.mu.Unlock()
 	poll := protocol.Poll{Groups: slices.Sorted(maps.Keys(l.groups))}
 	for _, a := range l.attempts {
-		poll.Held = append(poll.Held, protocol.Held{Ref: a.Ref, Resources: a.Resources, Stopping: a.stopping || a.ended()})
+		poll.Held = append(poll.Held, protocol.Held{
+			Ref: a.Ref, Resources: a.Resources, Stopping: a.stopping || a.ended(), Pin: a.Pin, Zones: a.Zones, Version: a.Version,
+		})
 	}
 	for _, left := range l.left {
 		poll.Leaving = append(poll.Leaving, left.Group)
@@ -114,7 +126,10 @@ func (l *ledger) update(ctx context.Context, status supervisor.Status) {
 	} else {
 		wake(l.output)
 	}
-	a.status = status
+	if a.status = status; a.ended() {
+		_ = os.Remove(a.paramsFile()) // it may never have started
+		l.cores.stale = l.cores.stale || a.pinned() || l.cores.crowded
+	}
 	if g := l.groups[a.groupID()]; g != nil && g.Entering == a.Ref {
 		l.updateSetup(ctx, g, status)
 	}
@@ -125,6 +140,7 @@ func (l *ledger) advance(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
+	l.relimit(ctx)
 	tearingDown := l.startTeardowns(ctx)
 	// A host with nothing else to do finishes clearing up first, since the new task may need it all.
 	holdBack := tearingDown && l.unfinished() == len(l.waiting)
@@ -133,17 +149,26 @@ func (l *ledger) advance(ctx context.Context) {
 
 // tryStart reports whether the attempt has stopped waiting.
 func (l *ledger) tryStart(ctx context.Context, a *attempt) bool {
+	if !l.cores.hasRoom(a) {
+		return false
+	}
 	g, admitted, err := l.admit(a)
 	if err == nil && !admitted {
 		return false
 	}
+	a.limits = l.cores.limitsOf(a)
 	spec, specErr := l.workplace.taskSpec(a, g)
+	if err == nil && specErr == nil {
+		specErr = errors.Wrap(a.publishParams(spec.Account), "writing its parameters beside its work folder")
+	}
+	spec.Limits, spec.Cgroup = l.enforcement.narrow(a.limits), l.enforcement.cgroup.ForTask(attemptName(a.Ref))
 	switch {
 	case err != nil:
 		l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, "recording its group: "+err.Error()))
 	case specErr != nil:
 		l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, specErr.Error()))
 	default:
+		a.launched = true
 		l.runner.Start(ctx, spec)
 	}
 	return true

@@ -1,9 +1,10 @@
 package agent
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"time"
 
 	"github.com/pkg/errors"
@@ -22,6 +23,13 @@ type Options struct {
 	URLs    []string
 	CA      string // PEM certificates to trust beside the system's
 	Token   string
+
+	ReservedCPUs []int                  // kept from tasks
+	ZoneDevices  map[int]map[string]int // counts by zone and kind
+	ZoneChoice   model.ZoneChoice
+	Cgroup       string        // a folder, or CgroupOff; by default the agent's own, if that is delegated
+	Sysroot      string        // describes another machine, whose limits are then not enforced
+	RereadEvery  time.Duration // how old the topology may be when a poll is sent
 
 	// For a physical machine. Name, CPUs and memory default to its own.
 	Name     string
@@ -61,6 +69,9 @@ func (o *Options) complete() (err error) {
 			return errors.WithStack(err)
 		}
 	}
+	if err := o.completePlacement(); err != nil {
+		return err
+	}
 	if err := CheckRunAs(o.RunAs); err != nil || o.Launched {
 		return err
 	}
@@ -71,14 +82,54 @@ func (o *Options) complete() (err error) {
 	return o.describeMachine()
 }
 
+func (o *Options) completePlacement() (err error) {
+	o.ZoneChoice, o.RereadEvery = cmp.Or(o.ZoneChoice, model.SchedulerChooses), cmp.Or(o.RereadEvery, 10*time.Second)
+	if o.ZoneChoice != model.SchedulerChooses && o.ZoneChoice != model.HostChooses {
+		return errors.Errorf("--zone-choice %q is not known: give scheduler or host", o.ZoneChoice)
+	}
+	if o.Cgroup != "" && o.Cgroup != CgroupOff {
+		if o.Sysroot != "" {
+			return errors.New("nothing is enforced with --sysroot: leave it or --cgroup out")
+		}
+		if o.Cgroup, err = filepath.Abs(o.Cgroup); err != nil {
+			return errors.WithStack(err)
+		}
+	}
+	o.ReservedCPUs = slices.Sorted(slices.Values(o.ReservedCPUs))
+	return o.countDevices()
+}
+
+// countDevices adds the zones' devices to the capacity, unless it has counted their kind already.
+func (o *Options) countDevices() error {
+	var zoned model.Resources
+	for _, devices := range o.ZoneDevices {
+		zoned = zoned.Plus(model.Resources{Devices: devices})
+	}
+	for kind, count := range zoned.Devices {
+		switch given := o.Capacity.Devices[kind]; {
+		case given == 0:
+			o.Capacity = o.Capacity.Plus(model.Resources{Devices: map[string]int{kind: count}})
+		case given < count:
+			return errors.Errorf("--zone-device places %d of %s, but --device offers only %d: leave --device out", count, kind, given)
+		}
+	}
+	return nil
+}
+
 func (o *Options) describeMachine() (err error) {
 	if o.Name == "" {
 		if o.Name, err = os.Hostname(); err != nil {
 			return errors.Wrap(err, "the machine's name is unknown, so give --name")
 		}
 	}
-	if o.Capacity.CPUs == 0 {
-		o.Capacity.CPUs = model.CPU(runtime.NumCPU()) * model.Core
+	if o.Capacity.Memory == 0 && o.Sysroot != "" {
+		described, err := o.wholeMachine()
+		if err != nil {
+			return err
+		}
+		for _, zone := range described.Zones {
+			o.Capacity.Memory += zone.Memory
+		}
 	}
 	if o.Capacity.Memory == 0 {
 		memory, err := proc.Memory()

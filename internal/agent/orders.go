@@ -25,8 +25,16 @@ func (l *ledger) obey(ctx context.Context, orders protocol.Orders) (news bool) {
 	for _, stop := range orders.Stop {
 		news = l.stop(ctx, stop) || news
 	}
+	for _, remap := range orders.Remap {
+		news = l.remap(ctx, remap) || news
+	}
+	// Pins go first, so that no task starts on a CPU that it must leave at once.
 	for _, start := range orders.Start {
-		news = l.accept(start) || news
+		news = len(start.Zones) > 0 && l.accept(ctx, start) || news
+	}
+	l.advance(ctx)
+	for _, start := range orders.Start {
+		news = l.accept(ctx, start) || news
 		l.advance(ctx)
 	}
 	for _, ref := range orders.Missing {
@@ -35,7 +43,7 @@ func (l *ledger) obey(ctx context.Context, orders protocol.Orders) (news bool) {
 	return news
 }
 
-func (l *ledger) accept(start protocol.Start) bool {
+func (l *ledger) accept(ctx context.Context, start protocol.Start) bool {
 	name := attemptName(start.Ref)
 	folder := l.runFolder(name)
 	switch {
@@ -55,6 +63,7 @@ func (l *ledger) accept(start protocol.Start) bool {
 	if err != nil {
 		return l.holdEnded(start.Ref, model.OutcomeHostError, "recording it on the host: "+err.Error())
 	}
+	a.params, l.cores.stale = readParams(ctx, a), l.cores.stale || a.pinned()
 	l.attempts[folder] = a
 	l.waiting = append(l.waiting, a)
 	return true

@@ -35,8 +35,10 @@ func (a *agent) poll(ctx context.Context) error {
 }
 
 func (a *agent) pollOnce(ctx context.Context, prompt bool) error {
+	a.reread(ctx)
 	poll := a.ledger.holdings()
-	poll.Prompt, poll.BootID, poll.Capacity = prompt, a.bootID, a.options.Capacity
+	a.machine.addTo(&poll)
+	poll.Prompt, poll.BootID, poll.Capacity = prompt, a.bootID, a.capacity()
 	limit := requestLimit
 	if !prompt {
 		limit += protocol.MaxPollWait
@@ -50,7 +52,8 @@ func (a *agent) pollOnce(ctx context.Context, prompt bool) error {
 	if orders.AbandonAfter > 0 {
 		a.abandonAfter = orders.AbandonAfter.Std()
 	}
-	if news := a.ledger.obey(ctx, orders); !news && !prompt {
+	toTell := a.machine.obey(orders)
+	if news := a.ledger.obey(ctx, orders); !news && !toTell && !prompt {
 		pause(ctx, leastIdlePoll-time.Since(sent))
 	}
 	// New URLs are kept only once they have worked.

@@ -90,8 +90,8 @@ func (l *ledger) resumeAttempts(ctx context.Context) error {
 }
 
 func (l *ledger) resumeAttempt(ctx context.Context, a *attempt) {
-	l.attempts[a.folder] = a
-	if !a.folder.Claimed() {
+	l.attempts[a.folder], a.params = a, readParams(ctx, a)
+	if a.launched = a.folder.Claimed(); !a.launched {
 		l.waiting = append(l.waiting, a)
 		return
 	}

@@ -62,14 +62,19 @@ func (w workplace) taskSpec(a *attempt, g *group) (supervisor.Spec, error) {
 	}
 	facts := map[string]string{
 		"MUSTER_TASK_ID": a.Task, "MUSTER_ATTEMPT": strconv.Itoa(a.Attempt), "MUSTER_TASK_NAME": a.Name, "MUSTER_POOL": a.Pool,
+		"MUSTER_CPUS": a.limits.CPUs, paramsVariable: a.paramsFile(),
 	}
+	spec.Mark = paramsVariable + "=" + a.paramsFile()
+	own := map[string]string{}
+	maps.Copy(own, a.Env)
+	a.params.addEnv(own)
 	if g != nil {
 		spec.Dir, facts["MUSTER_GROUP"] = g.Dir, g.Name
 		if !g.Ready {
 			spec.Setup = g.Setup
 		}
 	}
-	err := w.personalise(&spec, a.Env, facts)
+	err := w.personalise(&spec, own, facts)
 	return spec, err
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -10,12 +11,16 @@ import (
 
 	"github.com/musterfleet/muster/internal/agent"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
+	"github.com/musterfleet/muster/internal/topology"
+	"github.com/musterfleet/muster/model"
 )
 
 // agentFlags holds the agent command's flags: those that need no further reading go straight into options.
 type agentFlags struct {
 	options                           agent.Options
 	bootstrap, url, tokenFile, caFile string
+	reservedCPUs                      string
+	zoneDevices                       []string
 	cpus, memory                      string
 }
 
@@ -52,6 +57,11 @@ func (f *agentFlags) declare(cmd *cobra.Command) {
 	flags.StringVar(&f.cpus, "cpus", "", "`number` of CPUs to offer (default: the machine's)")
 	flags.StringVar(&f.memory, "memory", "", "`amount` of memory to offer, such as 64GiB (default: the machine's)")
 	flags.StringToIntVar(&f.options.Capacity.Devices, "device", nil, "`kind=count` to offer, such as gpu=2; may be repeated")
+	flags.StringSliceVar(&f.zoneDevices, "zone-device", nil, "`zone:kind=count` to offer in a NUMA zone, such as 0:gpu=2; may be repeated")
+	flags.StringVar(&f.reservedCPUs, "reserved-cpus", "", "`list` of CPUs to keep tasks off, such as 0-1,8")
+	flags.StringVar((*string)(&f.options.ZoneChoice), "zone-choice", string(model.SchedulerChooses), "`who` picks the zones of pinned tasks: scheduler or host")
+	flags.StringVar(&f.options.Cgroup, "cgroup", "", "cgroup v2 `folder` to run tasks under, or off (default: the agent's own, if it is delegated)")
+	flags.StringVar(&f.options.Sysroot, "sysroot", "", "`folder` with a copy of another machine's /sys to report, for tests; nothing is then enforced")
 	flags.StringVar(&f.options.RunAs, "run-as", "", "`user` to run tasks as; needs root")
 	flags.StringVar(&f.url, "url", "", "the server's `URL`, or several with commas between them (default: MUSTER_URL)")
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` that holds the enrolment token (default: MUSTER_TOKEN)")
@@ -66,6 +76,9 @@ func (f *agentFlags) declare(cmd *cobra.Command) {
 }
 
 func (f *agentFlags) read() error {
+	if err := f.readPlacement(); err != nil {
+		return err
+	}
 	if f.bootstrap != "" {
 		return f.options.ReadBootstrap(f.bootstrap)
 	}
@@ -112,6 +125,27 @@ func (f *agentFlags) readCapacity() error {
 		if kind == "" || count < 1 {
 			return errors.Errorf("--device %s=%d needs a kind and a count above zero, such as gpu=2", kind, count)
 		}
+	}
+	return nil
+}
+
+func (f *agentFlags) readPlacement() (err error) {
+	if f.options.ReservedCPUs, err = topology.ParseList(f.reservedCPUs); err != nil {
+		return errors.Wrap(err, "--reserved-cpus")
+	}
+	f.options.ZoneDevices = map[int]map[string]int{}
+	for _, given := range f.zoneDevices {
+		zoneText, device, _ := strings.Cut(given, ":")
+		kind, countText, _ := strings.Cut(device, "=")
+		zone, zoneErr := strconv.Atoi(zoneText)
+		count, countErr := strconv.Atoi(countText)
+		if zoneErr != nil || countErr != nil || zone < 0 || kind == "" || count < 1 {
+			return errors.Errorf("--zone-device %s needs a zone, a kind and a count above zero, such as 0:gpu=2", given)
+		}
+		if f.options.ZoneDevices[zone] == nil {
+			f.options.ZoneDevices[zone] = map[string]int{}
+		}
+		f.options.ZoneDevices[zone][kind] += count
 	}
 	return nil
 }

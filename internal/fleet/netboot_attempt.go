@@ -98,6 +98,9 @@ func (f *Fleet) RedeemTicket(ctx context.Context, ticket string) (BootOrder, err
 		Credential: settings.signAttempt(attemptPrefix, b), Host: h.ID, MAC: h.MAC,
 		BootTimeout: settings.Pool(h.Pool).BootTimeout, Start: newStart(t, pool, nil),
 	}
+	if i := assignmentIndex(h, b.Task, b.Attempt); i >= 0 {
+		task.Start.Version, task.Start.Params = h.Work[i].Runtime.Version, h.Work[i].Runtime.Params
+	}
 	return BootOrder{Task: task, Boot: netboot.Merge(pool.Boot, t.Boot), Labels: h.Labels}, nil
 }
 

@@ -19,6 +19,9 @@ import (
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
+// cgroupVariable is how process 1, which has mounted the cgroups, hands them to the agent.
+const cgroupVariable = "MUSTER_INIT_CGROUP"
+
 // Invoked reports whether this program was started under the name of the archive's link. Arguments cannot tell:
 // the kernel passes init every word of its command line that it does not know.
 func Invoked() bool { return filepath.Base(os.Args[0]) == netboot.InitName }
@@ -53,11 +56,11 @@ func run(ctx context.Context) error {
 	commandLine, _ := os.ReadFile("/proc/cmdline") // without it, nothing shows that the machine is ours
 	if !bootedFor(string(commandLine), task.Start.Ref) {
 		grip.Info(ctx, "this machine was not booted for the task, so it will not be rebooted")
-		return agent.RunBooted(ctx, task, dir)
+		return agent.RunBooted(ctx, task, dir, "")
 	}
 	if first {
 		err = beInit(ctx, task, filepath.Join(dir, netboot.InitName))
-	} else if err = agent.RunBooted(ctx, task, dir); ctx.Err() != nil {
+	} else if err = agent.RunBooted(ctx, task, dir, os.Getenv(cgroupVariable)); ctx.Err() != nil {
 		return nil //nolint:nilerr // whoever stopped the agent is in charge of the machine
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/musterfleet/muster/internal/agent"
+	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
@@ -32,7 +33,7 @@ func mountProc() {
 // beInit runs the agent as a child, because reaping in the agent's process would take its own children's statuses.
 func beInit(ctx context.Context, task protocol.BootTask, link string) error {
 	for _, m := range [][2]string{
-		{"sysfs", "/sys"}, {"devtmpfs", "/dev"}, {"devpts", "/dev/pts"}, {"tmpfs", "/dev/shm"}, {"cgroup2", "/sys/fs/cgroup"},
+		{"sysfs", "/sys"}, {"devtmpfs", "/dev"}, {"devpts", "/dev/pts"}, {"tmpfs", "/dev/shm"}, {"cgroup2", confine.Mount},
 	} {
 		grip.Warning(ctx, mount(m[0], m[1])) // a kernel under test may lack some
 	}
@@ -43,6 +44,7 @@ func beInit(ctx context.Context, task protocol.BootTask, link string) error {
 		return err
 	}
 	child := exec.CommandContext(ctx, link)
+	child.Env = append(os.Environ(), cgroupVariable+"="+confine.Mount)
 	child.Stdout, child.Stderr = os.Stdout, os.Stderr
 	if err := child.Start(); err != nil {
 		return errors.Wrap(err, "starting the agent")

@@ -12,11 +12,16 @@ import (
 
 // Write replaces a private JSON file so that readers see all of it or none. It outlasts the process, but perhaps
 // not a power cut. A file must have one writer at a time.
-func Write[T any](path string, record T) error { return write(path, record, false) }
+func Write[T any](path string, record T) error { return write(path, record, nil) }
+
+// WriteFor is Write for a file that belongs to another user.
+func WriteFor[T any](uid int, path string, record T) error {
+	return write(path, record, func(draft *os.File) error { return draft.Chown(uid, -1) })
+}
 
 // WriteDurably is Write for what must outlast a power cut.
 func WriteDurably[T any](path string, record T) error {
-	if err := write(path, record, true); err != nil {
+	if err := write(path, record, (*os.File).Sync); err != nil {
 		return err
 	}
 	parent, err := os.Open(filepath.Dir(path))
@@ -27,7 +32,7 @@ func WriteDurably[T any](path string, record T) error {
 	return errors.WithStack(parent.Sync())
 }
 
-func write[T any](path string, record T, flush bool) error {
+func write[T any](path string, record T, finish func(draft *os.File) error) error {
 	data, err := json.Marshal(record)
 	if err != nil {
 		return errors.WithStack(err)
@@ -36,8 +41,8 @@ func write[T any](path string, record T, flush bool) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	if _, err = draft.Write(data); err == nil && flush {
-		err = draft.Sync()
+	if _, err = draft.Write(data); err == nil && finish != nil {
+		err = finish(draft)
 	}
 	if closeErr := draft.Close(); err == nil {
 		err = closeErr

@@ -49,16 +49,48 @@ func OwnGroup() *syscall.SysProcAttr {
 // allows.
 func HideEnvironment() error { return errors.WithStack(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)) }
 
-func inspect(pid int) (status, error) {
+// Kin is a process's place among the others.
+type Kin struct {
+	PID, Parent, Group int
+	Start              int64
+}
+
+// Family lists the machine's processes.
+func Family() ([]Kin, error) {
+	pids, err := allPIDs()
+	family := make([]Kin, 0, len(pids))
+	for _, pid := range pids {
+		if fields, err := statFields(pid); err == nil {
+			kin := Kin{PID: pid}
+			// The kernel writes these as numbers.
+			kin.Parent, _ = strconv.Atoi(fields[parentField])
+			kin.Group, _ = strconv.Atoi(fields[groupField])
+			kin.Start, _ = strconv.ParseInt(fields[startField], 10, 64)
+			family = append(family, kin)
+		}
+	}
+	return family, errors.Wrap(err, "listing processes")
+}
+
+// Fields are counted from the end of the command's name, which may hold anything.
+const stateField, parentField, groupField, threadsField, startField = 0, 1, 2, 17, 19
+
+func statFields(pid int) ([]string, error) {
 	line, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
-		return status{}, errors.WithStack(err)
+		return nil, errors.WithStack(err)
 	}
-	// Fields are counted from the end of the command's name, which may hold anything.
-	const stateField, threadsField, startField = 0, 17, 19
 	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
 	if len(fields) <= startField {
-		return status{}, errors.Errorf("/proc/%d/stat is too short", pid)
+		return nil, errors.Errorf("/proc/%d/stat is too short", pid)
+	}
+	return fields, nil
+}
+
+func inspect(pid int) (status, error) {
+	fields, err := statFields(pid)
+	if err != nil {
+		return status{}, err
 	}
 	start, err := strconv.ParseInt(fields[startField], 10, 64)
 	// The main thread shows as a zombie while the others still run.

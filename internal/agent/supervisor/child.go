@@ -131,10 +131,14 @@ func KillAll(ctx context.Context, registry string, folders []Folder) error {
 // killOrphans ends what is left of a run whose supervisor has died.
 func (f Folder) killOrphans(ctx context.Context) error {
 	owner, _ := f.owner()
-	if group := f.progress().Group; group > 0 && f.Status().Result == nil {
-		return proc.KillGroup(ctx, owner, group)
+	made := f.progress()
+	if made.Group <= 0 || f.Status().Result != nil {
+		return nil
 	}
-	return nil
+	if err := made.Cgroup.Remove(ctx); err != nil {
+		return err
+	}
+	return proc.KillGroup(ctx, owner, made.Group)
 }
 
 func forgetDead(registry string) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/proc"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -23,7 +24,7 @@ const (
 )
 
 // execute runs one command to its end, and leaves nothing of its process group.
-func (r *run) execute(command []string) *protocol.Result {
+func (r *run) execute(command []string, cgroup confine.Cgroup) *protocol.Result {
 	if cause := r.interrupted(); cause != nil {
 		return cause
 	}
@@ -32,14 +33,10 @@ func (r *run) execute(command []string) *protocol.Result {
 		return hostError(err, "making a pipe for its output")
 	}
 	defer output.Close()
-	process, err := r.spawn(command, input)
+	process, err := r.launch(command, input, cgroup)
 	_ = input.Close()
 	if err != nil {
 		return r.failedToStart(command[0], err)
-	}
-	r.progress.Group = process.Pid
-	if err := r.saveProgress(); err != nil {
-		r.interrupt(model.OutcomeHostError, "recording its start: "+err.Error())
 	}
 	finishCopying := copyOutput(output, r.print)
 	result := r.await(process)
@@ -52,7 +49,7 @@ func (r *run) execute(command []string) *protocol.Result {
 	return result
 }
 
-func (r *run) spawn(command []string, output *os.File) (*os.Process, error) {
+func (r *run) spawn(command []string, output *os.File, cgroup confine.Cgroup) (*os.Process, error) {
 	program, err := r.findProgram(command[0])
 	if err != nil {
 		return nil, err
@@ -64,8 +61,7 @@ func (r *run) spawn(command []string, output *os.File) (*os.Process, error) {
 		_ = output.Chown(int(account.UID), int(account.GID))
 	}
 	files := []*os.File{r.stdin, output, output}
-	process, err := os.StartProcess(program, command, &os.ProcAttr{Dir: r.Dir, Env: r.Env, Files: files, Sys: system})
-	return process, errors.WithStack(err)
+	return confine.Start(program, command, &os.ProcAttr{Dir: r.Dir, Env: r.Env, Files: files, Sys: system}, cgroup, r.Limits)
 }
 
 // findProgram searches the run's own PATH from its own folder, which exec.LookPath cannot.

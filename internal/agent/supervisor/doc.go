@@ -11,6 +11,7 @@ package supervisor
 import (
 	"time"
 
+	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
@@ -31,6 +32,9 @@ type Spec struct {
 	Timeout   time.Duration // for Setup and for Command, each
 	KillGrace time.Duration
 	MaxOutput int64
+	Limits    confine.Limits // until Relimit replaces them
+	Cgroup    confine.Cgroup // for Command alone, since Setup may leave services for later runs
+	Mark      string         // an entry of Env that no other run has
 }
 
 // Account is the user that a run belongs to.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/proc"
 	"github.com/musterfleet/muster/internal/protocol"
@@ -22,14 +23,17 @@ const (
 	progressFile = "progress.json"
 	outputFile   = "output"
 	stopFile     = "stop.json"
+	limitsFile   = "limits.json"
 	resultFile   = "result.json"
 )
 
 // progress is what a run has done short of ending.
 type progress struct {
-	StartedAt time.Time `json:"started_at"`
-	Group     int       `json:"process_group"`
-	SetUp     bool      `json:"set_up,omitempty"`
+	StartedAt time.Time      `json:"started_at"`
+	Group     int            `json:"process_group"`
+	SetUp     bool           `json:"set_up,omitempty"`
+	Mark      string         `json:"mark,omitempty"`
+	Cgroup    confine.Cgroup `json:"cgroup,omitzero"`
 }
 
 // Path returns the path of a file in the folder.

@@ -10,6 +10,7 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/proc"
 	"github.com/musterfleet/muster/internal/protocol"
@@ -65,7 +66,7 @@ func (r *run) steps() *protocol.Result {
 		return hostError(err, "making its work folder")
 	}
 	if len(r.Setup) > 0 {
-		if result := r.execute(r.Setup); !Succeeded(result) {
+		if result := r.execute(r.Setup, confine.Cgroup{}); !Succeeded(result) {
 			return asSetupFailure(result)
 		}
 		r.progress.SetUp = true
@@ -73,7 +74,7 @@ func (r *run) steps() *protocol.Result {
 			return hostError(err, "recording its set-up")
 		}
 	}
-	return r.execute(r.Command)
+	return r.executeInCgroup()
 }
 
 func (r *run) makeFolders() error {

@@ -1,0 +1,164 @@
+package confine
+
+import (
+	"math/bits"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
+
+	"github.com/musterfleet/muster/internal/topology"
+)
+
+// The most CPUs and NUMA nodes that Linux can be built for. unix.CPUSet ends at 1,024 CPUs.
+const (
+	mostCPUs  = 8192
+	mostZones = 1024
+)
+
+// From linux/mempolicy.h.
+const (
+	policyBind       = 2
+	flagZonesAllowed = 4
+)
+
+// mask is a set of CPUs or zones as the kernel takes it.
+type mask [mostCPUs / bits.UintSize]uint
+
+func parseMask(list string) (m mask, err error) {
+	ids, err := topology.ParseList(list)
+	for _, id := range ids {
+		if id < mostCPUs {
+			m[id/bits.UintSize] |= 1 << (id % bits.UintSize)
+		}
+	}
+	return m, err
+}
+
+func (m *mask) ids() (ids []int) {
+	for i, word := range m {
+		for ; word != 0; word &= word - 1 {
+			ids = append(ids, i*bits.UintSize+bits.TrailingZeros(word))
+		}
+	}
+	return ids
+}
+
+func failed(errno unix.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return errno
+}
+
+// Thread 0 is the caller.
+func affinity(thread int) (m mask, err error) {
+	_, _, errno := unix.RawSyscall(unix.SYS_SCHED_GETAFFINITY, uintptr(thread), unsafe.Sizeof(m), uintptr(unsafe.Pointer(&m)))
+	return m, failed(errno)
+}
+
+func setAffinity(thread int, m *mask) error {
+	_, _, errno := unix.Syscall(unix.SYS_SCHED_SETAFFINITY, uintptr(thread), unsafe.Sizeof(*m), uintptr(unsafe.Pointer(m)))
+	return failed(errno)
+}
+
+// policy is a thread's memory policy. Its system calls take one more than the number of bits.
+type policy struct {
+	mode  int32
+	zones mask
+}
+
+func readPolicy(flags uintptr) (p policy, err error) {
+	_, _, errno := unix.RawSyscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&p.mode)), uintptr(unsafe.Pointer(&p.zones)), mostZones+1, 0, flags, 0)
+	return p, failed(errno)
+}
+
+func (p *policy) set() error {
+	_, _, errno := unix.RawSyscall(unix.SYS_SET_MEMPOLICY, uintptr(p.mode), uintptr(unsafe.Pointer(&p.zones)), mostZones+1)
+	return failed(errno)
+}
+
+// AllowedCPUs lists the CPUs that this process may run on. It gives none where there is no affinity.
+func AllowedCPUs() []int {
+	allowed, _ := affinity(os.Getpid())
+	return allowed.ids()
+}
+
+// AllowedZones lists the zones that this process may take memory from. It gives none where there are no memory
+// policies, as in a kernel without NUMA, and in most containers.
+func AllowedZones() []int {
+	allowed, _ := readPolicy(flagZonesAllowed)
+	return allowed.zones.ids()
+}
+
+// startBound lends the calling thread the affinity and memory policy that its child is to inherit. The thread is
+// restored, not thrown away, because its end would kill every child that it has started with Pdeathsig.
+func startBound(program string, args []string, attr *os.ProcAttr, limits Limits) (*os.Process, error) {
+	if limits.CPUs != "" {
+		restore, err := borrowCPUs(limits.CPUs)
+		if err != nil {
+			return nil, refused("its CPUs "+limits.CPUs, err)
+		}
+		defer restore()
+	}
+	if limits.Zones != "" {
+		restore, err := borrowZones(limits.Zones)
+		if err != nil {
+			return nil, refused("its memory in zones "+limits.Zones, err)
+		}
+		defer restore()
+	}
+	process, err := os.StartProcess(program, args, attr)
+	return process, errors.WithStack(err)
+}
+
+func borrowCPUs(list string) (restore func(), err error) {
+	wanted, err := parseMask(list)
+	if err != nil {
+		return nil, err
+	}
+	own, err := affinity(0)
+	if err != nil || own == wanted {
+		return func() {}, err
+	}
+	return borrow(func() error { return setAffinity(0, &wanted) }, func() error { return setAffinity(0, &own) })
+}
+
+func borrowZones(list string) (restore func(), err error) {
+	wanted := policy{mode: policyBind}
+	if wanted.zones, err = parseMask(list); err != nil {
+		return nil, err
+	}
+	own, err := readPolicy(0)
+	if err != nil {
+		return nil, err
+	}
+	return borrow(wanted.set, own.set)
+}
+
+func borrow(change, undo func() error) (restore func(), err error) {
+	runtime.LockOSThread()
+	if err := change(); err != nil {
+		runtime.UnlockOSThread()
+		return nil, err
+	}
+	return func() {
+		_ = undo() // it held a moment ago
+		runtime.UnlockOSThread()
+	}, nil
+}
+
+// mendInheritedAffinity is for kernels that leave a process created in a cgroup on its parent's CPUs.
+func mendInheritedAffinity(pid int, list string) {
+	wanted, err := parseMask(list)
+	if got, _ := affinity(pid); err == nil && list != "" && got != wanted {
+		for i := range got {
+			if got[i]&^wanted[i] != 0 {
+				_ = setAffinity(pid, &wanted) // it may have ended
+				return
+			}
+		}
+	}
+}

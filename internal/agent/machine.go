@@ -1,0 +1,194 @@
+package agent
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/confine"
+	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/scheduler/numa"
+	"github.com/musterfleet/muster/internal/topology"
+	"github.com/musterfleet/muster/model"
+)
+
+// machine is what the agent tells the server of its hardware. Only the poll uses it.
+type machine struct {
+	report   model.HostReport
+	readAt   time.Time
+	reported int64 // the serial that the server has
+	chosen   []protocol.Chosen
+}
+
+// readTopology returns the part of the machine that the agent offers.
+func (o *Options) readTopology() (model.Topology, error) {
+	whole, err := o.wholeMachine()
+	if err != nil {
+		return whole, err
+	}
+	cpus := cpuIDs(&whole)
+	if o.Sysroot == "" {
+		if allowed := confine.AllowedCPUs(); len(allowed) > 0 {
+			cpus = within(cpus, allowed)
+		}
+		allowed := confine.AllowedZones()
+		for i := range whole.Zones {
+			if len(allowed) > 0 && !slices.Contains(allowed, whole.Zones[i].ID) {
+				whole.Zones[i].Memory = 0
+			}
+		}
+	}
+	offered := without(cpus, o.ReservedCPUs)
+	if len(offered) == 0 {
+		return whole, errors.Errorf("--reserved-cpus leaves tasks none of the agent's CPUs, which are %s: reserve fewer", scheduler.CPUList(cpus))
+	}
+	whole = topology.Restrict(whole, offered)
+	return whole, o.placeDevices(whole.Zones)
+}
+
+func (o *Options) wholeMachine() (model.Topology, error) {
+	root := o.Sysroot
+	if root == "" {
+		root = "/"
+	}
+	whole, err := topology.Read(root)
+	if why := numa.Check(&whole); err == nil && why != "" {
+		err = errors.Errorf("its topology cannot be right: %s", why)
+	}
+	if err != nil && o.Sysroot == "" {
+		return plainMachine(), nil
+	}
+	return whole, errors.Wrap(err, "--sysroot")
+}
+
+// plainMachine is one zone, for a system that does not show its topology.
+func plainMachine() model.Topology {
+	cpus := confine.AllowedCPUs()
+	if len(cpus) == 0 {
+		for cpu := range runtime.NumCPU() {
+			cpus = append(cpus, cpu)
+		}
+	}
+	memory, _ := proc.Memory() // a zone may lack memory
+	plain := model.Topology{Zones: []model.Zone{{Sockets: []int{0}, CPUs: cpus, Memory: model.Bytes(memory)}}}
+	for _, cpu := range cpus {
+		plain.CPUs = append(plain.CPUs, model.Thread{ID: cpu, Core: cpu})
+	}
+	return plain
+}
+
+func (o *Options) placeDevices(zones []model.Zone) error {
+	for _, id := range slices.Sorted(maps.Keys(o.ZoneDevices)) {
+		i := slices.IndexFunc(zones, func(z model.Zone) bool { return z.ID == id })
+		if i < 0 {
+			return errors.Errorf("--zone-device names zone %d, which this machine does not have: \"muster topology\" shows its zones", id)
+		}
+		zones[i].Devices = o.ZoneDevices[id]
+	}
+	if len(zones) == 1 && len(o.Capacity.Devices) > 0 {
+		zones[0].Devices = o.Capacity.Devices
+	}
+	return nil
+}
+
+// capacity is a physical machine's. Unless it was given, its CPUs follow the topology.
+func (a *agent) capacity() model.Resources {
+	capacity := a.options.Capacity
+	if capacity.CPUs == 0 && !a.options.Launched {
+		capacity.CPUs = model.CPU(len(a.machine.report.Topology.CPUs)) * model.Core
+	}
+	return capacity
+}
+
+// describe makes the first report. The clock numbers it, so that it is not mistaken for an earlier agent's.
+func (a *agent) describe() error {
+	offered, err := a.options.readTopology()
+	a.machine.report = model.HostReport{Serial: time.Now().UnixMilli(), Topology: offered, ZoneChoice: a.options.ZoneChoice}
+	a.machine.readAt = time.Now()
+	return err
+}
+
+// reread notices CPUs and memory that have come or gone.
+func (a *agent) reread(ctx context.Context) {
+	m := &a.machine
+	if time.Since(m.readAt) < a.options.RereadEvery {
+		return
+	}
+	m.readAt = time.Now()
+	offered, err := a.options.readTopology()
+	if err != nil {
+		grip.Warningf(ctx, "the machine is still reported as it was: %v", err)
+	} else if !reflect.DeepEqual(offered, m.report.Topology) {
+		m.report.Topology = offered
+		m.report.Serial++
+		a.ledger.offer(ctx, offered)
+	}
+}
+
+func (m *machine) addTo(poll *protocol.Poll) {
+	if poll.Chosen = m.chosen; m.reported != m.report.Serial {
+		poll.Report = &m.report
+	}
+}
+
+// obey takes in a poll's answer, and reports whether the next poll has something new to say.
+func (m *machine) obey(orders protocol.Orders) (news bool) {
+	if m.reported = orders.Reported; m.reported > m.report.Serial {
+		m.report.Serial, news = m.reported+1, true
+	}
+	last := m.chosen
+	m.chosen = choose(&m.report.Topology, orders)
+	return news || len(m.chosen) > 0 && !reflect.DeepEqual(last, m.chosen)
+}
+
+// choose picks zones for one attempt after another.
+func choose(offered *model.Topology, orders protocol.Orders) (chosen []protocol.Chosen) {
+	if len(orders.Choose) == 0 {
+		return nil
+	}
+	free := numa.New(offered, nil, nil)
+	for _, taken := range orders.Taken {
+		// A pin without zones has yet to be chosen for, and so stands in nobody's way.
+		if !taken.Pin.Pinned() || len(taken.Zones) > 0 {
+			free.Charge(taken.Pin, model.Resources{}, taken.Zones)
+		}
+	}
+	for _, order := range orders.Choose {
+		zones := free.Choose(&numa.Request{Pin: order.Pin, Resources: order.Resources, Placement: order.Placement})
+		if len(zones) > 0 {
+			free.Charge(order.Pin, order.Resources, zones)
+		}
+		chosen = append(chosen, protocol.Chosen{Ref: order.Ref, Zones: zones})
+	}
+	return chosen
+}
+
+func cpuIDs(t *model.Topology) []int {
+	ids := make([]int, len(t.CPUs))
+	for i, cpu := range t.CPUs {
+		ids[i] = cpu.ID
+	}
+	return ids
+}
+
+// within and without take a second list that is in order.
+func within(cpus, kept []int) []int {
+	return slices.DeleteFunc(slices.Clone(cpus), func(cpu int) bool { return !has(kept, cpu) })
+}
+
+func without(cpus, dropped []int) []int {
+	return slices.DeleteFunc(slices.Clone(cpus), func(cpu int) bool { return has(dropped, cpu) })
+}
+
+func has(sorted []int, cpu int) bool {
+	_, found := slices.BinarySearch(sorted, cpu)
+	return found
+}

@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/mongodb/grip"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
+	"github.com/musterfleet/muster/internal/agent/supervisor"
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/topology"
+	"github.com/musterfleet/muster/model"
+)
+
+// paramsVariable names the file that holds all of a task's parameters.
+const paramsVariable = "MUSTER_PARAMS_FILE"
+
+// params are the runtime parameters that the agent itself acts on.
+type params struct {
+	cpus   []int
+	quota  model.CPU
+	memory model.Bytes
+	env    []string
+}
+
+// readParams passes over a value that makes no sense, so that it does not cost the task its other limits.
+func readParams(ctx context.Context, a *attempt) params {
+	cpus, err := topology.ParseList(param[string](ctx, a, scheduler.ParamCPUSet))
+	if err != nil {
+		grip.Warningf(ctx, "parameter %s of task %s is ignored: %v", scheduler.ParamCPUSet, a.Task, err)
+	}
+	return params{
+		cpus: cpus, quota: param[model.CPU](ctx, a, scheduler.ParamCPU), memory: param[model.Bytes](ctx, a, scheduler.ParamMemory),
+		env: param[[]string](ctx, a, scheduler.ParamEnv),
+	}
+}
+
+func param[T any](ctx context.Context, a *attempt, key string) T {
+	var value, none T
+	if raw, given := a.Params[key]; given {
+		if err := json.Unmarshal(raw, &value); err != nil {
+			grip.Warningf(ctx, "parameter %s of task %s is ignored: %v", key, a.Task, err)
+			return none
+		}
+	}
+	return value
+}
+
+// addEnv adds the variables of the env parameter, but none in Muster's name.
+func (p params) addEnv(env map[string]string) {
+	for _, variable := range p.env {
+		name, value, whole := strings.Cut(variable, "=")
+		if whole && name != "" && !strings.HasPrefix(name, "MUSTER_") && !strings.Contains(variable, "\x00") {
+			env[name] = value
+		}
+	}
+}
+
+// paramsFile lies beside the work folder, where a task of another user can read it but put nothing in its place.
+func (a *attempt) paramsFile() string { return a.Dir + ".params.json" }
+
+func (a *attempt) publishParams(reader *supervisor.Account) error {
+	all := a.Params
+	if all == nil {
+		all = model.Params{}
+	}
+	if reader == nil {
+		return disk.Write(a.paramsFile(), all)
+	}
+	return disk.WriteFor(int(reader.UID), a.paramsFile(), all)
+}
