@@ -92,13 +92,7 @@ func (b booted) pollUntilFailure(ctx context.Context, prompt bool) (err error) {
 func (b booted) begin(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, b.task.BootTimeout.Std())
 	defer cancel()
-	var orders protocol.Orders
-	err := b.insist(limited, func(bool) (err error) {
-		poll := b.ledger.holdings()
-		poll.Prompt = true
-		orders, err = call[protocol.Orders](limited, b.server, protocol.PollPath, b.task.Credential, poll, requestLimit)
-		return err
-	})
+	orders, err := b.firstOrders(limited)
 	if err == nil && len(orders.Start) > 0 {
 		// The parameters may have changed since the archive was made.
 		start := b.task.Start
@@ -112,6 +106,25 @@ func (b booted) begin(ctx context.Context) error {
 	grip.InfoWhen(ctx, len(orders.Start) > 0, "running task "+b.task.Start.Task)
 	b.ledger.obey(ctx, orders)
 	return nil
+}
+
+// firstOrders waits for some, since the start is held back until the task's plug-ins have answered.
+func (b booted) firstOrders(ctx context.Context) (orders protocol.Orders, err error) {
+	poll := b.ledger.holdings()
+	for poll.Prompt = true; ; poll.Prompt = false {
+		err = b.insist(ctx, func(bool) (err error) {
+			limit := requestLimit
+			if !poll.Prompt {
+				limit += protocol.MaxPollWait
+			}
+			orders, err = call[protocol.Orders](ctx, b.server, protocol.PollPath, b.task.Credential, poll, limit)
+			return err
+		})
+		if err != nil || len(poll.Held)+len(orders.Start)+len(orders.Stop)+len(orders.Missing) > 0 {
+			return orders, err
+		}
+		pause(ctx, leastIdlePoll)
+	}
 }
 
 func (b booted) reportStart(ctx context.Context) error {

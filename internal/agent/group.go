@@ -9,11 +9,9 @@ import (
 
 	"github.com/mongodb/grip"
 
-	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -123,7 +121,7 @@ func (l *ledger) startTeardowns(ctx context.Context) (running bool) {
 			if err != nil {
 				l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, err.Error()))
 			} else {
-				spec.Limits = l.enforcement.narrow(confine.Limits{CPUs: scheduler.CPUList(l.cores.shared)})
+				spec.Limits = l.enforcement.narrow(l.cores.forTeardown())
 				l.runner.Start(ctx, spec)
 			}
 		}

@@ -2,11 +2,14 @@ package agent_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +20,23 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-func TestMain(m *testing.M) { agenttest.Main(m) }
+// threadsCommand makes the test binary a task that never stops starting threads.
+const threadsCommand = "threads"
+
+func TestMain(m *testing.M) {
+	if len(os.Args) < 2 || os.Args[1] != threadsCommand {
+		agenttest.Main(m)
+	}
+	for i := 0; ; i++ {
+		go func() {
+			runtime.LockOSThread() // so the thread ends with the goroutine
+			time.Sleep(100 * time.Millisecond)
+		}()
+		if time.Sleep(5 * time.Millisecond); i == 10 {
+			fmt.Println("started")
+		}
+	}
+}
 
 // host is a machine on which a test starts and ends agents.
 type host struct {

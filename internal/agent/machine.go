@@ -14,7 +14,6 @@ import (
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/proc"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/scheduler/numa"
 	"github.com/musterfleet/muster/internal/topology"
 	"github.com/musterfleet/muster/model"
@@ -48,18 +47,14 @@ func (o *Options) readTopology() (model.Topology, error) {
 	}
 	offered := without(cpus, o.ReservedCPUs)
 	if len(offered) == 0 {
-		return whole, errors.Errorf("--reserved-cpus leaves tasks none of the agent's CPUs, which are %s: reserve fewer", scheduler.CPUList(cpus))
+		return whole, errors.Errorf("--reserved-cpus leaves tasks none of the agent's CPUs, which are %s: reserve fewer", topology.FormatList(cpus))
 	}
 	whole = topology.Restrict(whole, offered)
 	return whole, o.placeDevices(whole.Zones)
 }
 
 func (o *Options) wholeMachine() (model.Topology, error) {
-	root := o.Sysroot
-	if root == "" {
-		root = "/"
-	}
-	whole, err := topology.Read(root)
+	whole, err := topology.Read(o.Sysroot)
 	if why := numa.Check(&whole); err == nil && why != "" {
 		err = errors.Errorf("its topology cannot be right: %s", why)
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/scheduler/numa"
+	"github.com/musterfleet/muster/internal/topology"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -70,13 +70,16 @@ func (l *ledger) relimit(ctx context.Context) {
 			continue
 		}
 		limits := l.cores.limitsOf(a)
-		if limits.CPUs == "" {
-			limits.CPUs, l.cores.crowded = a.limits.CPUs, true
-		}
+		l.cores.crowded = l.cores.crowded || limits.CPUs == ""
 		if limits != a.limits && l.enforcement.affinity {
 			changes[a.folder] = l.enforcement.narrow(limits)
 		}
 		a.limits = limits
+	}
+	for _, g := range l.groups {
+		if g.tearingDown && l.enforcement.affinity {
+			changes[g.teardown] = l.cores.forTeardown()
+		}
 	}
 	if err := supervisor.Relimit(changes); err != nil {
 		grip.Warningf(ctx, "a task may not be within its new limits: %v", err)
@@ -112,11 +115,15 @@ func (c *cores) limitsOf(a *attempt) confine.Limits {
 			cpus = c.shared
 		}
 	}
-	limits.CPUs = scheduler.CPUList(cpus)
+	limits.CPUs = topology.FormatList(cpus)
 	if a.Pin == model.PinZone || a.Pin == model.PinExclusive {
-		limits.Zones = scheduler.CPUList(c.withMemory(a.Zones))
+		limits.Zones = topology.FormatList(c.withMemory(a.Zones))
 	}
 	return limits
+}
+
+func (c *cores) forTeardown() confine.Limits {
+	return confine.Limits{CPUs: topology.FormatList(c.shared)}
 }
 
 func (c *cores) withMemory(shares []model.ZoneShare) (zones []int) {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
 )
 
 // What a Server accepts for joining, and calls the host.
@@ -42,6 +43,10 @@ type State struct {
 	Joins    []protocol.Join
 	LastPoll protocol.Poll
 	Polls    int
+	Report   model.HostReport
+	Choose   []protocol.Choose // asked until a poll answers
+	Taken    []protocol.Taken
+	Chosen   []protocol.Chosen
 
 	Attempts map[protocol.Ref]*Attempt
 	Open     []*Attempt // those without a result, oldest first
@@ -161,6 +166,13 @@ func (s *Server) join(join protocol.Join) (protocol.Joined, bool) {
 func (s *Server) poll(poll protocol.Poll) (orders protocol.Orders, ready bool) {
 	s.state.LastPoll = poll
 	s.state.Polls++
+	if poll.Report != nil && poll.Report.Serial > s.state.Report.Serial {
+		s.state.Report = *poll.Report
+	}
+	if len(poll.Chosen) > 0 {
+		s.state.Choose, s.state.Chosen = nil, poll.Chosen
+	}
+	orders.Reported, orders.Choose, orders.Taken = s.state.Report.Serial, s.state.Choose, s.state.Taken
 	for i, a := range s.state.Open {
 		if s.state.Slots != 0 && i >= s.state.Slots {
 			break
@@ -173,6 +185,8 @@ func (s *Server) poll(poll protocol.Poll) (orders protocol.Orders, ready bool) {
 			orders.Missing = append(orders.Missing, a.Ref)
 		case held < 0:
 			orders.Start = append(orders.Start, a.Start)
+		case poll.Held[held].Version < a.Version:
+			orders.Remap = append(orders.Remap, protocol.Remap{Ref: a.Ref, Version: a.Version, Params: a.Params})
 		}
 	}
 	for _, group := range s.state.Leave {
@@ -180,7 +194,7 @@ func (s *Server) poll(poll protocol.Poll) (orders protocol.Orders, ready bool) {
 			orders.Leave = append(orders.Leave, protocol.Leave{Group: group})
 		}
 	}
-	return orders, poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Missing)+len(orders.Leave) > 0
+	return orders, poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Missing)+len(orders.Leave)+len(orders.Remap)+len(orders.Choose) > 0
 }
 
 func (s *Server) report(report protocol.Report) (acks protocol.Acks, ready bool) {

@@ -37,6 +37,26 @@ func (s *Server) Cancel(ref protocol.Ref) {
 	s.Change(func(state *State) { state.Attempts[ref].Stop = "cancelled" })
 }
 
+// Remap replaces an attempt's parameters, and waits until the agent says that it has applied them.
+func (s *Server) Remap(ref protocol.Ref, params model.Params) {
+	s.t.Helper()
+	s.Change(func(state *State) {
+		state.Attempts[ref].Version++
+		state.Attempts[ref].Params = params
+	})
+	s.Await("the remap of "+ref.Task, func(state *State) bool { return state.Held(ref).Version == state.Attempts[ref].Version })
+}
+
+// Held returns what the last poll said of an attempt, if anything.
+func (s *State) Held(ref protocol.Ref) protocol.Held {
+	for _, held := range s.LastPoll.Held {
+		if held.Ref == ref {
+			return held
+		}
+	}
+	return protocol.Held{}
+}
+
 // Ended waits for an attempt's result.
 func (s *Server) Ended(ref protocol.Ref) (ended Attempt) {
 	s.t.Helper()

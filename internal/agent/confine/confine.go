@@ -26,6 +26,7 @@ type Task struct {
 	Mark       string  // a NAME=value of its environment alone, which gives away daemons that have lost their parent
 	Cgroup     Cgroup
 	Limits     Limits
+	InPlace    bool // its CPUs are as they were, so its threads keep any affinity that they have given themselves
 }
 
 // Start is os.StartProcess for a process that is within its limits from its first instruction. It makes the cgroup,
@@ -64,7 +65,7 @@ func Apply(tasks []Task) (failure error) {
 		if err := task.Cgroup.limit(task.Limits); err != nil && task.Cgroup.exists() {
 			failure = err
 		}
-		if !task.Cgroup.CPUSet && task.Limits.CPUs != "" {
+		if !task.Cgroup.CPUSet && !task.InPlace && task.Limits.CPUs != "" {
 			byAffinity = append(byAffinity, task)
 		}
 	}

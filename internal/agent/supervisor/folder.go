@@ -32,6 +32,7 @@ type progress struct {
 	StartedAt time.Time      `json:"started_at"`
 	Group     int            `json:"process_group"`
 	SetUp     bool           `json:"set_up,omitempty"`
+	CPUs      string         `json:"cpus,omitempty"` // those that it started on
 	Mark      string         `json:"mark,omitempty"`
 	Cgroup    confine.Cgroup `json:"cgroup,omitzero"`
 }

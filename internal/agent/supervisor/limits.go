@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"time"
@@ -36,38 +37,60 @@ func (f Folder) lock() (unlock func()) {
 	}
 }
 
+// revision is a run's limits, once they are no longer those of its Spec.
+type revision struct {
+	confine.Limits
+	Applied bool `json:"applied,omitempty"` // false if the agent died while applying them
+}
+
 // Relimit replaces the limits of runs, whichever supervisor has them. When it returns, their processes have the new
-// ones, and so will any that they start. It does what it can for each, and returns a failure if there was one.
+// ones, and so will any that they start. Limits without CPUs leave those as they are. It does what it can for each
+// run, and returns a failure if there was one.
 func Relimit(changes map[Folder]confine.Limits) (failure error) {
 	var running []confine.Task
+	revised := map[Folder]confine.Limits{}
 	for folder, limits := range changes {
-		unlock := folder.lock()
-		if err := disk.Write(folder.Path(limitsFile), limits); err != nil {
-			failure = err
-		}
-		made := folder.progress()
-		unlock()
-		if owner, _ := folder.owner(); made.Group > 0 && owner.Alive() {
-			running = append(running, confine.Task{Supervisor: owner, Leader: made.Group, Mark: made.Mark, Cgroup: made.Cgroup, Limits: limits})
+		task, err := folder.revise(limits)
+		failure, revised[folder] = cmp.Or(err, failure), task.Limits
+		if task.Leader > 0 && task.Supervisor.Alive() {
+			running = append(running, task)
 		}
 	}
 	if err := confine.Apply(running); err != nil {
 		return err
 	}
+	for folder, limits := range revised {
+		failure = cmp.Or(disk.Write(folder.Path(limitsFile), revision{Limits: limits, Applied: true}), failure)
+	}
 	return failure
+}
+
+func (f Folder) revise(limits confine.Limits) (confine.Task, error) {
+	defer f.lock()()
+	made := f.progress()
+	last, err := disk.Read[revision](f.Path(limitsFile))
+	if err != nil {
+		last = revision{Limits: confine.Limits{CPUs: made.CPUs}, Applied: true}
+	}
+	limits.CPUs = cmp.Or(limits.CPUs, last.CPUs)
+	owner, _ := f.owner()
+	return confine.Task{
+		Supervisor: owner, Leader: made.Group, Mark: made.Mark, Cgroup: made.Cgroup, Limits: limits,
+		InPlace: last.Applied && last.CPUs == limits.CPUs,
+	}, disk.Write(f.Path(limitsFile), revision{Limits: limits})
 }
 
 // launch starts a command within the run's latest limits, and records it.
 func (r *run) launch(command []string, output *os.File, cgroup confine.Cgroup) (*os.Process, error) {
 	defer r.Folder.lock()()
-	if changed, err := disk.Read[confine.Limits](r.Folder.Path(limitsFile)); err == nil {
-		r.Limits = changed
+	if changed, err := disk.Read[revision](r.Folder.Path(limitsFile)); err == nil {
+		r.Limits = changed.Limits
 	}
 	process, err := r.spawn(command, output, cgroup)
 	if err != nil {
 		return nil, err
 	}
-	r.progress.Group, r.progress.Mark, r.progress.Cgroup = process.Pid, r.Mark, cgroup
+	r.progress.Group, r.progress.Mark, r.progress.Cgroup, r.progress.CPUs = process.Pid, r.Mark, cgroup, r.Limits.CPUs
 	if err := r.saveProgress(); err != nil {
 		r.interrupt(model.OutcomeHostError, "recording its start: "+err.Error())
 	}
