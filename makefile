@@ -4,7 +4,7 @@ export AWS_EC2_METADATA_DISABLED = true
 # The race detector needs a C compiler, which a fresh machine may lack.
 RACE ?= $(if $(shell command -v cc),-race)
 
-.PHONY: build demo test test-vm lint bench clean
+.PHONY: build demo test test-data test-vm lint bench clean
 
 build:
 	go build -o bin/muster ./cmd/muster
@@ -15,12 +15,16 @@ demo: build
 test:
 	$(if $(RACE),CGO_ENABLED=1,@echo "no C compiler, so the tests run without the race detector";) go test $(RACE) -timeout 15m ./...
 
+# Compares topologies with lscpu's, on copies of real machines' sysfs. docs/placement.md says what DATA holds.
+test-data:
+	MUSTER_TEST_DATA="$(abspath $(DATA))" go test -tags data -count 1 -v -run RealMachines ./internal/topology
+
 # Boots emulated machines from a running Muster. docs/netboot.md lists what it needs.
 test-vm:
 	go test -tags vm -count 1 -timeout 30m -v ./internal/vmtest
 
 lint:
-	go vet -tags vm ./...
+	go vet -tags vm,data ./...
 	golangci-lint run ./...
 
 bench: build

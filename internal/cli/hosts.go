@@ -111,6 +111,7 @@ func hostDetail(out *page, host model.Host) {
 	out.field("Machine", host.MachineID)
 	out.field("Capacity", host.Capacity.String())
 	out.field("Free", host.Free().String())
+	reportFields(out, host.Report)
 	out.field("Tasks run", strconv.Itoa(host.TasksRun))
 	if host.Failures > 0 {
 		out.field("Host errors", fmt.Sprintf("%d in a row", host.Failures))
@@ -121,7 +122,9 @@ func hostDetail(out *page, host model.Host) {
 	out.field("Last seen", timestamp(host.LastSeen))
 	out.field("Retired", timestamp(host.RetiredAt))
 	out.field("Terminated", timestamp(host.TerminatedAt))
+	zoneTable(out, host)
 	workTable(out, host.Work)
+	runtimeTable(out, host.Work)
 	idleRunTable(out, host.IdleRuns)
 }
 

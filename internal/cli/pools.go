@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,8 @@ func poolDetail(out *page, pool model.PoolStatus) {
 	out.field("Hosts", cmp.Or(tally(pool.Hosts), "none"))
 	out.field("Tasks", cmp.Or(tally(pool.Tasks), "none unfinished"))
 	out.field("Slot", settings.Slot.String())
+	out.field("Placement", string(settings.Placement))
+	out.field("Plug-ins", strings.Join(settings.Plugins, ", "))
 	out.field("Heartbeat timeout", settings.HeartbeatTimeout.String())
 	out.field("Kill grace", settings.KillGrace.String())
 	out.field("Max output", settings.MaxOutput.String())
@@ -73,6 +76,7 @@ func physicalDetail(out *page, pool *model.Pool) {
 		out.field("Command", shellWords(template.Command...))
 		out.field("Env", model.Labels(template.Env).String())
 		out.field("Resources", scheduler.WithDefaults(template.Resources, pool.Slot).String())
+		out.field("Pin", string(template.Pin))
 		out.field("Selector", template.Selector.String())
 		out.field("Time limit", unlessZero(template.Timeout))
 		out.field("Cooldown", unlessZero(template.Cooldown))
@@ -99,10 +103,10 @@ func launchDetail(out *page, pool *model.Pool) {
 	out.field("Abandon after", pool.AbandonAfter.String())
 	out.field("Orphan grace", pool.OrphanGrace.String())
 	if len(pool.Sizes) > 0 {
-		out.heading("SIZE", "RESOURCES", "SLOTS", "PRICE")
+		out.heading("SIZE", "RESOURCES", "SLOTS", "ZONES", "PRICE")
 	}
 	for _, size := range pool.Sizes {
-		out.row(size.Name, size.String(), strconv.Itoa(size.Count(pool.Slot)), fmt.Sprintf("%g", size.Price))
+		out.row(size.Name, size.String(), strconv.Itoa(size.Count(pool.Slot)), strconv.Itoa(max(size.Zones, 1)), fmt.Sprintf("%g", size.Price))
 	}
 }
 

@@ -42,12 +42,12 @@ func TestAPoolShowsEachSetting(t *testing.T) {
 		"provider: local, @": {
 			"min_hosts: 1", "max_hosts: 1", "slot: {cpus: 2}", "labels: {a: b}", "run_as: ci", "spare: 1", "hourly_billing: true",
 			"idle_timeout: 7s", "min_idle: 7s", "boot_timeout: 7s", "heartbeat_timeout: 7s", "abandon_after: 7s", "orphan_grace: 7s",
-			"kill_grace: 0s", "max_output: 1KiB", "quarantine_after: 0", "local: {boot_time: 1s}",
+			"kill_grace: 0s", "max_output: 1KiB", "quarantine_after: 0", "local: {boot_time: 1s}", "placement: spread", "plugins: [gpu]",
 		},
 		"provider: local, policy: utilization, utilization: {@}": {"target_time: 7s", "future_fraction: 1", "round_up: true", "feedback: true"},
 		"provider: static, @":              {"overflow: q", "boot: {kernel: k}", "boot_timeout: 7s"},
 		"provider: static, overflow: q, @": {"overflow_wait: 7s"},
-		template:                           {"env: {A: b}", "cpus: 2", "selector: {a: b}", "timeout: 7s", "cooldown: 7s", "boot: {kernel: k}"},
+		template:                           {"env: {A: b}", "cpus: 2", "selector: {a: b}", "timeout: 7s", "cooldown: 7s", "pin: zone", "boot: {kernel: k}"},
 	} {
 		without := detail(strings.Replace(base, "@", "", 1))
 		for _, setting := range settings {

@@ -47,6 +47,7 @@ admin token to the file admin-token in that folder.`,
 	flags.StringVar(&options.TLSCert, "tls-cert", "", "PEM `file` with the server's certificate chain")
 	flags.StringVar(&options.TLSKey, "tls-key", "", "PEM `file` with the certificate's key")
 	flags.StringVar(&options.BootDir, "boot-dir", "", "`folder` of kernels and initrds for network boot (default: boot in the data folder)")
+	flags.StringVar(&options.PluginDir, "plugin-dir", "", "the only `folder` that plug-ins are run from (default: plugins in the data folder)")
 	flags.BoolVar(&options.Paused, "paused", false, "end no host and requeue no task until 'muster resume'; use it after restoring a backup")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	addDataDirFlag(cmd, &options.DataDir)
@@ -69,7 +70,10 @@ func serve(ctx context.Context, options server.Options) error {
 }
 
 func newWorkerCommand() *cobra.Command {
-	var database mongoFlags
+	var (
+		database  mongoFlags
+		pluginDir string
+	)
 	cmd := &cobra.Command{
 		Use:   "worker",
 		Short: "Run background jobs only",
@@ -86,7 +90,7 @@ func newWorkerCommand() *cobra.Command {
 			if uri == "" {
 				return badInputf("a worker needs the servers' database: give --mongo-uri, --mongo-uri-file or MUSTER_MONGO_URI")
 			}
-			running, err := server.StartWorker(ctx, uri)
+			running, err := server.StartWorker(ctx, uri, pluginDir)
 			if err != nil {
 				return unlessStopped(ctx, err)
 			}
@@ -94,6 +98,7 @@ func newWorkerCommand() *cobra.Command {
 			return runUntilStopped(ctx, running)
 		},
 	}
+	cmd.Flags().StringVar(&pluginDir, "plugin-dir", "", "the only `folder` that plug-ins are run from; give it the same ones as the servers (default: none)")
 	database.attach(cmd)
 	return cmd
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"encoding/json"
 	"io"
 	"os"
 	"slices"
@@ -25,6 +26,7 @@ type submitFlags struct {
 	task          model.TaskSpec
 	boot          model.Boot
 	env, selector []string
+	plugins       []string
 	retries       int
 }
 
@@ -39,6 +41,7 @@ With --wait, a single task's output is streamed (its id then goes to standard er
 did. For a file, muster waits for every task, and exits with 1 unless all of them succeeded.`,
 		Example: `  muster submit --pool linux --wait -- uname -a
   muster submit --pool linux --cpus 4 --memory 2GiB --timeout 30m -- sh -c 'make && make test'
+  muster submit --pool lab --cpus 8 --pin zone --wait -- ./benchmark
   muster submit -f tasks.yaml --wait`,
 		Args: f.checkArgs,
 		RunE: f.run,
@@ -61,6 +64,8 @@ func (f *submitFlags) defineSingleTaskFlags() {
 	flags.Var(quantityFlag{&f.task.CPUs}, "cpus", "`number` of CPUs, such as 2 or 0.5 (default: the pool's slot)")
 	flags.Var(quantityFlag{&f.task.Memory}, "memory", "`amount` of memory, such as 512MiB (default: the pool's slot)")
 	flags.StringToIntVar(&f.task.Devices, "device", nil, "counted extras, as `KIND=N`, such as gpu=1")
+	flags.StringVar((*string)(&f.task.Pin), "pin", "", "what it has to itself, as a `mode`: none, cores, zone or exclusive (default: none)")
+	flags.StringArrayVar(&f.plugins, "plugin", nil, "a resource plug-in and its section, as `NAME[=JSON]`; repeat for more")
 	flags.StringArrayVar(&f.env, "env", nil, "a variable, as `NAME=VALUE`; NAME alone passes on this shell's, which suits secrets")
 	flags.StringSliceVar(&f.selector, "selector", nil, "a label that its host must have, as `KEY=VALUE`")
 	flags.IntVar(&f.task.Priority, "priority", 0, "a higher `number` goes first")
@@ -144,6 +149,9 @@ func (f *submitFlags) singleTask(command []string) (task model.TaskSpec, err err
 	if task.Selector, err = parseLabelFlag("--selector", f.selector); err != nil {
 		return task, err
 	}
+	if task.Plugins, err = parsePluginFlag(f.plugins); err != nil {
+		return task, err
+	}
 	task.Env = map[string]string{}
 	for _, variable := range f.env {
 		name, value, found := strings.Cut(variable, "=")
@@ -155,6 +163,23 @@ func (f *submitFlags) singleTask(command []string) (task model.TaskSpec, err err
 		task.Env[name] = value
 	}
 	return task, nil
+}
+
+func parsePluginFlag(values []string) (model.Params, error) {
+	sections := model.Params{}
+	for _, value := range values {
+		name, section, given := strings.Cut(value, "=")
+		switch {
+		case sections[name] != nil:
+			return nil, badInputf("--plugin %s is given twice: remove one", name)
+		case !given:
+			section = "{}"
+		case !json.Valid([]byte(section)):
+			return nil, badInputf(`--plugin %s: what follows = is not JSON; quote it for the shell, as in '%[1]s={"key": "text"}'`, name)
+		}
+		sections[name] = json.RawMessage(section)
+	}
+	return sections, nil
 }
 
 // blameFlags names the flag in place of each field that the server refused.
@@ -179,8 +204,8 @@ func flagFor(location string) string {
 	switch field {
 	case "", "command":
 		return field
-	case "devices":
-		field = "device"
+	case "devices", "plugins":
+		field = strings.TrimSuffix(field, "s")
 	case "boot":
 		return bootFlagFor(key)
 	case "depends_on":

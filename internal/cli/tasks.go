@@ -50,6 +50,8 @@ func taskDetail(out *page, task model.Task) {
 	out.field("Exit status", taskExit(task))
 	out.field("Command", shellWords(task.Command...))
 	out.field("Resources", task.Resources.String())
+	out.field("Pin", string(task.Pin))
+	out.field("Plug-ins", sectionsText(task.Plugins))
 	out.field("Selector", task.Selector.String())
 	out.field("Boot", bootText(task.Boot))
 	out.field("Priority", strconv.Itoa(task.Priority))

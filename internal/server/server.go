@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/plugin"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/units"
 )
@@ -28,17 +30,19 @@ type Options struct {
 	TLSCert    string
 	TLSKey     string
 	BootDir    string // by default, boot in DataDir
+	PluginDir  string // by default, plugins in DataDir
 	Paused     bool
 	Notify     func(string) // told of slow steps, such as installing MongoDB
 }
 
 // Server is a running process's share of Muster.
 type Server struct {
-	fleet  *fleet.Fleet
-	units  *units.Units
-	url    string
-	failed chan error
-	stops  []func(context.Context) error // in the order of starting
+	fleet   *fleet.Fleet
+	units   *units.Units
+	plugins plugin.Folder // empty for a worker that was given none
+	url     string
+	failed  chan error
+	stops   []func(context.Context) error // in the order of starting
 }
 
 // Start runs the API, dispatch, the workers and the intervals. Once it has returned, only Stop ends them.
@@ -52,10 +56,14 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		if info, err := os.Stat(opts.BootDir); opts.BootDir != "" && (err != nil || !info.IsDir()) {
 			return errors.Errorf("--boot-dir %s is not a folder: make it, or name another", opts.BootDir)
 		}
+		if err := s.usePlugins(opts.PluginDir); err != nil {
+			return err
+		}
 		dir, err := s.lockDataDir(opts.DataDir)
 		if err != nil {
 			return err
 		}
+		s.plugins = cmp.Or(s.plugins, plugin.Folder(dir.path("plugins")))
 		endpoint, err := s.listen(opts)
 		if err != nil {
 			return err
@@ -85,8 +93,11 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 }
 
 // StartWorker runs jobs only.
-func StartWorker(ctx context.Context, mongoURI string) (*Server, error) {
+func StartWorker(ctx context.Context, mongoURI, pluginDir string) (*Server, error) {
 	return start(ctx, func(s *Server) error {
+		if err := s.usePlugins(pluginDir); err != nil {
+			return err
+		}
 		if err := s.open(ctx, mongoURI); err != nil {
 			return err
 		}
@@ -147,6 +158,7 @@ func (s *Server) open(ctx context.Context, mongoURI string) error {
 	}
 	s.onStop(db.Close)
 	s.fleet = fleet.New(db)
+	s.fleet.UsePlugins(s.plugins)
 	executable, err := os.Executable()
 	if err != nil {
 		return errors.Wrap(err, "finding this program, which local hosts run too")

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -74,8 +75,14 @@ func isCoreTag(tag string) bool {
 
 func scalarOf(source *yaml.Node) (*node, error) {
 	n := &node{at: positionOf(source), text: source.Value}
-	if source.Tag == "!!null" {
+	switch source.Tag {
+	case "!!null":
 		n.kind, n.spelt = nullNode, true
+	case "!!int", "!!float", "!!bool":
+		// What JSON has no such spelling for, such as 010, stays text.
+		if lower := strings.ToLower(n.text); json.Valid([]byte(lower)) {
+			n.literal = lower
+		}
 	}
 	if source.Style != 0 {
 		return n, nil

@@ -41,6 +41,8 @@ func (d *decoder) decode(path string, n *node, target reflect.Value) {
 	}
 	_, isText := target.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := target.Kind(); {
+	case target.Type() == reflect.TypeFor[json.RawMessage]():
+		target.SetBytes(d.free(nil, path, n))
 	case kind == reflect.Struct && !isText:
 		d.structure(path, n, target)
 	case kind == reflect.Map && !isText:

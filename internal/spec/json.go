@@ -43,6 +43,9 @@ func (r *jsonReader) value(depth int) (*node, error) {
 		return n, r.children(n, depth+1)
 	default:
 		n.text = fmt.Sprint(token)
+		if _, isText := token.(string); !isText {
+			n.literal = n.text
+		}
 	}
 	return n, nil
 }

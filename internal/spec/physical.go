@@ -76,5 +76,6 @@ func (c *checker) idleTemplates(path string, templates []model.IdleTemplate) {
 		c.duration(at+".timeout", template.Timeout, 0)
 		c.duration(at+".cooldown", template.Cooldown, 0)
 		c.boot(at+".boot", template.Boot)
+		c.pin(at, &template.Pin, template.Boot)
 	}
 }

@@ -17,7 +17,7 @@ func TestSampleIdleTasksAndUsers(t *testing.T) {
 		{
 			Name: "fuzz", Command: model.Command{"/bin/sh", "-c", `./fuzz --minutes "$MINUTES"`}, Env: map[string]string{"MINUTES": "20"},
 			Resources: model.Resources{CPUs: 2 * model.Core}, Selector: model.Labels{"disk": "ssd"},
-			Timeout: model.Duration(30 * time.Minute), Cooldown: model.Duration(time.Hour),
+			Pin: model.PinCores, Timeout: model.Duration(30 * time.Minute), Cooldown: model.Duration(time.Hour),
 		},
 	}, config.Pools[2].IdleTasks)
 	assert.Equal(t, []model.Share{{Name: "*", MaxQueued: 5000}, {Name: "ada@example.com", Weight: 2.5, MaxSlots: 40}}, config.Users)

@@ -25,6 +25,7 @@ func (c *checker) pool(path string, pool *model.Pool) {
 	fillPool(pool)
 	c.resources(path+".slot", &pool.Slot)
 	c.scaling(path, pool)
+	c.placement(path, pool)
 	c.timeouts(path, pool)
 	checkRange(c, path+".max_output", pool.MaxOutput, model.KiB, maxOutput)
 	checkRange(c, path+".quarantine_after", pool.QuarantineAfter, 0, maxFailures)
@@ -119,6 +120,7 @@ func (c *checker) sizes(path string, pool *model.Pool) {
 		c.uniqueName(at, "size", size.Name, seen)
 		c.resources(at, &size.Resources)
 		checkRange(c, at+".price", size.Price, 0, maxPrice)
+		c.zones(at+".zones", size)
 		if !size.Holds(pool.Slot) {
 			c.addf(at+shortfall(size.Resources, pool.Slot),
 				"the size (%s) does not hold one slot (%s): give it more, or make the slot smaller", size.Resources, pool.Slot)

@@ -67,7 +67,7 @@ func TestSampleConfig(t *testing.T) {
 	config := readConfig(t, sample(t, "config.yaml"))
 	want := model.NewPool("linux", model.ProviderLocal)
 	want.MaxHosts, want.IdleTimeout = 20, model.Duration(30*time.Second)
-	want.Sizes = []model.Size{{Name: "large", Resources: model.Resources{CPUs: 4 * model.Core, Memory: 8 * model.GiB}, Price: 0.17}}
+	want.Sizes = []model.Size{{Name: "large", Resources: model.Resources{CPUs: 4 * model.Core, Memory: 8 * model.GiB}, Price: 0.17, Zones: 2}}
 	want.Labels = model.Labels{"os": "linux"}
 	want.Local = &model.LocalSettings{BootTime: model.Duration(time.Second)}
 	assert.Equal(t, want, config.Pools[0])

@@ -44,6 +44,8 @@ func (c *checker) task(at string, task *model.TaskSpec) {
 	checkRange(c, at+".retries", *task.Retries, 0, maxRetries)
 	c.duration(at+".timeout", task.Timeout, 0)
 	c.boot(at+".boot", task.Boot)
+	c.pin(at, &task.Pin, task.Boot)
+	c.sections(at+".plugins", &task.Plugins)
 }
 
 func (c *checker) process(at string, command model.Command, env map[string]string) {
@@ -78,7 +80,7 @@ func (c *checker) env(at string, env map[string]string) {
 
 func checkEnvName(name string) error {
 	switch name {
-	case "MUSTER_TASK_ID", "MUSTER_ATTEMPT", "MUSTER_TASK_NAME", "MUSTER_HOST_ID", "MUSTER_POOL":
+	case "MUSTER_TASK_ID", "MUSTER_ATTEMPT", "MUSTER_TASK_NAME", "MUSTER_HOST_ID", "MUSTER_POOL", "MUSTER_CPUS", "MUSTER_PARAMS_FILE":
 		return errors.New("the agent sets this variable: choose another name")
 	}
 	if !envNamePattern.MatchString(name) {

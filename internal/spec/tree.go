@@ -28,7 +28,8 @@ type node struct {
 	kind    nodeKind
 	at      position
 	text    string
-	spelt   bool // for a null: text holds YAML's spelling, to use where text is wanted
+	literal string // for a number, true or false: its JSON, to use where no field gives a type
+	spelt   bool   // for a null: text holds YAML's spelling, to use where text is wanted
 	items   []*node
 	entries []entry
 }

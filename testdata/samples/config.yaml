@@ -11,7 +11,7 @@ pools:
     max_hosts: 20
     slot: {cpus: 1, memory: 256MiB}
     sizes:
-      - {name: large, cpus: 4, memory: 8GiB, price: 0.17}
+      - {name: large, cpus: 4, memory: 8GiB, price: 0.17, zones: 2}
     labels:
       os: linux
     strategy: price
@@ -31,6 +31,7 @@ pools:
     provider: static
     heartbeat_timeout: 2m
     quarantine_after: 5
+    placement: spread
     overflow: linux
     overflow_wait: 30s
     idle_tasks:
@@ -39,6 +40,7 @@ pools:
         command: ./fuzz --minutes "$MINUTES"
         env: {MINUTES: 20}
         cpus: 2
+        pin: cores
         selector: {disk: ssd}
         timeout: 30m
         cooldown: 1h
