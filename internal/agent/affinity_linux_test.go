@@ -147,8 +147,9 @@ func TestSharedTasksLeaveBeforeTheOwnerStarts(t *testing.T) {
 	h := newRealHost(t)
 	h.startAgent()
 	shared, family := h.startFamily()
-	// No remap comes with the pin.
-	look := fmt.Sprintf("cat /proc/%d/task/*/status 2>/dev/null | grep Cpus_allowed_list | cut -f2 | sort -u | xargs; ", family[4].PID)
+	// No remap comes with the pin. The owner lists the CPUs of the other task's threads, but for those that have exited.
+	look := fmt.Sprintf(`cat /proc/%d/task/*/status 2>/dev/null |
+		awk '/^State/ {gone = $2 ~ /[ZX]/} /^Cpus_allowed_list/ && !gone {print $2}' | sort -u | xargs; `, family[4].PID)
 	owner := h.Submit(pinnedTo(agenttest.Script(look+h.gate("end")), 0, h.cpus[0]))
 	if len(h.cpus) == 1 {
 		h.Await("the agent to hold the owner", func(s *agenttest.State) bool { return s.Held(owner).Ref == owner })
