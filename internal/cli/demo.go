@@ -16,7 +16,7 @@ func newDemoCommand() *cobra.Command {
 		Short: "Watch a small fleet scale up, work and draw down, with no set-up",
 		Long: `Start a server and a MongoDB in a temporary folder, submit a burst of tasks, and watch local hosts boot, run them
 and be drawn down to zero. Then a physical machine enrols, and its idle work gives way to a user's task and comes
-back. Everything is removed at the end, also after Ctrl-C.`,
+back. Last, a shared task moves off a pinned core and back. Everything is removed at the end, also after Ctrl-C.`,
 		Example:     "  muster demo",
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{defaultLogLevel: "error"},

@@ -25,8 +25,9 @@ const (
 	stopTimeout  = 30 * time.Second
 )
 
-// Run runs the demo, and returns an error unless every task succeeded, the fleet came down to zero, and idle work
-// gave way to a user. However it ends, it leaves no process or folder behind.
+// Run runs the demo, and returns an error unless every task succeeded, the fleet came down to zero, idle work
+// gave way to a user, and a shared task made way for a pin. However it ends, it leaves no process or folder
+// behind.
 func Run(ctx context.Context, w io.Writer) (err error) {
 	dir, err := os.MkdirTemp("", "muster-demo-")
 	if err != nil {

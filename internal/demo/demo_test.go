@@ -41,3 +41,17 @@ func TestNarratorTellsEachEventOnceEvenIfItArrivesLate(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(text.String(), "drawn down: idle for 3s"))
 	assert.Equal(t, 1, strings.Count(text.String(), "booting"))
 }
+
+func TestPinVerdictWantsAMoveOffAndBack(t *testing.T) {
+	require.NoError(t, pinVerdict([]string{"0-3", "1-3", "0-3"}, []string{"0"}))
+	for _, shared := range [][]string{{"0-3"}, {"0-3", "0-2", "0-3"}, {"0-3", "1-3", "2-3"}} {
+		assert.Error(t, pinVerdict(shared, []string{"0"}), shared)
+	}
+}
+
+func TestTheDemoSaysWhyItCannotPin(t *testing.T) {
+	one, two := model.Topology{CPUs: make([]model.Thread, 1)}, model.Topology{CPUs: make([]model.Thread, 2)}
+	assert.Contains(t, whyNoPin(&model.HostReport{Topology: two}), "cannot bind")
+	assert.Contains(t, whyNoPin(&model.HostReport{Topology: one, Enforces: []string{"affinity"}}), "only one CPU")
+	assert.Empty(t, whyNoPin(&model.HostReport{Topology: two, Enforces: []string{"cpuset"}}))
+}

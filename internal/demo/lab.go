@@ -24,7 +24,7 @@ func newLab() model.Pool {
 	return pool
 }
 
-// showLab enrols a machine whose data folder is dir, and has a user interrupt its idle work.
+// showLab enrols a machine whose data folder is dir, has a user interrupt its idle work, and pins a task on it.
 func showLab(ctx context.Context, api *client.Client, out *screen, url, dir string) (err error) {
 	pool := newLab()
 	if _, err := api.Apply(ctx, model.Config{Pools: []model.Pool{pool}}, client.ApplyOptions{}); err != nil {
@@ -45,6 +45,9 @@ func showLab(ctx context.Context, api *client.Client, out *screen, url, dir stri
 	}
 	defer func() { err = cmp.Or(withStopTimeout(ctx, rack.powerOff), err) }()
 	if err := interruptIdleWork(ctx, api, out, len(pool.IdleTasks)); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	if err := showPin(ctx, api, out); err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return nil

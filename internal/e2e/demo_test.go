@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -17,6 +18,11 @@ func TestDemo(t *testing.T) {
 		assert.Contains(t, demo.stdout.String(), want)
 	}
 	assert.Regexp(t, `(?s)as idle work.*gave way: pre-empted.*build +running on rack-1.*build +succeeded.*as idle work`, demo.stdout.String())
+	if runtime.GOOS == "linux" && runtime.NumCPU() > 1 {
+		assert.Contains(t, demo.stdout.String(), "the shared task moved off CPU")
+	} else {
+		assert.Contains(t, demo.stdout.String(), "would now move a shared one off its core, but")
+	}
 	assert.NotContains(t, demo.stdout.String(), "\r", "a pipe gets plain lines")
 	assert.Empty(t, demo.stderr.String())
 	assertNothingLeftIn(t, temp)
