@@ -21,6 +21,8 @@ require (
 	pgregory.net/rapid v1.3.0
 )
 
+require golang.org/x/time v0.16.0 // indirect
+
 require (
 	github.com/PuerkitoBio/rehttp v1.1.0 // indirect
 	github.com/VividCortex/ewma v1.2.0 // indirect

@@ -20,6 +20,7 @@ type Retention struct {
 	Tasks  Duration `json:"tasks,omitempty" bson:"tasks,omitempty"`
 	Logs   Duration `json:"logs,omitempty" bson:"logs,omitempty"`
 	Hosts  Duration `json:"hosts,omitempty" bson:"hosts,omitempty"`
+	Costs  Duration `json:"costs,omitempty" bson:"costs,omitempty"`
 	Events Duration `json:"events,omitempty" bson:"events,omitempty"`
 }
 

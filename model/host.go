@@ -38,6 +38,11 @@ type Host struct {
 
 	Size      string      `json:"size,omitempty" bson:"size,omitempty"`
 	Price     float64     `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
+	Type      string      `json:"type,omitempty" bson:"type,omitempty"`
+	Market    Market      `json:"market,omitempty" bson:"market,omitempty"`
+	Location  string      `json:"location,omitempty" bson:"location,omitempty" doc:"The zone or subnet that it was ordered in."`
+	Image     string      `json:"image,omitempty" bson:"image,omitempty"`
+	SingleUse bool        `json:"single_use,omitempty" bson:"single_use,omitempty"`
 	MachineID string      `json:"machine_id,omitempty" bson:"machine_id,omitempty" doc:"The provider's name for it."`
 	Capacity  Resources   `json:"capacity" bson:"capacity"`
 	Report    *HostReport `json:"report,omitempty" bson:"report,omitempty"`
@@ -45,6 +50,7 @@ type Host struct {
 	Cordoned    bool `json:"cordoned,omitempty" bson:"cordoned,omitempty" doc:"Takes no new tasks."`
 	Draining    bool `json:"draining,omitempty" bson:"draining,omitempty" doc:"Takes no new tasks and, unless physical, is retired once empty."`
 	Quarantined bool `json:"quarantined,omitempty" bson:"quarantined,omitempty" doc:"Stays set while it is unreachable, until an admin uncordons it."`
+	Reclaimed   bool `json:"reclaimed,omitempty" bson:"reclaimed,omitempty" doc:"Its provider has given notice that it will take the machine back."`
 	Kept        bool `json:"kept,omitempty" bson:"kept,omitempty" doc:"Never drawn down."`
 
 	Work     []Assignment `json:"work,omitempty" bson:"work,omitempty"`
@@ -63,7 +69,9 @@ type Host struct {
 	MissingSince time.Time `json:"missing_since,omitzero" bson:"missing_since,omitempty" doc:"When the provider's listing began to leave it out."`
 	RetiredAt    time.Time `json:"retired_at,omitzero" bson:"retired_at,omitempty"`
 	TerminatedAt time.Time `json:"terminated_at,omitzero" bson:"terminated_at,omitempty"`
-	LastSeen     time.Time `json:"last_seen,omitzero" bson:"-"`
+	// AccountedAt is how far its time has been added to the costs.
+	AccountedAt time.Time `json:"-" bson:"accounted_at,omitempty"`
+	LastSeen    time.Time `json:"last_seen,omitzero" bson:"-"`
 }
 
 // Assignment is an attempt that holds room on a host.

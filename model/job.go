@@ -61,7 +61,8 @@ type Decision struct {
 
 // Trigger is an admin's request to run a job now.
 type Trigger struct {
-	DryRun  bool `json:"dry_run,omitempty" doc:"Return the plan and change nothing."`
-	Cap     *int `json:"cap,omitempty" minimum:"0" doc:"For drawdown: how many hosts to come down to. The default is the policy's."`
-	Confirm bool `json:"confirm,omitempty" doc:"For reconcile: allow a large sweep of orphans."`
+	DryRun   bool `json:"dry_run,omitempty" doc:"Return the plan and change nothing."`
+	Cap      *int `json:"cap,omitempty" minimum:"0" doc:"For drawdown: how many hosts to come down to. The default is the policy's."`
+	CapSlots *int `json:"cap_slots,omitempty" minimum:"0" doc:"For drawdown: how many slots to come down to, without going below that."`
+	Confirm  bool `json:"confirm,omitempty" doc:"For reconcile: allow a large sweep of orphans."`
 }

@@ -12,7 +12,9 @@ type Provider string
 
 // Providers.
 const (
-	ProviderLocal  Provider = "local"  // agent processes on the server's machine
+	ProviderLocal  Provider = "local" // agent processes on the server's machine
+	ProviderEC2    Provider = "ec2"
+	ProviderExec   Provider = "exec"   // any cloud, through a plug-in
 	ProviderStatic Provider = "static" // physical machines that enrol themselves
 )
 
@@ -30,7 +32,10 @@ type Strategy string
 
 // Strategies.
 const (
-	StrategyPrice Strategy = "price"
+	StrategyPrice    Strategy = "price"
+	StrategyCapacity Strategy = "capacity"
+	StrategyWeighted Strategy = "weighted"
+	StrategyDecay    Strategy = "decay"
 )
 
 // Pool is the settings of the hosts that serve one queue. Start from NewPool: several settings have a default
@@ -44,6 +49,7 @@ type Pool struct {
 	Sizes     []Size    `json:"sizes,omitempty" bson:"sizes,omitempty"`
 	Labels    Labels    `json:"labels,omitempty" bson:"labels,omitempty" doc:"Given to every host that the pool launches."`
 	Strategy  Strategy  `json:"strategy" bson:"strategy"`
+	Shares    []int     `json:"shares,omitempty" bson:"shares,omitempty" doc:"For the weighted strategy, by position; 70, 20, 5, 5 by default."`
 	Placement Placement `json:"placement" bson:"placement"`
 	Plugins   []string  `json:"plugins,omitempty" bson:"plugins,omitempty" doc:"Resource plug-ins that concern every task."`
 
@@ -53,6 +59,15 @@ type Pool struct {
 	IdleTimeout   Duration    `json:"idle_timeout" bson:"idle_timeout"`
 	MinIdle       Duration    `json:"min_idle" bson:"min_idle" doc:"No host that has been idle for this long or less is drawn down."`
 	HourlyBilling bool        `json:"hourly_billing,omitempty" bson:"hourly_billing,omitempty" doc:"Hosts are paid for in whole hours."`
+
+	MaxHourlySpend  float64  `json:"max_hourly_spend,omitempty" bson:"max_hourly_spend,omitempty" doc:"Most that the prices of the billed hosts may add up to. No limit by default."`
+	CapacityBackoff Duration `json:"capacity_backoff" bson:"capacity_backoff" doc:"How long a size that could not be launched is left out."`
+	RateLimit       float64  `json:"rate_limit" bson:"rate_limit" doc:"Calls to the provider a second, in each process."`
+	MaxBootFailures int      `json:"max_boot_failures" bson:"max_boot_failures" doc:"Failed boots in a row after which the pool only probes. 0 is never."`
+	ProbeInterval   Duration `json:"probe_interval" bson:"probe_interval"`
+	MaxAge          Duration `json:"max_age,omitempty" bson:"max_age,omitempty" doc:"A host of this age is drained. No limit by default."`
+	SingleUse       bool     `json:"single_use,omitempty" bson:"single_use,omitempty" doc:"Each host runs one task."`
+	ReplaceAtOnce   int      `json:"replace_at_once,omitempty" bson:"replace_at_once,omitempty" doc:"Hosts drained at a time after the image changes; a tenth of the pool by default."`
 
 	BootTimeout      Duration `json:"boot_timeout" bson:"boot_timeout" doc:"How long a host may take to make first contact."`
 	HeartbeatTimeout Duration `json:"heartbeat_timeout" bson:"heartbeat_timeout" doc:"How long a host may be silent before it is lost."`
@@ -71,14 +86,19 @@ type Pool struct {
 	Boot         *Boot          `json:"boot,omitempty" bson:"boot,omitempty" doc:"For network-booted machines."`
 
 	Local *LocalSettings `json:"local,omitempty" bson:"local,omitempty"`
+	EC2   *EC2Settings   `json:"ec2,omitempty" bson:"ec2,omitempty"`
+	Exec  *ExecSettings  `json:"exec,omitempty" bson:"exec,omitempty"`
 }
 
 // Size is a machine type that a pool may launch.
 type Size struct {
-	Name      string `json:"name" bson:"name"`
-	Resources `bson:",inline"`
-	Price     float64 `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
-	Zones     int     `json:"zones,omitempty" bson:"zones,omitempty" doc:"Equal NUMA zones to expect until a host of this size has reported its own; 1 by default."`
+	Name         string `json:"name" bson:"name"`
+	Resources    `bson:",inline"`
+	Price        float64      `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
+	Type         string       `json:"type,omitempty" bson:"type,omitempty" doc:"The provider's name for it; by default its own."`
+	Market       Market       `json:"market,omitempty" bson:"market,omitempty"`
+	Availability Availability `json:"availability,omitempty" bson:"availability,omitempty"`
+	Zones        int          `json:"zones,omitempty" bson:"zones,omitempty" doc:"Equal NUMA zones to expect until a host of this size has reported its own; 1 by default."`
 }
 
 // Utilization holds the settings of the policy of that name.
@@ -107,6 +127,10 @@ func NewPool(name string, provider Provider) Pool {
 		Utilization:      Utilization{TargetTime: Duration(30 * time.Minute), FutureFraction: 0.5},
 		IdleTimeout:      Duration(2 * time.Minute),
 		MinIdle:          Duration(5 * time.Second),
+		CapacityBackoff:  Duration(5 * time.Minute),
+		RateLimit:        10,
+		MaxBootFailures:  3,
+		ProbeInterval:    Duration(5 * time.Minute),
 		BootTimeout:      Duration(10 * time.Minute),
 		HeartbeatTimeout: Duration(time.Minute),
 		AbandonAfter:     Duration(30 * time.Minute),
@@ -130,9 +154,11 @@ func (p *Pool) Physical() bool { return p.Provider == ProviderStatic }
 
 // PoolStatus is a pool's settings with its present counts.
 type PoolStatus struct {
-	Name     string            `json:"name"`
-	Settings Pool              `json:"settings"`
-	Deleting bool              `json:"deleting,omitempty" doc:"The pool takes no new tasks, and goes once it has drained."`
-	Hosts    map[HostState]int `json:"hosts" doc:"Hosts that are not terminated, by state."`
-	Tasks    map[TaskState]int `json:"tasks" doc:"Unfinished tasks, by state."`
+	Name        string            `json:"name"`
+	Settings    Pool              `json:"settings"`
+	Deleting    bool              `json:"deleting,omitempty" doc:"The pool takes no new tasks, and goes once it has drained."`
+	Hosts       map[HostState]int `json:"hosts" doc:"Hosts that are not terminated, by state."`
+	Tasks       map[TaskState]int `json:"tasks" doc:"Unfinished tasks, by state."`
+	HourlySpend float64           `json:"hourly_spend" doc:"The prices of the billed hosts, added up."`
+	Trouble
 }

@@ -21,8 +21,13 @@ type kindError struct {
 
 func (e kindError) Unwrap() error { return e.error }
 
-// WithKind marks an error.
-func WithKind(kind Kind, err error) error { return kindError{error: err, kind: kind} }
+// WithKind marks an error, if there is one.
+func WithKind(kind Kind, err error) error {
+	if err == nil {
+		return nil
+	}
+	return kindError{error: err, kind: kind}
+}
 
 // KindOf returns an error's mark. An unmarked error is Unknown, which is always safe.
 func KindOf(err error) Kind {

@@ -4,6 +4,9 @@ package cloud
 import (
 	"context"
 
+	"github.com/pkg/errors"
+	"golang.org/x/time/rate"
+
 	"github.com/musterfleet/muster/model"
 )
 
@@ -21,13 +24,30 @@ type Provider interface {
 type Scope struct {
 	Installation string
 	Pool         model.Pool
+	// Limiter paces the calls that leave the process. Nil is no limit.
+	Limiter *rate.Limiter
+}
+
+// Pace waits until the next call may be made.
+func (s Scope) Pace(ctx context.Context) error {
+	if s.Limiter == nil {
+		return nil
+	}
+	return WithKind(Throttled, errors.Wrap(s.Limiter.Wait(ctx), "waiting under rate_limit"))
+}
+
+// Describer is a Provider that knows its machine types.
+type Describer interface {
+	// Describe returns the resources of each type.
+	Describe(ctx context.Context, types []string) (map[string]model.Resources, error)
 }
 
 // Request asks for one machine.
 type Request struct {
-	Host  string // the idempotency key
-	Size  model.Size
-	Agent Bootstrap
+	Host     string     // the idempotency key
+	Size     model.Size // with its Type set
+	Location string     // one of the pool's Locations
+	Agent    Bootstrap
 }
 
 // Bootstrap is what a new machine's agent needs in order to join.

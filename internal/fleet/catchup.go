@@ -15,7 +15,8 @@ import (
 func inStep(h *model.Host, poll protocol.Poll, paused bool) bool {
 	rebooted := h.BootID != poll.BootID && (!paused || !losesWork(h, poll))
 	away := h.State == model.HostOrphan || h.State == model.HostUnreachable
-	return !rebooted && !away && !resized(h, poll) && len(strays(h, poll)) == 0 && zonesInStep(h, poll)
+	reclaimed := poll.Reclaimed != "" && !h.Reclaimed && !h.Physical
+	return !rebooted && !reclaimed && !away && !resized(h, poll) && len(strays(h, poll)) == 0 && zonesInStep(h, poll)
 }
 
 // losesWork reports whether a reboot has taken attempts that may have run, or what a group's members left behind.
@@ -61,6 +62,7 @@ func (f *Fleet) catchUp(ctx context.Context, id string, poll protocol.Poll) (*mo
 		if h == nil || h.State == model.HostTerminated {
 			return Refuse(Gone, "host %s is terminated", id)
 		}
+		c.reclaim(h, poll.Reclaimed)
 		c.noteBoot(h, poll)
 		if resized(h, poll) {
 			c.Record("host.resized", h.ID, h.Pool, fmt.Sprintf("its agent now offers %s, not %s", poll.Capacity, h.Capacity))

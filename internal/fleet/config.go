@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,9 @@ func (f *Fleet) Apply(ctx context.Context, by string, config *model.Config, dryR
 	if err := spec.CheckConfig(config); err != nil {
 		return nil, err
 	}
+	if err := f.completeSizes(ctx, config); err != nil {
+		return nil, err
+	}
 	var changes []model.Change
 	err := f.write(ctx, store.Reads{}, func(c change) (err error) {
 		if changes, err = c.apply(by, config); err == nil && dryRun {
@@ -40,11 +44,22 @@ func (f *Fleet) Apply(ctx context.Context, by string, config *model.Config, dryR
 // that a restart does not undo what was applied since.
 func (f *Fleet) ApplyFile(ctx context.Context, path string, content []byte, config *model.Config) (applied bool, err error) {
 	key, sum := digest(path), digest(string(content))
-	return writeFor(ctx, f, store.Reads{}, func(c change, applied *bool) error {
-		settings := c.Settings()
+	changed := func(settings *store.Settings) bool {
 		last, known := settings.AppliedConfigs[key]
 		// The same content under a new path is a file that has been moved.
-		*applied = last != sum && (known || !slices.Contains(slices.Collect(maps.Values(settings.AppliedConfigs)), sum))
+		return last != sum && (known || !slices.Contains(slices.Collect(maps.Values(settings.AppliedConfigs)), sum))
+	}
+	// A restart with the same file must not depend on reaching a provider.
+	stored, err := f.store.Settings(ctx)
+	if err == nil && changed(stored) {
+		err = f.completeSizes(ctx, config)
+	}
+	if err != nil {
+		return false, err
+	}
+	return writeFor(ctx, f, store.Reads{}, func(c change, applied *bool) error {
+		settings := c.Settings()
+		*applied = changed(stored) && changed(settings)
 		if settings.AppliedConfigs == nil {
 			settings.AppliedConfigs = map[string]string{}
 		}
@@ -128,9 +143,18 @@ func (c change) applyPool(by string, settings model.Pool) (changes []model.Chang
 			changes = append(changes, c.drainAll(name, "run_as has changed, and its agent still uses the old account")...)
 		}
 	}
+	if !reflect.DeepEqual(launchSettings(&pool.Settings), launchSettings(&settings)) {
+		// The change may be the cure.
+		pool.Trouble = model.Trouble{Shortfall: pool.Trouble.Shortfall}
+	}
 	pool.Settings, pool.Deleting = settings, false
 	c.poolChanged(pool)
 	return changes, ""
+}
+
+// launchSettings keeps only what bears on whether a launch works.
+func launchSettings(p *model.Pool) model.Pool {
+	return model.Pool{Sizes: p.Sizes, Local: p.Local, EC2: p.EC2, Exec: p.Exec, BootTimeout: p.BootTimeout, MaxBootFailures: p.MaxBootFailures}
 }
 
 func (c change) drainAll(pool, reason string) []model.Change {

@@ -13,10 +13,11 @@ import (
 
 // Fleet is safe for concurrent use, and any number of processes may have one on the same database.
 type Fleet struct {
-	store   *store.Store
-	plugins plugin.Folder
-	cache   cache
-	waiters waiters
+	store    *store.Store
+	plugins  plugin.Folder
+	describe Describe
+	cache    cache
+	waiters  waiters
 	// dispatchDue holds a token while a round of dispatch is owed.
 	dispatchDue chan struct{}
 

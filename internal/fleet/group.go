@@ -115,13 +115,13 @@ func (c change) restartGroup(g *store.Group, lost *model.Host) {
 		return
 	}
 	why := fmt.Sprintf("group %s lost its host %s", g.Spec.Name, lost.ID)
-	if i := slices.IndexFunc(done, func(t *model.Task) bool { return t.RetriesUsed >= t.Retries }); i >= 0 {
+	if i := slices.IndexFunc(done, func(t *model.Task) bool { return t.Retries == 0 || t.RetriesUsed >= t.Retries && !lost.Reclaimed }); i >= 0 {
 		c.finish(next, model.TaskFailed, fmt.Sprintf("%s and cannot start again, because %s has no retry left", why, done[i].ID))
 		return
 	}
 	g.Unfinished, g.LastSucceeded = g.Unfinished+len(done), false
 	for _, t := range done {
-		t.RetriesUsed++
+		t.RetriesUsed += count(!lost.Reclaimed)
 		t.Host, t.ExitCode, t.StartedAt, t.FinishedAt = "", nil, time.Time{}, time.Time{}
 	}
 	c.setTaskState(done[0], model.TaskQueued, why+" and starts again")

@@ -4,15 +4,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/model"
 )
 
 // setHostState is the only place where a host's state changes, and so keeps its pool's counters. A new host has
 // no state yet.
 func (c change) setHostState(h *model.Host, state model.HostState, reason string) {
+	c.accrue(h)
 	billed := func(s model.HostState) bool { return s != "" && s != model.HostTerminated }
 	if pool := c.Pools.Get(h.Pool); pool != nil && !h.Physical {
 		pool.Billed += count(billed(state)) - count(billed(h.State))
+		pool.Spend += scheduler.Micros(h.Price) * int64(count(billed(state))-count(billed(h.State)))
 		pool.Up += count(state.Up()) - count(h.State.Up())
 		c.Pools.Save(pool.Name, pool)
 		if pool.Deleting && pool.Billed == 0 {
@@ -69,6 +72,7 @@ func (c change) promptIdleSubmit(h *model.Host) {
 
 // hold charges an attempt to a host, once: after a restore, a host may be given the very attempt that it runs unrecorded.
 func (c change) hold(h *model.Host, a model.Assignment) {
+	c.accrue(h)
 	if i := assignmentIndex(h, a.Task, a.Attempt); i >= 0 {
 		h.Work = slices.Delete(h.Work, i, i+1)
 	}
@@ -88,6 +92,7 @@ func (c change) release(h *model.Host, task string, attempt int) {
 	if a := &h.Work[i]; a.Pin.Pinned() || len(a.Runtime.Sections) > 0 {
 		c.Prompt(model.JobRemap, h.Pool)
 	}
+	c.accrue(h)
 	h.Work = slices.Delete(h.Work, i, i+1)
 	h.TasksRun++
 	if h.MAC != "" && h.BootID == bootKey(task, attempt) {

@@ -54,11 +54,15 @@ func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action 
 		if h.State == model.HostDecommissioned {
 			return Refuse(Conflict, "host %s is already being retired: %s", h.ID, h.Reason)
 		}
+		c.accrue(h)
 		var done string
 		switch action {
 		case model.ActionCordon:
 			h.Cordoned, done = true, "cordoned"
 		case model.ActionUncordon:
+			if h.Reclaimed || h.SingleUse && h.Draining && h.TasksRun+len(h.Work) > 0 {
+				return Refuse(Conflict, "host %s is single-use or being taken back by its provider, so its drain cannot be undone", h.ID)
+			}
 			h.Cordoned, h.Draining, done = false, false, "uncordoned"
 			h.Failures, h.Quarantined = 0, false
 			if h.State == model.HostQuarantined {

@@ -55,6 +55,7 @@ func (f *Fleet) joinLaunched(ctx context.Context, pool, id, secret string) error
 		c.welcome(h, secret)
 		// An orphan is adopted at its first poll, together with whatever it is running.
 		if h.State != model.HostOrphan {
+			c.bootSucceeded(h)
 			c.setHostState(h, model.HostRunning, fmt.Sprintf("its agent made contact, %s after the host was ordered", brief(c.Now.Sub(h.CreatedAt))))
 		}
 		return nil

@@ -35,41 +35,55 @@ func (f *Fleet) LaunchRequests(ctx context.Context, pool *model.Pool, intents []
 	requests := make([]cloud.Request, len(intents))
 	for i, h := range intents {
 		agent.Credential = settings.LaunchCredential(pool.Name, h.ID)
-		requests[i] = cloud.Request{Host: h.ID, Size: model.Size{Name: h.Size, Resources: h.Capacity, Price: h.Price}, Agent: agent}
+		size := model.Size{Name: h.Size, Resources: h.Capacity, Price: h.Price, Type: h.Type, Market: h.Market}
+		requests[i] = cloud.Request{Host: h.ID, Size: size, Location: h.Location, Agent: agent}
 	}
 	return requests, nil
 }
 
-// RecordLaunches stores the machines that the provider made. An intent whose launch failed stays, and is tried again.
+// Refused is the action of a decision that ends an intent which the provider would not launch.
+const Refused = "refused"
+
+// RecordLaunches stores the machines that the provider made, and ends the intents that it refused. The others stay,
+// and are tried again.
 func (f *Fleet) RecordLaunches(ctx context.Context, intents []model.Host, results []cloud.Launched) (Applied, error) {
 	return writeFor(ctx, f, store.Reads{Hosts: hostIDs(intents)}, func(c change, applied *Applied) error {
+		pool := c.Pools.Get(intents[0].Pool)
+		if pool != nil && !slices.ContainsFunc(results, func(r cloud.Launched) bool { return r.Err != nil }) {
+			c.launchedWell(pool)
+		}
 		for i, result := range results {
-			h := c.Hosts.Get(intents[i].ID)
-			if result.Err != nil {
-				continue
-			}
-			// A machine that comes too late for its record is found by reconcile.
-			if h == nil || h.State == model.HostTerminated || h.MachineID != "" {
+			switch h := c.Hosts.Get(intents[i].ID); {
+			case result.Err != nil:
+				if h != nil && pool != nil && h.State == model.HostIntent && c.refuseIntent(pool, h, result.Err) {
+					applied.did(Refused, h.ID, h.Reason)
+				}
+			case h == nil || h.State == model.HostTerminated || h.MachineID != "":
+				// A machine that comes too late for its record is found by reconcile.
 				applied.Conflicts++
-				continue
-			}
-			h.MachineID, h.LaunchedAt = result.MachineID, c.Now
-			reason := "the provider started machine " + result.MachineID
-			applied.did("launch", h.ID, reason)
-			if h.State == model.HostIntent {
-				c.setHostState(h, model.HostBooting, reason)
-				continue
-			}
-			// Its agent checked in first, or it has been retired meanwhile.
-			h.LaunchedAt = h.CreatedAt
-			c.Hosts.Save(h.ID, h)
-			c.Record("host.launched", h.ID, h.Pool, reason)
-			if h.State == model.HostDecommissioned {
-				c.Prompt(model.JobTerminate, h.Pool)
+			default:
+				c.launched(h, result.MachineID)
+				applied.did("launch", h.ID, "the provider started machine "+result.MachineID)
 			}
 		}
 		return nil
 	})
+}
+
+func (c change) launched(h *model.Host, machine string) {
+	h.MachineID, h.LaunchedAt = machine, c.Now
+	reason := "the provider started machine " + machine
+	if h.State == model.HostIntent {
+		c.setHostState(h, model.HostBooting, reason)
+		return
+	}
+	// Its agent checked in first, or it has been retired meanwhile.
+	h.LaunchedAt = h.CreatedAt
+	c.Hosts.Save(h.ID, h)
+	c.Record("host.launched", h.ID, h.Pool, reason)
+	if h.State == model.HostDecommissioned {
+		c.Prompt(model.JobTerminate, h.Pool)
+	}
 }
 
 // RecordGone terminates decommissioned hosts whose machines the provider has confirmed gone.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -41,6 +42,8 @@ func (f *Fleet) statuses(ctx context.Context, pools ...store.Pool) ([]model.Pool
 	statuses := make([]model.PoolStatus, len(pools))
 	for i, pool := range pools {
 		statuses[i] = model.PoolStatus{Name: pool.Name, Settings: pool.Settings, Deleting: pool.Deleting, Hosts: hosts.Of(pool.Name), Tasks: tasks.Of(pool.Name)}
+		statuses[i].HourlySpend, statuses[i].Trouble = float64(pool.Spend)/1e6, pool.Trouble
+		statuses[i].Backoffs = slices.DeleteFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool { return time.Now().After(b.Until) })
 	}
 	return statuses, err
 }

@@ -46,6 +46,7 @@ func (c change) putInService(h *model.Host, reason string) {
 }
 
 func (c change) drain(h *model.Host, reason string) {
+	c.accrue(h)
 	h.Draining, h.Kept = true, false
 	c.Hosts.Save(h.ID, h)
 	c.Record("host.draining", h.ID, h.Pool, reason)

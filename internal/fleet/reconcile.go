@@ -71,6 +71,7 @@ func (c change) giveUpBoot(h *model.Host, reason string) {
 	if h.MAC != "" {
 		c.failBoot(h, reason)
 	} else {
+		c.bootFailed(h)
 		c.retire(h, reason)
 	}
 }

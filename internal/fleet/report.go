@@ -35,6 +35,7 @@ func (f *Fleet) Report(ctx context.Context, id string, report protocol.Report) (
 			return Refuse(Gone, "host %s is terminated", id)
 		}
 		booted := r.host.BootID
+		c.reclaim(r.host, report.Reclaimed)
 		for _, p := range report.Attempts {
 			acks.Attempts = append(acks.Attempts, r.progress(p))
 		}

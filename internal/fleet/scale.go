@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/musterfleet/muster/internal/ids"
@@ -34,11 +35,13 @@ func (f *Fleet) Order(ctx context.Context, s *Snapshot, launches []scheduler.Lau
 		pool.Epoch++
 		for _, launch := range launches {
 			for range launch.Count {
-				if pool.Billed >= pool.Settings.MaxHosts {
+				spend, limit := pool.Spend+scheduler.Micros(launch.Size.Price), pool.Settings.MaxHourlySpend
+				if pool.Billed >= pool.Settings.MaxHosts || limit > 0 && spend > scheduler.Micros(limit) {
 					applied.Conflicts++
 					continue
 				}
 				h := newCloudHost(c, ids.Host.New(), &pool.Settings, launch.Size)
+				h.Location = launch.Location
 				c.setHostState(h, model.HostIntent, launch.Reason)
 				applied.did("order", h.ID, launch.Size.Name+": "+launch.Reason)
 			}
@@ -51,6 +54,7 @@ func newCloudHost(c change, id string, pool *model.Pool, size model.Size) *model
 	return &model.Host{
 		ID: id, Pool: pool.Name, Pools: []string{pool.Name}, Labels: pool.Labels,
 		Size: size.Name, Price: size.Price, Capacity: size.Resources, CreatedAt: c.Now,
+		Type: cmp.Or(size.Type, size.Name), Market: size.Market, Image: pool.Image(), SingleUse: pool.SingleUse,
 	}
 }
 
@@ -71,6 +75,20 @@ func verdictReads(lists ...[]scheduler.Verdict) store.Reads {
 		}
 	}
 	return reads
+}
+
+// Drain takes hosts out of service, to be replaced. What they are running goes on, so it is no matter if they have
+// changed since the plan.
+func (f *Fleet) Drain(ctx context.Context, hosts []scheduler.Verdict) (Applied, error) {
+	return writeFor(ctx, f, verdictReads(hosts), func(c change, applied *Applied) error {
+		for _, v := range hosts {
+			if h := c.Hosts.Get(v.Host); h != nil && h.State == model.HostRunning && !h.Draining && !h.Kept {
+				c.drain(h, v.Reason)
+				applied.did("drain", h.ID, v.Reason)
+			}
+		}
+		return nil
+	})
 }
 
 // Retire decommissions hosts until the pool is down to the cap. It counts by the pool's counter, so two drawdowns at

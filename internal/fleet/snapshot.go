@@ -38,6 +38,7 @@ func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 			return orNoSuch(err, "pool", name)
 		}
 		s.Pool, s.Deleting, s.Epoch = pool.Settings, pool.Deleting, pool.Epoch
+		s.Trouble = pool.Trouble
 		if s.Hosts, err = f.store.LiveHosts(ctx, name); err != nil {
 			return err
 		}

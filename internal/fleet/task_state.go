@@ -39,6 +39,9 @@ func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reas
 	if t.Pin.Pinned() {
 		c.Prompt(model.JobRemap, h.Pool) // which watches the reservation's deadline
 	}
+	if h.SingleUse && !h.Draining {
+		c.drain(h, "it is single-use, and has been given "+t.ID)
+	}
 	if t.Group != "" {
 		c.enterGroup(h, t.Group)
 	}
@@ -66,7 +69,9 @@ func (c change) endAttempt(t *model.Task, end ending) {
 	attempt := t.Current()
 	attempt.Outcome, attempt.Reason, attempt.EndedAt = end.outcome, end.reason, end.at
 	t.ExitCode = end.exitCode
+	reclaimed := false
 	if h := c.Hosts.Get(attempt.Host); h != nil {
+		reclaimed = h.Reclaimed
 		c.release(h, t.ID, attempt.Number)
 		// Last, since a quarantine cancels idle work, which this task may be.
 		defer c.judgeHost(h, end)
@@ -81,13 +86,19 @@ func (c change) endAttempt(t *model.Task, end ending) {
 		c.finish(t, model.TaskFailed, end.reason)
 	case t.Idle && end.outcome != model.OutcomeHostError:
 		c.finish(t, model.TaskCancelled, end.reason)
+	case reclaimed && t.Retries > 0: // with none, it must run at most once
+		c.requeue(t, end.reason+"; its host was taken back, which uses no retry")
 	case t.RetriesUsed >= t.Retries:
 		c.finish(t, model.TaskFailed, fmt.Sprintf("%s, and it has no retry left (retries is %d)", end.reason, t.Retries))
 	default:
 		t.RetriesUsed++
-		t.Host, t.ExitCode, t.StartedAt = "", nil, time.Time{}
-		c.setTaskState(t, model.TaskQueued, fmt.Sprintf("%s; retry %d of %d", end.reason, t.RetriesUsed, t.Retries))
+		c.requeue(t, fmt.Sprintf("%s; retry %d of %d", end.reason, t.RetriesUsed, t.Retries))
 	}
+}
+
+func (c change) requeue(t *model.Task, reason string) {
+	t.Host, t.ExitCode, t.StartedAt = "", nil, time.Time{}
+	c.setTaskState(t, model.TaskQueued, reason)
 }
 
 // finish gives a task that holds no room its final state, and releases or skips all that waits for it.

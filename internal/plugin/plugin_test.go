@@ -46,8 +46,8 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		`echo hello`:                    "not the JSON of a reply",
 		`echo '{"version": 2}'`:         `"version": 2`,
 		`exec yes`:                      "longer than 8 MiB",
-		`echo '{"version": 1, "errors": {"mine": "no"}}'`:                       "no",
-		`echo '{"version": 1, "tasks": {"mine": {"$a": 1}}}'`:                   "not a parameter's name",
+		`echo '{"version": 1, "errors": {"mine": "no"}}'`:                      "no",
+		`echo '{"version": 1, "tasks": {"mine": {"$a": 1}}}'`:                  "not a parameter's name",
 		`echo '{"version": 1, "tasks": {"mine": {"env": ["MUSTER_POOL=x"]}}}'`: "env must be a list",
 	} {
 		run := install(t, script).Resources(t.Context(), "p", &model.Host{}, sampleWork())

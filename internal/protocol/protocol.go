@@ -79,6 +79,8 @@ type Poll struct {
 	Report *model.HostReport `json:"report,omitempty"`
 	// Chosen answers the last Orders.Choose.
 	Chosen []Chosen `json:"chosen,omitempty"`
+	// Reclaimed repeats the provider's notice that it will take the machine back, once there is one.
+	Reclaimed string `json:"reclaimed,omitempty"`
 	// Capacity is a physical machine's, which may change when its agent restarts.
 	Capacity model.Resources `json:"capacity,omitzero"`
 }
@@ -157,7 +159,9 @@ type Report struct {
 	// SentAt lets the server correct the other times for the agent's clock.
 	SentAt   time.Time  `json:"sent_at"`
 	Attempts []Progress `json:"attempts,omitempty"`
-	Left     []Left     `json:"left,omitempty"`
+	// Reclaimed is as in a Poll, which this report may overtake.
+	Reclaimed string `json:"reclaimed,omitempty"`
+	Left      []Left `json:"left,omitempty"`
 }
 
 // Progress is the news of one attempt.

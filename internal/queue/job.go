@@ -32,6 +32,7 @@ type Request struct {
 // Cap is what drawdown is to bring a pool down to.
 type Cap struct {
 	Hosts      int           `bson:"hosts"`
+	Slots      int           `bson:"slots,omitempty"`
 	IdleFor    time.Duration `bson:"idle_for,omitempty"`
 	KeepNeeded bool          `bson:"keep_needed,omitempty"`
 	Reason     string        `bson:"reason"`

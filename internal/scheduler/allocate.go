@@ -16,6 +16,10 @@ type Allocation struct {
 	Launch []Launch
 	// Drawdown is set when Drawdown, given this cap, has a host to retire.
 	Drawdown *Cap
+	// Drain holds the hosts to replace, for their age or their image.
+	Drain []Verdict
+	// Short is the slots that are wanted and cannot be ordered now. The first refusal says why.
+	Short float64
 	// Summary is one sentence with the numbers.
 	Summary string
 	// Refusals says what demand was not ordered, and why.
@@ -26,9 +30,10 @@ type Allocation struct {
 
 // Launch is an order for hosts of one size.
 type Launch struct {
-	Size   model.Size
-	Count  int
-	Reason string
+	Size     model.Size
+	Location string
+	Count    int
+	Reason   string
 }
 
 // sizingPolicy is the part of sizing that a pool chooses. Fitting, limits and the idle timer are common to all.
@@ -58,7 +63,13 @@ func Allocate(s Snapshot) Allocation {
 	plan := Allocation{Launch: launchesOf(policy, p), Refusals: refusalsOf(p)}
 	retiring := 0
 	if !s.Pool.Physical() {
+		var ageing time.Time
 		plan.Drawdown, retiring, plan.Next = chooseCap(policy, p)
+		plan.Drain, ageing = wornOut(&s, p.census.up)
+		plan.Next, plan.Short = SoonerOf(plan.Next, ageing), p.short()
+		if plan.Short > 0 {
+			plan.Next = SoonerOf(plan.Next, p.market.next)
+		}
 	}
 	plan.Summary = summaryOf(p, retiring)
 	return plan
@@ -98,14 +109,37 @@ func idleCapReason(s *Snapshot, expired, drained int) string {
 	return fmt.Sprintf("%s reached idle_timeout %s", countOf(expired, "host"), s.Pool.IdleTimeout)
 }
 
+func (p *packing) short() float64 {
+	slots := float64(max(p.spareShort, p.minShort))
+	for i, batch := range p.demand.batches {
+		slots += float64(p.outcomes[i].crowded) * batch.shape.slots
+	}
+	return slots
+}
+
+// launchesOf puts each host in the location that has fewest, of those where its size may be had.
 func launchesOf(policy sizingPolicy, p *packing) []Launch {
+	if len(p.orders) == 0 {
+		return nil
+	}
+	type kind struct {
+		hostOrder
+		location string
+	}
 	var launches []Launch
-	var kinds []hostOrder
+	kinds, crowding := map[kind]int{}, map[string]int{}
+	for i := range p.s.Hosts {
+		crowding[p.s.Hosts[i].Location]++
+	}
 	for _, order := range p.orders {
-		i := slices.Index(kinds, order)
-		if i < 0 {
-			i, kinds = len(kinds), append(kinds, order)
-			launches = append(launches, Launch{Size: p.s.Pool.Sizes[order.size], Reason: launchReason(policy, p, order.purpose)})
+		size := p.s.Pool.Sizes[order.size]
+		locations, _ := p.market.locations(size.Name)
+		location := slices.MinFunc(locations, func(a, b string) int { return crowding[a] - crowding[b] })
+		crowding[location]++
+		i, known := kinds[kind{order, location}]
+		if !known {
+			i, kinds[kind{order, location}] = len(launches), len(launches)
+			launches = append(launches, Launch{Size: size, Location: location, Reason: launchReason(policy, p, order.purpose)})
 		}
 		launches[i].Count++
 	}

@@ -152,7 +152,7 @@ func (c *candidate) take(task *Task) (grant Grant) {
 	}
 	grant.Zones = c.pin(task)
 	grant.Charge = chargeOf(c.host, task.Pin, task.Resources, grant.Zones)
-	c.free = c.free.Minus(grant.Charge)
+	c.free, c.reserved = c.free.Minus(grant.Charge), c.host.SingleUse
 	if task.IdleHost == "" {
 		c.available, c.idleSince, c.busy = c.available.Minus(grant.Charge), time.Time{}, true
 	}

@@ -21,6 +21,8 @@ const (
 type Cap struct {
 	// Hosts is compared with the number of hosts whose state is Up.
 	Hosts int
+	// Slots, if set, is how many slots must be left: a host that would take the pool below it stays.
+	Slots int
 	// IdleFor lets only hosts go that have been idle for at least this long.
 	IdleFor time.Duration
 	// KeepNeeded spares the hosts that waiting tasks or spare slots need. Allocate always sets it. Without it,

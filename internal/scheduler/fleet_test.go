@@ -43,7 +43,7 @@ func (f *fleet) addHost(size model.Size) *model.Host {
 	f.hostsMade++
 	f.Hosts = append(f.Hosts, model.Host{
 		ID: fmt.Sprintf("h%d", f.hostsMade), Revision: int64(f.hostsMade), Pool: f.Pool.Name, Pools: []string{f.Pool.Name},
-		State: model.HostIntent, Labels: f.Pool.Labels, Size: size.Name, Capacity: size.Resources, CreatedAt: f.Now,
+		State: model.HostIntent, Labels: f.Pool.Labels, Size: size.Name, Capacity: size.Resources, Price: size.Price, CreatedAt: f.Now,
 	})
 	return &f.Hosts[len(f.Hosts)-1]
 }

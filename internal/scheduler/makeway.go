@@ -94,7 +94,10 @@ func (p *packing) stuckGroups() map[string]bool {
 
 // hostsLacking returns how many more hosts, up to limit, the tasks that max_hosts crowds out would take.
 func (p *packing) hostsLacking(limit int) int {
-	extra := &packing{s: p.s, demand: p.demand, headroom: limit}
+	extra := &packing{s: p.s, demand: p.demand, market: p.market}
+	if !p.market.probing {
+		extra.market.hosts = limit
+	}
 	extra.reset(nil)
 	maps.Copy(extra.entered, p.entered)
 	for i, batch := range p.demand.batches {

@@ -25,7 +25,7 @@ type hostOrder struct {
 // batchOutcome says what became of a batch's tasks.
 type batchOutcome struct {
 	packed   int
-	crowded  int // wanted, and max_hosts leaves no host for them
+	crowded  int // wanted, and no host can be ordered for them now
 	deferred int // left by the policy to wait for a busy host
 	limited  int // held back by their group's host limit
 	unfit    int // no host has room, and none that can be ordered would
@@ -46,9 +46,10 @@ type packing struct {
 	members   map[string][]int // by group: the bins that are in it
 	entered   map[string]int   // by group: how many of those this packing added
 
-	headroom int // hosts that may still be ordered
-	orders   []hostOrder
-	onOrders [neededForTasks + 1]int // by need: the spare slots and the tasks packed on hosts yet to be ordered
+	market        market
+	orders        []hostOrder
+	onOrders      [neededForTasks + 1]int // by need: the spare slots and the tasks packed on hosts yet to be ordered
+	slotsOnOrders float64
 
 	outcomes   []batchOutcome // by batch
 	ready      []*taskShape   // of the tasks that only a lack of room keeps waiting
@@ -56,13 +57,21 @@ type packing struct {
 	minShort   int
 }
 
-// packDemand repeats the packing with its own orders as supply until it needs no more. The last round is then
-// the one that the next run will make, which therefore orders nothing.
 func packDemand(s *Snapshot, d *demand) *packing {
-	p := &packing{s: s, census: takeCensus(s.Hosts), demand: d}
-	if !s.Pool.Physical() {
-		p.headroom = max(s.Pool.MaxHosts-p.census.billed, 0)
-	}
+	p := newPacking(s, d)
+	p.settle()
+	return p.cheaperTogether()
+}
+
+func newPacking(s *Snapshot, d *demand) *packing {
+	census := takeCensus(s.Hosts)
+	return &packing{s: s, census: census, demand: d, market: newMarket(s, census)}
+}
+
+// settle repeats the packing with its own orders as supply until it needs no more. The last round is then the one
+// that the next run will make, which therefore orders nothing.
+func (p *packing) settle() {
+	s, d := p.s, p.demand
 	for ordered := -1; ordered < len(p.orders); {
 		ordered = len(p.orders)
 		p.reset(readSupply(s, p.orders))
@@ -77,11 +86,10 @@ func packDemand(s *Snapshot, d *demand) *packing {
 			p.ready = append(p.ready, batch.shape)
 		}
 	}
-	return p
 }
 
 func (p *packing) reset(bins []hostBin) {
-	p.bins = bins
+	p.bins, p.slotsOnOrders = bins, 0
 	clear(p.onOrders[:])
 	p.nextFree, p.nextLarge = make([]int, len(p.demand.shapes)), make([]int, len(p.demand.shapes))
 	p.outcomes = make([]batchOutcome, len(p.demand.batches))
@@ -148,8 +156,15 @@ func (p *packing) packSpares() {
 
 func (p *packing) reachMinimum() {
 	p.minShort = max(p.s.minHosts()-p.census.up-len(p.orders), 0)
-	for ; p.minShort > 0 && p.headroom > 0 && p.demand.slot.orderable; p.minShort-- {
-		p.addHost(chooseSize(&p.s.Pool, p.demand.slot, 1, 1), forMinimum)
+	for ; p.minShort > 0 && p.market.hosts > 0; p.minShort-- {
+		size := p.chooseSize(p.demand.slot, 1, 1)
+		if plan := p.planSizes(p.demand.slot, 1, 1); len(plan) == 1 {
+			size = plan[0]
+		}
+		if size < 0 {
+			return
+		}
+		p.addHost(size, forMinimum)
 	}
 }
 
@@ -177,14 +192,26 @@ func (p *packing) fill(shape *taskShape, group string, n int, need hostNeed) int
 
 // order adds hosts for n tasks, and returns how many of the tasks got none.
 func (p *packing) order(shape *taskShape, group string, n int, purpose orderPurpose) int {
-	for n > 0 && shape.orderable {
-		limit := min(p.headroom, p.mayEnter(group))
-		if limit == 0 {
+	add := func(size int) {
+		bin := p.addHost(size, purpose)
+		if n > 0 {
+			n -= p.put(bin, shape, n, purpose.need())
+			p.enter(group, bin)
+		}
+	}
+	limit := func() int { return min(p.market.hosts, p.mayEnter(group)) }
+	if n == 0 || !shape.orderable || limit() == 0 {
+		return n
+	}
+	for _, size := range p.planSizes(shape, n, limit()) {
+		add(size)
+	}
+	for n > 0 && limit() > 0 {
+		size := p.chooseSize(shape, n, limit())
+		if size < 0 {
 			break
 		}
-		bin := p.addHost(chooseSize(&p.s.Pool, shape, n, limit), purpose)
-		n -= p.put(bin, shape, n, purpose.need())
-		p.enter(group, bin)
+		add(size)
 	}
 	return n
 }
@@ -197,7 +224,7 @@ func (o orderPurpose) need() hostNeed {
 }
 
 func (p *packing) addHost(size int, purpose orderPurpose) int {
-	p.headroom--
+	p.market.spend(size)
 	p.orders = append(p.orders, hostOrder{size, purpose})
 	p.bins = append(p.bins, orderedBin(&p.s.Pool, size))
 	return len(p.bins) - 1
@@ -209,11 +236,17 @@ func (p *packing) put(index int, shape *taskShape, n int, need hostNeed) int {
 	if !p.hasRoom(bin, shape) {
 		return 0
 	}
+	if bin.once {
+		n = min(n, 1)
+	}
 	n = p.chargeZones(bin, shape, shape.countIn(bin.free, n))
-	bin.free = bin.free.Minus(shape.times(n))
+	if bin.free = bin.free.Minus(shape.times(n)); bin.once && n > 0 {
+		bin.free = model.Resources{}
+	}
 	bin.need = max(bin.need, need)
 	if bin.host < 0 {
 		p.onOrders[need] += n
+		p.slotsOnOrders += float64(n) * shape.slots
 	}
 	return n
 }

@@ -100,7 +100,10 @@ func countPerSize(s *Snapshot, shape *taskShape) []int {
 		if !shape.fits(size.Resources, s.Pool.Labels) {
 			continue
 		}
-		if counts[i] = max(size.Count(shape.resources), 1); shape.pin.Pinned() {
+		if counts[i] = 1; !s.Pool.SingleUse {
+			counts[i] = max(size.Count(shape.resources), 1)
+		}
+		if shape.pin.Pinned() {
 			counts[i] = pinUpTo(new(numa.New(layoutOf(size, s.Layouts[size.Name]), nil, nil)), shape.request(), counts[i])
 		}
 	}

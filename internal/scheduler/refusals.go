@@ -9,8 +9,11 @@ const maxNamedRefusals = 5
 func refusalsOf(p *packing) []string {
 	var groups refusalTally[string]
 	var shapes refusalTally[*taskShape]
-	crowded := 0
+	crowded, crowdedShape := 0, p.demand.slot
 	for i, batch := range p.demand.batches {
+		if crowded == 0 {
+			crowdedShape = batch.shape
+		}
 		crowded += p.outcomes[i].crowded
 		groups.add(batch.group, p.outcomes[i].limited)
 		shapes.add(batch.shape, p.outcomes[i].unfit)
@@ -23,7 +26,7 @@ func refusalsOf(p *packing) []string {
 	}
 	var refusals []string
 	if crowded > 0 {
-		refusals = append(refusals, "no host for "+countOf(crowded, "ready task")+": "+whyPoolIsFull(p))
+		refusals = append(refusals, "no host for "+countOf(crowded, "ready task")+": "+whyPoolIsFull(p, crowdedShape))
 	}
 	refusals = append(refusals, groups.lines("their groups' max_hosts are reached", func(group string) string {
 		return fmt.Sprintf("group %s may use no more than its max_hosts of %d", group, p.s.Groups[group].MaxHosts)
@@ -38,7 +41,7 @@ func reserveRefusals(p *packing) []string {
 	if p.spareShort == 0 && p.minShort == 0 {
 		return nil
 	}
-	why := whyPoolIsFull(p)
+	why := whyPoolIsFull(p, p.demand.slot)
 	if !p.demand.slot.orderable {
 		why = whyUnorderable(p, p.demand.slot)
 	}
@@ -52,7 +55,10 @@ func reserveRefusals(p *packing) []string {
 	return refusals
 }
 
-func whyPoolIsFull(p *packing) string {
+func whyPoolIsFull(p *packing, shape *taskShape) string {
+	if why := p.market.whyNot(shape); why != "" {
+		return why
+	}
 	why := fmt.Sprintf("max_hosts %d is reached", p.s.Pool.MaxHosts)
 	if closed := p.census.billed + len(p.orders) - len(p.bins); closed > 0 {
 		why += ", counting " + countOf(closed, "host") + " still billed but closed to tasks"

@@ -83,14 +83,38 @@ func reviewHosts(p *packing, limit Cap) hostReview {
 	}
 	review.makeWay()
 	slices.SortFunc(review.retire, compareRetirement)
+	if limit.Slots > 0 {
+		review.keepSlots(limit.Slots)
+	}
 	for i := range review.spared {
 		review.next = SoonerOf(review.next, review.spared[i].reprieve.until)
 	}
 	return review
 }
 
+// idleSecond makes hosts that emptied within one second equally idle, so that the dearer goes first.
+func idleSecond(host *model.Host) time.Time { return idleStart(host).Truncate(time.Second) }
+
+// keepSlots spares the hosts whose retirement would leave fewer than so many slots.
+func (r *hostReview) keepSlots(keep int) {
+	slot := r.p.s.Pool.Slot
+	left := 0
+	for _, reviewed := range slices.Concat(r.retire, r.spared) {
+		left += reviewed.host.Capacity.Count(slot)
+	}
+	r.retire = slices.DeleteFunc(r.retire, func(reviewed reviewedHost) bool {
+		if after := left - reviewed.host.Capacity.Count(slot); after >= keep {
+			left = after
+			return false
+		}
+		reviewed.reprieve = reprieve{what: "is needed to leave " + countOf(keep, "slot")}
+		r.spared = append(r.spared, reviewed)
+		return true
+	})
+}
+
 func compareRetirement(a, b reviewedHost) int {
-	return cmp.Or(cmp.Compare(a.need, b.need), compareIdle(a.host, b.host))
+	return cmp.Or(cmp.Compare(a.need, b.need), idleSecond(a.host).Compare(idleSecond(b.host)), cmp.Compare(b.host.Price, a.host.Price), compareIdle(a.host, b.host))
 }
 
 // budget returns how many hosts must be retired, after the drained ones, to leave so many up.

@@ -2,9 +2,60 @@ package scheduler
 
 import (
 	"cmp"
+	"math"
+	"slices"
 
 	"github.com/musterfleet/muster/model"
 )
+
+// planSizes returns the sizes of the hosts that the pool's strategy orders for n tasks of a shape. It returns none
+// when that would pass a limit: the hosts are then chosen one by one, to do the most within it.
+func (p *packing) planSizes(shape *taskShape, n, limit int) (plan []int) {
+	pool, sizes := &p.s.Pool, p.market.eligible(shape)
+	if len(sizes) < 2 {
+		return nil
+	}
+	offers, have, widest := make([]Offer, len(sizes)), make([]int, len(sizes)), 0
+	for i, size := range sizes {
+		offers[i] = Offer{Slots: shape.perSize[size], Price: pool.Sizes[size].Price}
+		if pool.Strategy == model.StrategyPrice {
+			// A machine of a million tiny tasks must not make the table that wide.
+			offers[i].Slots = min(offers[i].Slots, n+maxOvershoot)
+		}
+		have[i], widest = p.countOfSize(pool.Sizes[size].Name), max(widest, offers[i].Slots)
+	}
+	if (n+widest-1)/widest > limit {
+		return nil
+	}
+	for i, count := range splitBeside(pool.Strategy, offers, pool.Shares, have, n) {
+		plan = append(plan, slices.Repeat(sizes[i:i+1], count)...)
+	}
+	if len(plan) > limit || p.priceOf(plan) > p.market.budget {
+		return nil
+	}
+	return plan
+}
+
+const maxOvershoot = 4096
+
+func (p *packing) countOfSize(name string) (count int) {
+	if p.s.Pool.Strategy == model.StrategyPrice {
+		return 0 // it takes no account of the fleet
+	}
+	for i := range p.bins {
+		if p.bins[i].size == name {
+			count++
+		}
+	}
+	return count
+}
+
+func (p *packing) priceOf(sizes []int) (price int64) {
+	for _, size := range sizes {
+		price += Micros(p.s.Pool.Sizes[size].Price)
+	}
+	return price
+}
 
 // sizeOffer is what it would mean to hold a number of tasks on hosts of one size.
 type sizeOffer struct {
@@ -14,23 +65,19 @@ type sizeOffer struct {
 	devices int     // likewise
 }
 
-// chooseSize returns the index of the size of the next host to order for n tasks of an orderable shape, when at
-// most limit more hosts may be ordered for them. It takes the size that would hold most of them within the limit,
-// then the cheapest, then the one with least left over, then the first. It is asked again for each host, so a
-// remainder gets a smaller machine.
-func chooseSize(pool *model.Pool, shape *taskShape, n, limit int) int {
+// chooseSize returns the size of the next host for n tasks of a shape, when at most limit more may be ordered for
+// them, or -1. It takes the size that would hold most of them within the limits, then the cheapest, then the one
+// with least left over, then the first. It is asked again for each host, so a remainder gets a smaller machine.
+func (p *packing) chooseSize(shape *taskShape, n, limit int) int {
 	chosen, best := -1, sizeOffer{}
-	for i := range pool.Sizes {
-		size := &pool.Sizes[i]
-		each := min(shape.perSize[i], n)
-		if each == 0 {
-			continue
-		}
-		hosts := min((n+each-1)/each, limit)
+	for _, i := range p.market.eligible(shape) {
+		size, each := &p.s.Pool.Sizes[i], min(shape.perSize[i], n)
+		hosts := int(min(int64(min((n+each-1)/each, limit)), p.market.budget/max(Micros(size.Price), 1)))
+		hosts = max(hosts, 1)
 		offer := sizeOffer{
 			covered: min(n, hosts*each),
 			cost:    float64(hosts) * size.Price,
-			slots:   float64(hosts) * float64(size.Count(pool.Slot)),
+			slots:   float64(hosts) * float64(size.Count(p.s.Pool.Slot)),
 			devices: hosts * deviceTotal(size.Resources),
 		}
 		if chosen < 0 || offer.beats(best) {
@@ -47,4 +94,42 @@ func (o sizeOffer) beats(other sizeOffer) bool {
 		cmp.Compare(o.devices, other.devices),
 		cmp.Compare(o.slots, other.slots),
 	) < 0
+}
+
+// cheaperTogether tries covering tasks of several shapes with one order, which ordering shape by shape cannot find:
+// a large task and many small ones may be cheapest on one machine that is larger than any of them needs.
+func (p *packing) cheaperTogether() *packing {
+	pool := &p.s.Pool
+	if pool.Strategy != model.StrategyPrice || len(p.orders) < 2 || len(p.demand.batches) < 2 || len(pool.Sizes) < 2 || pool.SingleUse {
+		return p
+	}
+	best := p
+	for _, shape := range []*taskShape{p.demand.slot, p.demand.batches[0].shape} {
+		trial := newPacking(p.s, p.demand)
+		sizes := trial.market.eligible(shape)
+		offers := make([]Offer, len(sizes))
+		for i, size := range sizes {
+			offers[i] = Offer{Slots: pool.Sizes[size].Count(pool.Slot), Price: pool.Sizes[size].Price}
+		}
+		for i, count := range Split(model.StrategyPrice, offers, nil, int(math.Ceil(p.slotsOnOrders-roundingSlack))) {
+			for ; count > 0 && trial.market.hosts > 0 && trial.market.affords(sizes[i]); count-- {
+				trial.addHost(sizes[i], forTasks)
+			}
+		}
+		if trial.settle(); trial.packed() >= best.packed() && trial.spareShort <= best.spareShort && trial.market.budget > best.market.budget && trial.usesAllOrders() {
+			best = trial
+		}
+	}
+	return best
+}
+
+func (p *packing) packed() (tasks int) {
+	for _, outcome := range p.outcomes {
+		tasks += outcome.packed
+	}
+	return tasks
+}
+
+func (p *packing) usesAllOrders() bool {
+	return !slices.ContainsFunc(p.bins, func(bin hostBin) bool { return bin.host < 0 && bin.need == notNeeded })
 }

@@ -52,6 +52,7 @@ type Snapshot struct {
 	Pool model.Pool
 	// Deleting pools keep no minimum and no spares, and retire hosts as soon as they are idle.
 	Deleting bool
+	Trouble  model.Trouble
 	// Hosts holds every host that is not terminated.
 	Hosts []model.Host
 	// Queue holds the queued tasks, highest priority first and then oldest first.

@@ -11,6 +11,7 @@ import (
 // hostCensus counts a pool's hosts.
 type hostCensus struct {
 	billed, up, starting, busy, decommissioned int
+	spend                                      int64 // the prices of those that are billed
 }
 
 func takeCensus(hosts []model.Host) hostCensus {
@@ -19,6 +20,7 @@ func takeCensus(hosts []model.Host) hostCensus {
 		host := &hosts[i]
 		if host.State != model.HostTerminated {
 			c.billed++
+			c.spend += Micros(host.Price)
 		}
 		if host.State.Up() {
 			c.up++
@@ -68,6 +70,7 @@ type hostBin struct {
 	need     hostNeed
 
 	size   string
+	once   bool         // it takes one task
 	pinned bool         // some running task is
 	shared bool         // an unpinned task has been packed
 	zones  *numa.Ledger // made when pins first matter
@@ -84,7 +87,7 @@ func readSupply(s *Snapshot, orders []hostOrder) []hostBin {
 		}
 		free := host.Free()
 		bins = append(bins, hostBin{
-			host: i, tier: tierOf(host), labels: host.Labels, capacity: host.Capacity, unused: free, free: free, size: host.Size,
+			host: i, tier: tierOf(host), labels: host.Labels, capacity: host.Capacity, unused: free, free: free, size: host.Size, once: host.SingleUse,
 			pinned: slices.ContainsFunc(host.Work, func(a model.Assignment) bool { return a.Pin.Pinned() }),
 		})
 	}
@@ -97,7 +100,7 @@ func readSupply(s *Snapshot, orders []hostOrder) []hostBin {
 
 func orderedBin(pool *model.Pool, size int) hostBin {
 	all := pool.Sizes[size].Resources
-	return hostBin{host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all, size: pool.Sizes[size].Name}
+	return hostBin{host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all, size: pool.Sizes[size].Name, once: pool.SingleUse}
 }
 
 func tierOf(host *model.Host) binTier {

@@ -162,7 +162,16 @@ func (u *utilization) surplus(p *packing) *Cap {
 		reason = fmt.Sprintf("the queue would keep the free slots busy for %.0f%% of target_time %s, which is under %.0f%%",
 			100*used, p.s.Pool.Utilization.TargetTime, 100*lowUtilization)
 	}
-	return &Cap{Hosts: max(up-int(float64(up)*(1-used)+roundingSlack), p.s.minHosts()), KeepNeeded: true, Reason: reason}
+	limit := &Cap{Hosts: max(up-int(float64(up)*(1-used)+roundingSlack), p.s.minHosts()), KeepNeeded: true, Reason: reason}
+	if len(p.s.Pool.Sizes) > 1 {
+		// Where hosts differ, a share of them is not that share of the capacity.
+		total := 0
+		for i := range p.bins {
+			total += p.bins[i].capacity.Count(p.s.Pool.Slot)
+		}
+		limit.Hosts, limit.Slots = p.s.minHosts(), total-int(float64(total)*(1-used)+roundingSlack)
+	}
+	return limit
 }
 
 // usableSlots counts the free slots in which a ready task fits, or all of them when no task is ready.

@@ -151,7 +151,9 @@ func (s *Server) open(ctx context.Context, mongoURI string) error {
 	if err != nil {
 		return errors.Wrap(err, "finding this program, which local hosts run too")
 	}
-	s.units, err = units.Open(context.WithoutCancel(ctx), s.fleet, providers(executable))
+	clouds := &providers{executable: executable}
+	s.fleet.UseDescriber(clouds.describe)
+	s.units, err = units.Open(context.WithoutCancel(ctx), s.fleet, clouds.forPool)
 	return err
 }
 

@@ -45,6 +45,7 @@ func access() map[string]string {
 		"PATCH /api/v1/hosts/{id}":             "admin",
 		"GET /api/v1/events":                   readers,
 		"GET /api/v1/users":                    readers,
+		"GET /api/v1/costs":                    readers,
 		"POST /api/v1/tokens":                  "admin",
 		"GET /api/v1/tokens":                   "admin",
 		"DELETE /api/v1/tokens/{id}":           "admin",

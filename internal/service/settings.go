@@ -41,6 +41,11 @@ func (s *service) settingsRoutes() {
 		func(ctx context.Context, caller fleet.Caller, in *byPool) (model.PoolStatus, error) {
 			return s.fleet.DeletePool(ctx, caller, in.Pool)
 		})
+	handle(s, route{method: http.MethodGet, path: base + "/costs", id: "get-costs", summary: "Report host time and its price", roles: readers()},
+		func(ctx context.Context, _ fleet.Caller, query *model.CostQuery) (model.Page[model.Cost], error) {
+			rows, err := s.fleet.Costs(ctx, *query)
+			return model.Page[model.Cost]{Items: rows}, err
+		})
 	list(s, "users", readers(), s.fleet.Users)
 	list(s, "events", readers(), s.fleet.Store().ListEvents)
 }

@@ -36,6 +36,7 @@ func CheckConfig(config *model.Config) error {
 		c.retention("retention.tasks", config.Retention.Tasks)
 		c.retention("retention.logs", config.Retention.Logs)
 		c.retention("retention.hosts", config.Retention.Hosts)
+		c.retention("retention.costs", config.Retention.Costs)
 		c.retention("retention.events", config.Retention.Events)
 	}
 	return c.err()

@@ -20,7 +20,7 @@ func TestCheckConfigFillsOnlyMeaninglessZeros(t *testing.T) {
 	want := model.NewPool("p", model.ProviderLocal)
 	want.MaxHosts, want.IdleTimeout, want.MinIdle, want.KillGrace, want.Utilization.FutureFraction = 0, 0, 0, 0, 0
 	want.Sizes = []model.Size{{Name: "default", Resources: want.Slot}}
-	want.QuarantineAfter, want.OverflowWait = 0, 0
+	want.QuarantineAfter, want.OverflowWait, want.MaxBootFailures = 0, 0, 0
 	assert.Equal(t, want, config.Pools[0])
 	assert.Zero(t, *config.Retention)
 	requireStable(t, &config, spec.CheckConfig)

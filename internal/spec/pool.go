@@ -45,6 +45,9 @@ func fillPool(pool *model.Pool) {
 	setDefault(&pool.Slot.Memory, defaults.Slot.Memory)
 	setDefault(&pool.Strategy, defaults.Strategy)
 	setDefault(&pool.Placement, defaults.Placement)
+	setDefault(&pool.CapacityBackoff, defaults.CapacityBackoff)
+	setDefault(&pool.RateLimit, defaults.RateLimit)
+	setDefault(&pool.ProbeInterval, defaults.ProbeInterval)
 	setDefault(&pool.Policy, defaults.Policy)
 	setDefault(&pool.Utilization.TargetTime, defaults.Utilization.TargetTime)
 	setDefault(&pool.BootTimeout, defaults.BootTimeout)
@@ -58,7 +61,7 @@ func fillPool(pool *model.Pool) {
 }
 
 func (c *checker) scaling(path string, pool *model.Pool) {
-	checkChoice(c, path+".strategy", "strategy", &pool.Strategy, model.StrategyPrice)
+	checkChoice(c, path+".strategy", "strategy", &pool.Strategy, model.StrategyPrice, model.StrategyCapacity, model.StrategyWeighted, model.StrategyDecay)
 	checkChoice(c, path+".policy", "policy", &pool.Policy, model.PolicyReactive, model.PolicyUtilization)
 	c.duration(path+".utilization.target_time", pool.Utilization.TargetTime, time.Second)
 	checkRange(c, path+".utilization.future_fraction", pool.Utilization.FutureFraction, 0, 1)

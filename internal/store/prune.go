@@ -15,7 +15,7 @@ const pruneBatch = 1000
 
 // Cutoffs says, for each kind of record, before when it must have ended in order to go.
 type Cutoffs struct {
-	Tasks, Logs, Hosts, Events time.Time
+	Tasks, Logs, Hosts, Events, Costs time.Time
 }
 
 // Pruned counts the records that went, or would go. Logs counts tasks whose output did.
@@ -38,6 +38,7 @@ func (s *Store) Prune(ctx context.Context, cutoffs Cutoffs, dryRun bool) (Pruned
 	pruned.Events = p.records(ctx, ended(ids.Event, "time", cutoffs.Events), eventsName)
 	p.records(ctx, ended(ids.Group, "finished_at", cutoffs.Tasks), groupsName)
 	p.records(ctx, bson.M{"created_at": bson.M{"$lt": cutoffs.Tasks}}, submissionsName)
+	p.records(ctx, bson.M{"_id": bson.M{"$lt": costID(cutoffs.Costs)}}, costsName)
 	return pruned, p.err
 }
 

@@ -43,6 +43,9 @@ type Pool struct {
 	Epoch     int64 `bson:"epoch"`     // grows with each order and each change of settings, which void older plans
 	Submitted int64 `bson:"submitted"` // tasks ever submitted
 
+	Spend int64 `bson:"spend"` // the billed hosts' prices, in millionths
+
+	Trouble model.Trouble `bson:"trouble"`
 	// Holds is what each job last said it was holding back, so that the event is stored once.
 	Holds map[model.JobType]string `bson:"holds,omitempty"`
 }

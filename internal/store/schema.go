@@ -80,6 +80,7 @@ func schema() map[string][]mongo.IndexModel {
 		noticesName:     {expire("time", day)},
 		poolsName:       nil,
 		layoutsName:     nil,
+		costsName:       nil,
 		usersName:       nil,
 		groupsName:      nil,
 		outputName:      nil,

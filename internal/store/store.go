@@ -32,6 +32,7 @@ const (
 	hostsName       = "hosts"
 	poolsName       = "pools"
 	layoutsName     = "layouts"
+	costsName       = "costs"
 	usersName       = "users"
 	groupsName      = "groups"
 	tokensName      = "tokens"

@@ -25,7 +25,9 @@ type Tx struct {
 	Layouts     *Table[Layout]
 	Tokens      *Table[Token]
 	Submissions *Table[Submission]
-	meta        *Table[Settings]
+	// Costs is added to the stored books.
+	Costs Costs
+	meta  *Table[Settings]
 
 	ctx     context.Context
 	db      *mongo.Database
@@ -36,7 +38,7 @@ type Tx struct {
 }
 
 func (s *Store) newTx(ctx context.Context) *Tx {
-	tx := &Tx{Now: time.Now().UTC().Truncate(time.Millisecond), ctx: ctx, db: s.db, appends: map[string][]mongo.WriteModel{}}
+	tx := &Tx{Now: time.Now().UTC().Truncate(time.Millisecond), Costs: Costs{}, ctx: ctx, db: s.db, appends: map[string][]mongo.WriteModel{}}
 	// Pools go first, as the likeliest to conflict.
 	tx.Pools = newTable[Pool](tx, poolsName)
 	tx.Hosts = newTable[model.Host](tx, hostsName)
@@ -131,6 +133,7 @@ func (tx *Tx) flush(process string) error {
 		document := noticeDocument{Notice: tx.notice, Time: tx.Now, Serial: ids.Event.New()}
 		tx.append(noticesName, mongo.NewReplaceOneModel().SetFilter(byID(process)).SetReplacement(document).SetUpsert(true))
 	}
+	tx.appendCosts()
 	for _, flush := range tx.flushes {
 		if err := flush(tx.ctx); err != nil {
 			return err

@@ -36,6 +36,11 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 		result.Decisions = append(applied.Done, result.Decisions[len(plan.Launch):]...)
 		result.Conflicts = applied.Conflicts
 	}
+	if len(plan.Drain) > 0 && !snapshot.Paused {
+		if _, err := u.fleet.Drain(ctx, plan.Drain); err != nil {
+			return result, err
+		}
+	}
 	if plan.Drawdown != nil && !snapshot.Paused {
 		// After an order the cap is outdated already, and drawdown will ask for a new one.
 		drawdown := queue.Request{Type: model.JobDrawdown, Pool: request.Pool, Cause: "allocate's cap", Cap: datedCap(plan.Drawdown, snapshot)}
@@ -43,7 +48,11 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 			return result, err
 		}
 	}
-	return result, u.fleet.NoteHold(ctx, request.Pool, model.JobAllocate, strings.Join(plan.Refusals, "; "))
+	refusals := strings.Join(plan.Refusals, "; ")
+	if err := u.fleet.NoteShortfall(ctx, snapshot, plan.Short, refusals); err != nil {
+		return result, err
+	}
+	return result, u.fleet.NoteHold(ctx, request.Pool, model.JobAllocate, refusals)
 }
 
 // describeAllocation lists the orders first.
@@ -55,6 +64,7 @@ func describeAllocation(pool string, plan scheduler.Allocation) model.JobResult 
 	for _, launch := range plan.Launch {
 		add("order", fmt.Sprintf("%d of size %s", launch.Count, launch.Size.Name), launch.Reason)
 	}
+	result.Decisions = append(result.Decisions, decisions("drain", plan.Drain)...)
 	if plan.Drawdown != nil {
 		add("cap", pool, fmt.Sprintf("down to %d: %s", plan.Drawdown.Hosts, plan.Drawdown.Reason))
 	}
@@ -66,7 +76,7 @@ func describeAllocation(pool string, plan scheduler.Allocation) model.JobResult 
 
 func datedCap(limit *scheduler.Cap, snapshot *fleet.Snapshot) *queue.Cap {
 	return &queue.Cap{
-		Hosts: limit.Hosts, IdleFor: limit.IdleFor, KeepNeeded: limit.KeepNeeded, Reason: limit.Reason,
+		Hosts: limit.Hosts, Slots: limit.Slots, IdleFor: limit.IdleFor, KeepNeeded: limit.KeepNeeded, Reason: limit.Reason,
 		PlannedAt: snapshot.Now, Epoch: snapshot.Epoch,
 	}
 }

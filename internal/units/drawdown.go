@@ -53,7 +53,7 @@ func outdated(limit *queue.Cap, snapshot *fleet.Snapshot) bool {
 
 func capFor(given *queue.Cap, snapshot *fleet.Snapshot) scheduler.Cap {
 	if given != nil {
-		return scheduler.Cap{Hosts: given.Hosts, IdleFor: given.IdleFor, KeepNeeded: given.KeepNeeded, Reason: given.Reason}
+		return scheduler.Cap{Hosts: given.Hosts, Slots: given.Slots, IdleFor: given.IdleFor, KeepNeeded: given.KeepNeeded, Reason: given.Reason}
 	}
 	if limit := scheduler.Allocate(snapshot.Snapshot).Drawdown; limit != nil {
 		return *limit

@@ -42,15 +42,19 @@ func admin() fleet.Caller { return fleet.Caller{User: "ada", Role: model.RoleAdm
 // test calls start.
 type world struct {
 	*Units
-	t     *testing.T
+	t     testing.TB
 	ctx   context.Context
 	store *store.Store
 	cloud *cloudtest.Cloud
 }
 
 func newWorld(t *testing.T) *world {
-	t.Helper()
 	t.Parallel()
+	return openWorld(t)
+}
+
+func openWorld(t testing.TB) *world {
+	t.Helper()
 	db, err := store.Open(t.Context(), mongotest.URI(t))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = db.Close(context.Background()) })
@@ -84,7 +88,7 @@ func (w *world) start() { require.NoError(w.t, w.Start(w.ctx)) }
 func (w *world) age(d time.Duration) {
 	w.t.Helper()
 	earlier := bson.M{}
-	for _, field := range []string{"created_at", "launched_at", "joined_at", "idle_since", "missing_since", "retired_at", "terminated_at"} {
+	for _, field := range []string{"created_at", "launched_at", "joined_at", "idle_since", "missing_since", "retired_at", "accounted_at", "terminated_at"} {
 		earlier[field] = bson.M{"$ifNull": bson.A{bson.M{"$subtract": bson.A{"$" + field, d.Milliseconds()}}, "$$REMOVE"}}
 	}
 	server := store.Server{ID: "server", URL: "http://127.0.0.1:1", UpSince: time.Now().Add(-day), Seen: time.Now()}

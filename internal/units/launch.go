@@ -8,6 +8,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/queue"
 	"github.com/musterfleet/muster/model"
 )
@@ -15,41 +16,82 @@ import (
 // providerBatch bounds one provider call, and so the results that a crash can lose.
 const providerBatch = 100
 
-// launch asks the provider for a machine for each of a pool's intents.
+// launch asks the provider for a machine for each of a pool's intents. What a size cannot supply is ordered again over
+// the others at once, without going back to the queue.
 func (u *Units) launch(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	pool, intents, err := u.hostsIn(ctx, request.Pool, model.HostIntent)
-	if err != nil {
-		return model.JobResult{}, err
-	}
-	var result model.JobResult
-	var failures failures
-	for batch := range slices.Chunk(intents, providerBatch) {
-		if request.DryRun {
-			result.Decisions = append(result.Decisions, hostDecisions("launch", batch)...)
-		} else if err := u.launchBatch(ctx, pool, batch, &result, &failures); err != nil {
-			return result, err
+	l := launcher{Units: u, request: request, asked: map[string]bool{}}
+	for {
+		refusedBefore := l.refused
+		if err := l.launchIntents(ctx); err != nil {
+			return l.result, err
 		}
+		if l.refused == refusedBefore || l.rounds == maxFallbacks {
+			break
+		}
+		if settings, err := u.fleet.Settings(ctx); err != nil || settings.Jobs[model.JobAllocate].Disabled {
+			break
+		}
+		if _, err := u.Run(ctx, queue.Request{Type: model.JobAllocate, Pool: request.Pool}); err != nil {
+			return l.result, err
+		}
+		l.rounds++
 	}
-	result.Summary = summary(request, "launched", "launch", "%d of %d hosts", len(result.Decisions), len(intents))
-	return u.withFailures(ctx, request, result, failures)
+	l.result.Summary = summary(request, "launched", "launch", "%d of %d hosts", len(l.result.Decisions)-l.refused, len(l.asked))
+	return u.withFailures(ctx, request, l.result, l.failures)
 }
 
-func (u *Units) launchBatch(ctx context.Context, pool *model.Pool, intents []model.Host, result *model.JobResult, failures *failures) error {
-	provider, err := u.provider(ctx, pool)
+// maxFallbacks ends a job whose back-offs run out faster than it can go through the sizes. The next one goes on.
+const maxFallbacks = 100
+
+type launcher struct {
+	*Units
+	request         queue.Request
+	asked           map[string]bool
+	refused, rounds int
+	result          model.JobResult
+	failures        failures
+}
+
+// launchIntents reads the intents afresh for each batch, since one may have been retired during the last.
+func (l *launcher) launchIntents(ctx context.Context) error {
+	for {
+		pool, intents, err := l.hostsIn(ctx, l.request.Pool, model.HostIntent)
+		intents = slices.DeleteFunc(intents, func(h model.Host) bool { return l.asked[h.ID] })
+		if err != nil || len(intents) == 0 {
+			return err
+		}
+		batch := intents[:min(len(intents), providerBatch)]
+		for i := range batch {
+			l.asked[batch[i].ID] = true
+		}
+		if l.request.DryRun {
+			l.result.Decisions = append(l.result.Decisions, hostDecisions("launch", batch)...)
+		} else if err := l.launchBatch(ctx, pool, batch); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func (l *launcher) launchBatch(ctx context.Context, pool *model.Pool, intents []model.Host) error {
+	provider, err := l.provider(ctx, pool)
 	if err != nil {
 		return err
 	}
-	requests, err := u.fleet.LaunchRequests(ctx, pool, intents)
+	requests, err := l.fleet.LaunchRequests(ctx, pool, intents)
 	if err != nil {
 		return err
 	}
 	launched := provider.Launch(ctx, requests)
-	for i, outcome := range launched {
-		failures.add(intents[i].ID, outcome.Err)
-	}
 	// The machines exist whether or not the job has run out of time.
-	applied, err := u.fleet.RecordLaunches(context.WithoutCancel(ctx), intents, launched)
-	result.Decisions, result.Conflicts = append(result.Decisions, applied.Done...), result.Conflicts+applied.Conflicts
+	applied, err := l.fleet.RecordLaunches(context.WithoutCancel(ctx), intents, launched)
+	l.result.Decisions, l.result.Conflicts = append(l.result.Decisions, applied.Done...), l.result.Conflicts+applied.Conflicts
+	for i, outcome := range launched {
+		if slices.ContainsFunc(applied.Done, func(d model.Decision) bool { return d.Subject == intents[i].ID && d.Action == fleet.Refused }) {
+			l.refused++
+		} else {
+			l.failures.add(intents[i].ID, outcome.Err)
+		}
+	}
 	return err
 }
 

@@ -24,6 +24,7 @@ func (u *Units) prune(ctx context.Context, request queue.Request) (model.JobResu
 	}
 	pruned, err := u.fleet.Store().Prune(ctx, store.Cutoffs{
 		Tasks: before(keep.Tasks, 30*day), Logs: before(keep.Logs, 7*day), Hosts: before(keep.Hosts, 30*day), Events: before(keep.Events, 30*day),
+		Costs: before(keep.Costs, 400*day),
 	}, request.DryRun)
 	return model.JobResult{
 		Summary: summary(request, "deleted", "delete", "%d tasks, the output of %d, %d hosts and %d events", pruned.Tasks, pruned.Logs, pruned.Hosts, pruned.Events),

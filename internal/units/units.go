@@ -3,6 +3,7 @@
 package units
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -115,6 +116,10 @@ func (u *Units) Trigger(ctx context.Context, by string, jobType model.JobType, p
 	if trigger.Cap != nil {
 		request.Cap = &queue.Cap{Hosts: *trigger.Cap, Reason: fmt.Sprintf("%s capped the pool at %d", by, *trigger.Cap)}
 	}
+	if trigger.CapSlots != nil {
+		request.Cap = cmp.Or(request.Cap, &queue.Cap{Reason: fmt.Sprintf("%s capped the pool at %d slots", by, *trigger.CapSlots)})
+		request.Cap.Slots = *trigger.CapSlots
+	}
 	if !trigger.DryRun {
 		return u.queue.Put(ctx, request)
 	}
@@ -138,7 +143,7 @@ func (u *Units) checkTrigger(ctx context.Context, jobType model.JobType, pool st
 			names = append(names, string(name))
 		}
 		return fleet.Refuse(fleet.NotFound, "there is no job %q%s: the jobs are %v", jobType, spec.Suggest(string(jobType), names), names)
-	case trigger.Cap != nil && jobType != model.JobDrawdown:
+	case cmp.Or(trigger.Cap, trigger.CapSlots) != nil && jobType != model.JobDrawdown:
 		return fleet.Refuse(fleet.Invalid, "only drawdown takes a cap")
 	case trigger.Confirm && jobType != model.JobReconcile:
 		return fleet.Refuse(fleet.Invalid, "only reconcile asks for confirmation")

@@ -1,0 +1,105 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+// refuseIntent ends an intent for which the provider certainly made no machine, and backs its size off. It reports
+// false for the errors after which the same launch is repeated instead.
+func (c change) refuseIntent(pool *store.Pool, h *model.Host, err error) bool {
+	backoff := model.Backoff{Size: h.Size, Until: c.Now.Add(pool.Settings.CapacityBackoff.Std()), Reason: clip(fmt.Sprintf("%s (%s)", err, cloud.KindOf(err)))}
+	switch cloud.KindOf(err) {
+	case cloud.NoCapacity, cloud.Invalid:
+		backoff.Location = h.Location
+	case cloud.Quota: // which holds in every zone
+	default:
+		return false
+	}
+	c.setHostState(h, model.HostTerminated, "never launched: "+backoff.Reason)
+	trouble := &pool.Trouble
+	trouble.FallingBack = true
+	i := slices.IndexFunc(trouble.Backoffs, func(b model.Backoff) bool { return b.Size == backoff.Size && b.Location == backoff.Location })
+	if i < 0 {
+		i, trouble.Backoffs = len(trouble.Backoffs), append(trouble.Backoffs, model.Backoff{})
+	}
+	if !trouble.Backoffs[i].Until.After(c.Now) {
+		c.Record("pool.backoff", pool.Name, pool.Name, fmt.Sprintf("size %s is left out in %s for %s: %s",
+			h.Size, cmp.Or(backoff.Location, "every location"), pool.Settings.CapacityBackoff, backoff.Reason))
+	}
+	trouble.Backoffs[i] = backoff
+	// A plan made before this would order the same size again.
+	pool.Epoch++
+	return true
+}
+
+// launchedWell ends a fall-back.
+func (c change) launchedWell(pool *store.Pool) {
+	pool.Trouble.FallingBack = false
+	pool.Trouble.Backoffs = slices.DeleteFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool { return !b.Until.After(c.Now) })
+}
+
+// bootFailed counts toward the breaker, which stops a broken image from being launched without end.
+func (c change) bootFailed(h *model.Host) {
+	pool := c.Pools.Get(h.Pool)
+	// A host of an image that has been replaced says nothing of the new one.
+	if pool == nil || h.MachineID != "" && h.Image != pool.Settings.Image() {
+		return
+	}
+	trouble, limit := &pool.Trouble, pool.Settings.MaxBootFailures
+	if trouble.BootFailures++; limit > 0 && trouble.BootFailures >= limit {
+		if trouble.ProbeAt.IsZero() {
+			c.Record("pool.breaker_open", pool.Name, pool.Name, fmt.Sprintf(
+				"%d hosts in a row failed to boot (max_boot_failures), the last being %s: one is tried every %s until one boots", trouble.BootFailures, h.ID, pool.Settings.ProbeInterval))
+		}
+		trouble.ProbeAt = c.Now.Add(pool.Settings.ProbeInterval.Std())
+		pool.Epoch++
+	}
+	c.Pools.Save(pool.Name, pool)
+}
+
+func (c change) bootSucceeded(h *model.Host) {
+	pool := c.Pools.Get(h.Pool)
+	if pool == nil || pool.Trouble.BootFailures == 0 {
+		return
+	}
+	if !pool.Trouble.ProbeAt.IsZero() {
+		c.Record("pool.breaker_closed", pool.Name, pool.Name, "host "+h.ID+" has booted")
+	}
+	pool.Trouble.BootFailures, pool.Trouble.ProbeAt = 0, time.Time{}
+	c.Pools.Save(pool.Name, pool)
+}
+
+// NoteShortfall stores how many slots allocate could not order, and why, if that has changed.
+func (f *Fleet) NoteShortfall(ctx context.Context, s *Snapshot, slots float64, reason string) error {
+	if known := cmp.Or(s.Trouble.Shortfall, &model.Shortfall{}); known.Slots == slots && (slots == 0 || known.Reason == reason) {
+		return nil
+	}
+	return f.write(ctx, store.Reads{}, func(c change) error {
+		pool := c.Pools.Get(s.Pool.Name)
+		if pool == nil {
+			return nil
+		}
+		since := cmp.Or(pool.Trouble.Shortfall, &model.Shortfall{Since: c.Now}).Since
+		if pool.Trouble.Shortfall = nil; slots > 0 {
+			pool.Trouble.Shortfall = &model.Shortfall{Slots: slots, Since: since, Reason: reason}
+		}
+		c.Pools.Save(pool.Name, pool)
+		return nil
+	})
+}
+
+// reclaim drains a host that its provider is about to take back. Its tasks have until then to finish.
+func (c change) reclaim(h *model.Host, notice string) {
+	if notice != "" && !h.Reclaimed && !h.Physical {
+		c.drain(h, "its provider is taking it back: "+clip(notice))
+		h.Reclaimed = true
+	}
+}
