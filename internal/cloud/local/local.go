@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -35,6 +36,9 @@ func New(scope cloud.Scope, dir string, executable string) *Provider {
 
 // Launch starts an agent for each host that has never had one.
 func (p *Provider) Launch(ctx context.Context, requests []cloud.Request) []cloud.Launched {
+	if err := p.scope.Pace(ctx); err != nil {
+		return slices.Repeat([]cloud.Launched{{Err: err}}, len(requests))
+	}
 	return each(requests, func(request cloud.Request) cloud.Launched {
 		if err := p.launch(ctx, request); err != nil {
 			return cloud.Launched{Err: errors.Wrapf(err, "launching host %s", request.Host)}
@@ -60,6 +64,9 @@ func (p *Provider) launch(ctx context.Context, request cloud.Request) error {
 
 // Terminate kills each machine's agent, supervisors and tasks, and removes its folder.
 func (p *Provider) Terminate(ctx context.Context, machines []cloud.Machine) []cloud.Terminated {
+	if err := p.scope.Pace(ctx); err != nil {
+		return slices.Repeat([]cloud.Terminated{{Err: err}}, len(machines))
+	}
 	return each(machines, func(target cloud.Machine) cloud.Terminated {
 		host := target.ID
 		if host == "" {
@@ -74,7 +81,10 @@ func (p *Provider) Terminate(ctx context.Context, machines []cloud.Machine) []cl
 }
 
 // List returns the pool's machines.
-func (p *Provider) List(context.Context) ([]cloud.Machine, error) {
+func (p *Provider) List(ctx context.Context) ([]cloud.Machine, error) {
+	if err := p.scope.Pace(ctx); err != nil {
+		return nil, err
+	}
 	dir, err := p.poolDir()
 	if err != nil {
 		return nil, err
