@@ -82,6 +82,7 @@ type Assignment struct {
 	User       string    `json:"user,omitempty" bson:"user,omitempty"`
 	Group      string    `json:"group,omitempty" bson:"group,omitempty"`
 	Resources  Resources `json:"resources" bson:"resources"`
+	ReadyAt    time.Time `json:"ready_at,omitzero" bson:"ready_at,omitempty"`
 	AssignedAt time.Time `json:"assigned_at" bson:"assigned_at"`
 	Idle       bool      `json:"idle,omitempty" bson:"idle,omitempty" doc:"It gives way to any user's task."`
 	Stop       string    `json:"stop,omitempty" bson:"stop,omitempty" doc:"Why the agent has been told to stop it."`

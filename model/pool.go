@@ -23,6 +23,7 @@ type Policy string
 
 // Policies.
 const (
+	PolicyForecast    Policy = "forecast"
 	PolicyReactive    Policy = "reactive"
 	PolicyUtilization Policy = "utilization"
 )
@@ -54,6 +55,9 @@ type Pool struct {
 	Plugins   []string  `json:"plugins,omitempty" bson:"plugins,omitempty" doc:"Resource plug-ins that concern every task."`
 
 	Policy        Policy      `json:"policy" bson:"policy"`
+	WaitPrice     float64     `json:"wait_price" bson:"wait_price" doc:"For the forecast policy: the host-seconds that one second of a task's waiting is worth."`
+	MinSchedule   []MinWindow `json:"min_schedule,omitempty" bson:"min_schedule,omitempty"`
+	TimeZone      string      `json:"time_zone,omitempty" bson:"time_zone,omitempty" doc:"Of min_schedule, such as Europe/Berlin; UTC by default."`
 	Spare         int         `json:"spare" bson:"spare" doc:"Free slots that the reactive policy keeps ready."`
 	Utilization   Utilization `json:"utilization" bson:"utilization"`
 	IdleTimeout   Duration    `json:"idle_timeout" bson:"idle_timeout"`
@@ -101,6 +105,17 @@ type Size struct {
 	Zones        int          `json:"zones,omitempty" bson:"zones,omitempty" doc:"Equal NUMA zones to expect until a host of this size has reported its own; 1 by default."`
 }
 
+// ClockLayout is how a MinWindow's times are written.
+const ClockLayout = "15:04"
+
+// MinWindow raises a pool's minimum for part of the day. One that does not end after it begins runs past midnight.
+type MinWindow struct {
+	Days     []string `json:"days,omitempty" bson:"days,omitempty" doc:"On which it begins, from mon to sun; every day by default."`
+	From     string   `json:"from" bson:"from"`
+	To       string   `json:"to" bson:"to"`
+	MinHosts int      `json:"min_hosts" bson:"min_hosts"`
+}
+
 // Utilization holds the settings of the policy of that name.
 type Utilization struct {
 	TargetTime     Duration `json:"target_time" bson:"target_time"`
@@ -123,7 +138,8 @@ func NewPool(name string, provider Provider) Pool {
 		Slot:             Resources{CPUs: Core, Memory: 256 * MiB},
 		Strategy:         StrategyPrice,
 		Placement:        PlacePack,
-		Policy:           PolicyReactive,
+		Policy:           PolicyForecast,
+		WaitPrice:        1,
 		Utilization:      Utilization{TargetTime: Duration(30 * time.Minute), FutureFraction: 0.5},
 		IdleTimeout:      Duration(2 * time.Minute),
 		MinIdle:          Duration(5 * time.Second),

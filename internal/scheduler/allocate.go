@@ -42,6 +42,10 @@ type sizingPolicy interface {
 	want(s *Snapshot, d *demand)
 	// orderReason says why hosts are ordered for so many tasks.
 	orderReason(s *Snapshot, tasks int) string
+	// spareReason says why hosts are ordered when the pool is so many free slots short.
+	spareReason(s *Snapshot, short int) string
+	// recheck returns when the policy may want something else though nothing has happened, or zero.
+	recheck(p *packing) time.Time
 	// surplus returns a cap that does not wait for idle_timeout, or nil.
 	surplus(p *packing) *Cap
 }
@@ -49,8 +53,12 @@ type sizingPolicy interface {
 // sizePool asks the pool's policy what it wants, and finds room for that.
 func sizePool(s *Snapshot) (sizingPolicy, *packing) {
 	var policy sizingPolicy = reactive{}
-	if s.Pool.Policy == model.PolicyUtilization && !s.Pool.Physical() {
+	switch {
+	case s.Pool.Physical():
+	case s.Pool.Policy == model.PolicyUtilization:
 		policy = &utilization{}
+	case s.Pool.Policy == model.PolicyForecast:
+		policy = &forecast{}
 	}
 	d := readDemand(s)
 	policy.want(s, d)
@@ -66,7 +74,7 @@ func Allocate(s Snapshot) Allocation {
 		var ageing time.Time
 		plan.Drawdown, retiring, plan.Next = chooseCap(policy, p)
 		plan.Drain, ageing = wornOut(&s, p.census.up)
-		plan.Next, plan.Short = SoonerOf(plan.Next, ageing), p.short()
+		plan.Next, plan.Short = SoonerOf(SoonerOf(plan.Next, ageing), policy.recheck(p)), p.short()
 		if plan.Short > 0 {
 			plan.Next = SoonerOf(plan.Next, p.market.next)
 		}
@@ -151,7 +159,7 @@ func launchReason(policy sizingPolicy, p *packing, purpose orderPurpose) string 
 	case forTasks:
 		return policy.orderReason(p.s, p.onOrders[neededForTasks])
 	case forSpare:
-		return fmt.Sprintf("spare is %d, and the pool is %s short", p.demand.spare, countOf(p.onOrders[neededForSpare]+p.spareShort, "free slot"))
+		return policy.spareReason(p.s, p.onOrders[neededForSpare]+p.spareShort)
 	default:
 		return fmt.Sprintf("min_hosts is %d, with %s up", p.s.minHosts(), countOf(p.census.up, "host"))
 	}

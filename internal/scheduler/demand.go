@@ -34,7 +34,8 @@ type demand struct {
 	shapes  []*taskShape
 	batches []*taskBatch // by priority, and then the hardest to fit first
 	slot    *taskShape
-	spare   int // free slots to keep besides
+	spare   int // free slots to have besides
+	keep    int // free slots that are not drawn down, though not ordered either
 }
 
 // readDemand sorts the queue into batches. A policy then says how much of each is wanted.

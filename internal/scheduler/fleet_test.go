@@ -25,7 +25,7 @@ func cores(n int) model.Resources {
 // newFleet returns an empty pool of one-slot hosts.
 func newFleet() *fleet {
 	pool := model.NewPool("linux", model.ProviderLocal)
-	pool.MaxHosts, pool.Slot = 100, cores(1)
+	pool.MaxHosts, pool.Slot, pool.Policy = 100, cores(1), model.PolicyReactive
 	pool.Sizes = []model.Size{{Name: "small", Resources: cores(1), Price: 0.05}}
 	return &fleet{Snapshot: scheduler.Snapshot{
 		Now: fleetEpoch, Pool: pool, Groups: map[string]scheduler.Group{}, RunTimes: map[string][]time.Duration{},

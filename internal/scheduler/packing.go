@@ -146,12 +146,13 @@ func (p *packing) packWanted(batch *taskBatch, n int, outcome *batchOutcome) {
 }
 
 func (p *packing) packSpares() {
-	slot, left := p.demand.slot, p.demand.spare
+	slot, unordered := p.demand.slot, max(p.demand.keep-p.demand.spare, 0)
+	left := p.demand.spare + unordered
 	// Spares do not hold a pool above a max_hosts that has been lowered.
 	for i := 0; i < min(len(p.bins), p.s.Pool.MaxHosts) && left > 0; i++ {
 		left -= p.put(i, slot, left, neededForSpare)
 	}
-	p.spareShort = p.order(slot, "", left, forSpare)
+	p.spareShort = p.order(slot, "", max(left-unordered, 0), forSpare)
 }
 
 func (p *packing) reachMinimum() {

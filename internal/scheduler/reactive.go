@@ -1,6 +1,9 @@
 package scheduler
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // reactive wants room for every ready task at once, and for the spare slots.
 type reactive struct{}
@@ -17,5 +20,11 @@ func (reactive) want(s *Snapshot, d *demand) {
 func (reactive) orderReason(_ *Snapshot, tasks int) string {
 	return fmt.Sprintf("ordered to hold %s that no host has room for", countOf(tasks, "ready task"))
 }
+
+func (reactive) spareReason(s *Snapshot, short int) string {
+	return fmt.Sprintf("spare is %d, and the pool is %s short", s.Pool.Spare, countOf(short, "free slot"))
+}
+
+func (reactive) recheck(*packing) time.Time { return time.Time{} }
 
 func (reactive) surplus(*packing) *Cap { return nil }

@@ -61,6 +61,9 @@ type Snapshot struct {
 	Groups map[string]Group
 	// Layouts holds, by size, the topology that the last host of that size reported.
 	Layouts map[string]*model.Topology
+	// Memory and Dependents are for the forecast policy.
+	Memory     *Memory
+	Dependents []Dependent
 	// RunTimes holds the recent run times of each task name, oldest first.
 	RunTimes map[string][]time.Duration
 }

@@ -23,6 +23,7 @@ const (
 // utilization wants the slots that would get through the queue in target_time. Every task and every running
 // attempt is weighed in slots, so with one-slot tasks the sums are counts of tasks.
 type utilization struct {
+	reactive // for what it has no rule of its own
 	loads    map[*taskBatch]queueLoad
 	soonFree float64 // over all buckets
 }

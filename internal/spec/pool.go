@@ -28,7 +28,7 @@ func (c *checker) pool(path string, pool *model.Pool) {
 	c.timeouts(path, pool)
 	checkRange(c, path+".max_output", pool.MaxOutput, model.KiB, maxOutput)
 	checkRange(c, path+".quarantine_after", pool.QuarantineAfter, 0, maxFailures)
-	if !checkChoice(c, path+".provider", "provider", &pool.Provider, model.ProviderLocal, model.ProviderStatic) {
+	if !checkChoice(c, path+".provider", "provider", &pool.Provider, model.ProviderLocal, model.ProviderEC2, model.ProviderExec, model.ProviderStatic) {
 		return
 	}
 	if pool.Physical() {
@@ -48,6 +48,7 @@ func fillPool(pool *model.Pool) {
 	setDefault(&pool.CapacityBackoff, defaults.CapacityBackoff)
 	setDefault(&pool.RateLimit, defaults.RateLimit)
 	setDefault(&pool.ProbeInterval, defaults.ProbeInterval)
+	setDefault(&pool.WaitPrice, defaults.WaitPrice)
 	setDefault(&pool.Policy, defaults.Policy)
 	setDefault(&pool.Utilization.TargetTime, defaults.Utilization.TargetTime)
 	setDefault(&pool.BootTimeout, defaults.BootTimeout)
@@ -56,13 +57,14 @@ func fillPool(pool *model.Pool) {
 	setDefault(&pool.OrphanGrace, defaults.OrphanGrace)
 	setDefault(&pool.MaxOutput, defaults.MaxOutput)
 	dropEmptyList(&pool.Sizes)
+	dropEmptyList(&pool.Shares)
 	dropEmptyList(&pool.IdleTasks)
 	dropEmptyMap(&pool.Labels)
 }
 
 func (c *checker) scaling(path string, pool *model.Pool) {
 	checkChoice(c, path+".strategy", "strategy", &pool.Strategy, model.StrategyPrice, model.StrategyCapacity, model.StrategyWeighted, model.StrategyDecay)
-	checkChoice(c, path+".policy", "policy", &pool.Policy, model.PolicyReactive, model.PolicyUtilization)
+	checkChoice(c, path+".policy", "policy", &pool.Policy, model.PolicyForecast, model.PolicyReactive, model.PolicyUtilization)
 	c.duration(path+".utilization.target_time", pool.Utilization.TargetTime, time.Second)
 	checkRange(c, path+".utilization.future_fraction", pool.Utilization.FutureFraction, 0, 1)
 }
@@ -94,6 +96,7 @@ func (c *checker) launchedPool(path string, pool *model.Pool) {
 		c.localPool(path, pool)
 	}
 	c.sizes(path+".sizes", pool)
+	c.cloudPool(path, pool)
 }
 
 func (c *checker) localPool(path string, pool *model.Pool) {
@@ -122,7 +125,8 @@ func (c *checker) sizes(path string, pool *model.Pool) {
 		c.uniqueName(at, "size", size.Name, seen)
 		c.resources(at, &size.Resources)
 		checkRange(c, at+".price", size.Price, 0, maxPrice)
-		if !size.Holds(pool.Slot) {
+		c.sizeOffer(at, size)
+		if !leftToProvider(pool, size) && !size.Holds(pool.Slot) {
 			c.addf(at+shortfall(size.Resources, pool.Slot),
 				"the size (%s) does not hold one slot (%s): give it more, or make the slot smaller", size.Resources, pool.Slot)
 		}
