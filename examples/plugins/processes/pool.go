@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+type settings struct {
+	Dir    string `json:"dir"`    // where the machines are kept
+	Muster string `json:"muster"` // the executable; by default, muster in PATH
+}
+
+// pool keeps each machine in a folder, dir/<installation>/<pool>/<host id>. The path does the work of a cloud's tags.
+type pool struct {
+	dir, muster string
+	lock        *os.File
+}
+
+// openPool waits for other calls, which is what makes concurrent launches of one host safe.
+func openPool(s settings, installation, name string) (*pool, error) {
+	if !filepath.IsAbs(s.Dir) {
+		return nil, &failure{Kind: "invalid", Message: `the settings need "dir", the absolute path of a folder to keep machines in`}
+	}
+	p := &pool{dir: filepath.Join(s.Dir, installation, name), muster: cmp.Or(s.Muster, "muster")}
+	err := os.MkdirAll(p.dir, 0o755)
+	if err != nil {
+		return nil, err
+	}
+	if p.lock, err = os.Open(p.dir); err != nil {
+		return nil, err
+	}
+	return p, syscall.Flock(int(p.lock.Fd()), syscall.LOCK_EX)
+}
+
+func (p *pool) close() { _ = p.lock.Close() }
+
+func (p *pool) path(id, file string) string { return filepath.Join(p.dir, id, file) }
+
+// openLog locks a machine's log if it can. The agent inherits the lock, and so holds it for as long as it lives.
+func (p *pool) openLog(id string) (log *os.File, running bool, err error) {
+	if log, err = os.OpenFile(p.path(id, "agent.log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+		return nil, false, err
+	}
+	return log, syscall.Flock(int(log.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil, nil
+}
+
+func (p *pool) launch(m order) (id string, err error) {
+	id = m.Host
+	if _, err := os.Stat(p.path(id, "pid")); err == nil {
+		return id, nil
+	}
+	muster, err := exec.LookPath(p.muster)
+	if err != nil {
+		return "", &failure{Kind: "invalid", Message: fmt.Sprintf(`%v: set "muster" to its path`, err)}
+	}
+	if err := os.MkdirAll(p.path(id, ""), 0o711); err != nil {
+		return "", err
+	}
+	log, running, err := p.openLog(id)
+	if err != nil {
+		return "", err
+	}
+	defer log.Close()
+	if running {
+		return id, nil
+	}
+	bootstrap := p.path(id, "bootstrap.json")
+	if err := errors.Join(os.WriteFile(p.path(id, "size"), []byte(m.Size.Name), 0o600), os.WriteFile(bootstrap, m.Bootstrap, 0o600)); err != nil {
+		return "", err
+	}
+	// The agent records its own pid, as this process may be killed at any moment.
+	agent := exec.Command("/bin/sh", "-c", `echo $$ >"$0" && exec "$@"`, p.path(id, "pid"),
+		muster, "agent", "--bootstrap", bootstrap, "--data-dir", p.path(id, "data"))
+	agent.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
+	agent.Stdout, agent.Stderr, agent.SysProcAttr = log, log, &syscall.SysProcAttr{Setsid: true}
+	if err := agent.Start(); err != nil {
+		return "", err
+	}
+	return id, nil
+}
+
+// terminate does not wait for the agent to end: Muster asks again.
+func (p *pool) terminate(m order) (gone bool, err error) {
+	id := cmp.Or(m.ID, m.Host)
+	if id != filepath.Base(id) || strings.HasPrefix(id, ".") {
+		return true, nil // no machine has such an id
+	}
+	log, running, err := p.openLog(id)
+	if errors.Is(err, fs.ErrNotExist) {
+		return true, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer log.Close()
+	if !running {
+		err := os.RemoveAll(p.path(id, ""))
+		return err == nil, err
+	}
+	text, _ := os.ReadFile(p.path(id, "pid")) // it is missing while the agent starts
+	if pid, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil && pid > 1 {
+		if err := syscall.Kill(pid, syscall.SIGKILL); !errors.Is(err, syscall.ESRCH) {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
+func (p *pool) list() ([]result, error) {
+	entries, err := os.ReadDir(p.dir)
+	if err != nil {
+		return nil, err
+	}
+	machines := make([]result, len(entries))
+	for i, entry := range entries {
+		size, _ := os.ReadFile(p.path(entry.Name(), "size")) // a launch that was cut short is listed all the same
+		machines[i] = result{ID: entry.Name(), Host: entry.Name(), Size: string(size)}
+	}
+	return machines, nil
+}
