@@ -52,6 +52,7 @@ func physicalSettings(pool *model.Pool) []poolSetting {
 // physicalPool leaves it to the server to check that the overflow pool exists, as it may be in another file.
 func (c *checker) physicalPool(path string, pool *model.Pool) {
 	c.refuseSettings(path, pool, launchSettings(pool))
+	c.refuseSettings(path, pool, marketSettings(pool))
 	if pool.Overflow != "" && c.passes(path+".overflow", CheckName("pool", pool.Overflow)) && pool.Overflow == pool.Name {
 		c.addf(path+".overflow", "a pool cannot overflow into itself: name a pool that launches hosts")
 	}
