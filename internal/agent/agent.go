@@ -35,6 +35,7 @@ type agent struct {
 	ledger       *ledger
 	machine      machine
 	enforcement  enforcement
+	noticed      chan struct{} // closed on a spot notice; nil if none is watched for
 }
 
 // Run is the agent process. When ctx ends it returns nil and leaves its tasks running, for the next agent on the
@@ -104,6 +105,10 @@ func (a *agent) work(ctx context.Context) error {
 	loops.Go(func() { a.ledger.follow(ctx) })
 	reporter := newReporter(a.ledger, a.server, a.identity.Secret)
 	loops.Go(func() { reporter.run(ctx) })
+	if a.options.SpotNoticeURL != "" {
+		a.noticed = make(chan struct{})
+		loops.Go(func() { a.watchSpot(ctx) })
+	}
 
 	err := a.poll(ctx)
 	if errors.Is(err, errTerminated) {

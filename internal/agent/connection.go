@@ -106,7 +106,7 @@ func call[Answer, Question any](ctx context.Context, c *connection, path, token 
 	if body, err = c.post(limited, c.urls[tried]+path, token, body); err == nil && len(body) > 0 {
 		err = errors.Wrapf(json.Unmarshal(body, &answer), "reading the answer of %s", c.urls[tried])
 	}
-	if err != nil && refusal(err) == 0 {
+	if err != nil && refusal(err) == 0 && ctx.Err() == nil {
 		c.moveOn(tried)
 		c.lost(ctx, err)
 	}

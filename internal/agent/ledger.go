@@ -36,6 +36,7 @@ type ledger struct {
 	left      []protocol.Left // not yet reported
 	finished  recent
 	lastBusy  time.Time
+	reclaimed string // the spot notice, once there is one
 }
 
 // attempt is held from its Start until the server has its result.
@@ -84,7 +85,7 @@ func (l *ledger) runFolder(name string) supervisor.Folder {
 func (l *ledger) holdings() protocol.Poll {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	poll := protocol.Poll{Groups: slices.Sorted(maps.Keys(l.groups))}
+	poll := protocol.Poll{Groups: slices.Sorted(maps.Keys(l.groups)), Reclaimed: l.reclaimed}
 	for _, a := range l.attempts {
 		poll.Held = append(poll.Held, protocol.Held{
 			Ref: a.Ref, Resources: a.Resources, Stopping: a.stopping || a.ended(), Pin: a.Pin, Zones: a.Zones, Version: a.Version,

@@ -41,6 +41,8 @@ type Options struct {
 	Launched     bool
 	AbandonAfter time.Duration // zero means never
 	JoinAfter    time.Duration // stands in for a machine's boot time
+	// SpotNoticeURL is the base URL of an IMDSv2 service to watch for spot notices.
+	SpotNoticeURL string
 }
 
 // ReadBootstrap makes these the options of a launched host, from a file that holds a cloud.Bootstrap.
@@ -69,7 +71,7 @@ func (o *Options) complete() (err error) {
 			return errors.WithStack(err)
 		}
 	}
-	if err := o.completePlacement(); err != nil {
+	if err := cmp.Or(o.completePlacement(), o.checkSpotNoticeURL()); err != nil {
 		return err
 	}
 	if err := CheckRunAs(o.RunAs); err != nil || o.Launched {

@@ -44,7 +44,12 @@ func (a *agent) pollOnce(ctx context.Context, prompt bool) error {
 		limit += protocol.MaxPollWait
 	}
 	sent := time.Now()
-	orders, err := call[protocol.Orders](ctx, a.server, protocol.PollPath, a.identity.Secret, poll, limit)
+	open, release := a.untilNotice(ctx, poll)
+	defer release()
+	orders, err := call[protocol.Orders](open, a.server, protocol.PollPath, a.identity.Secret, poll, limit)
+	if err != nil && open.Err() != nil && ctx.Err() == nil {
+		return a.pollOnce(ctx, true) // with the notice
+	}
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (r *reporter) awaitNews(ctx context.Context) {
 }
 
 func (r *reporter) send(ctx context.Context, entries []entry, left []protocol.Left) error {
-	report := protocol.Report{Left: left, Attempts: make([]protocol.Progress, len(entries))}
+	report := protocol.Report{Left: left, Reclaimed: r.ledger.reclaimNotice(), Attempts: make([]protocol.Progress, len(entries))}
 	for i := range entries {
 		entries[i].readOutput(ctx)
 		report.Attempts[i] = entries[i].progress

@@ -67,6 +67,7 @@ func (f *agentFlags) declare(cmd *cobra.Command) {
 	flags.StringVar(&f.tokenFile, "token-file", "", "`file` that holds the enrolment token (default: MUSTER_TOKEN)")
 	flags.StringVar(&f.caFile, "ca-file", "", "PEM `file` of a private certificate authority (default: MUSTER_CA_FILE)")
 	flags.StringVar(&f.bootstrap, "bootstrap", "", "`file` of settings that a provider gave to a launched host")
+	flags.StringVar(&f.options.SpotNoticeURL, "spot-notice-url", "", "base `URL` of an IMDSv2 service to watch for spot notices; needs --bootstrap")
 	flags.DurationVar(&f.options.JoinAfter, "join-after", 0, "time to wait before joining")
 	flags.Lookup("join-after").Hidden = true
 	_ = cmd.MarkFlagRequired("data-dir") // fails only for a flag that does not exist

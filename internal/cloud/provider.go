@@ -57,6 +57,8 @@ type Bootstrap struct {
 	CA         string         `json:"ca,omitempty"` // PEM certificates to trust beside the system's
 	RunAs      string         `json:"run_as,omitempty"`
 	Abandon    model.Duration `json:"abandon_after"`
+	// AgentSHA256 holds, in hex and by GOARCH, the checksum of the Linux agent that at least one of the URLs serves.
+	AgentSHA256 map[string]string `json:"agent_sha256,omitempty"`
 }
 
 // Machine is a provider's machine. In Terminate, ID is empty when the launch's outcome was never learnt, and the

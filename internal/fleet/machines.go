@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -26,10 +27,13 @@ func (f *Fleet) LaunchRequests(ctx context.Context, pool *model.Pool, intents []
 	if len(servers) == 0 {
 		return nil, Refuse(TryLater, "no server has run lately, so a new host would have nowhere to report: start muster serve")
 	}
-	agent := cloud.Bootstrap{RunAs: pool.RunAs, Abandon: pool.AbandonAfter}
+	agent := cloud.Bootstrap{RunAs: pool.RunAs, Abandon: pool.AbandonAfter, AgentSHA256: map[string]string{}}
 	for _, server := range servers {
 		if servers[0].Seen.Sub(server.Seen) < serverFreshness && !slices.Contains(agent.URLs, server.URL) {
 			agent.URLs, agent.CA = append(agent.URLs, server.URL), agent.CA+server.CA
+			for arch, sum := range server.AgentSHA256 {
+				agent.AgentSHA256[arch] = cmp.Or(agent.AgentSHA256[arch], sum)
+			}
 		}
 	}
 	requests := make([]cloud.Request, len(intents))

@@ -92,13 +92,15 @@ func (s *Server) serve(ctx context.Context, dir dataDir, e *endpoint, opts Optio
 	if err := s.warnOfNewAddress(ctx, e.record.URL); err != nil {
 		return err
 	}
+	boot := service.BootOptions{Dir: cmp.Or(opts.BootDir, dir.path("boot")), URL: opts.URL, CA: e.record.CA}
+	agents := service.Agents(boot.Dir)
+	e.record.AgentSHA256 = agents.Checksums()
 	if err := s.fleet.FlushHeartbeats(ctx, &e.record); err != nil {
 		return err
 	}
-	boot := service.BootOptions{Dir: cmp.Or(opts.BootDir, dir.path("boot")), URL: opts.URL, CA: e.record.CA}
 	requests, release := context.WithCancel(context.WithoutCancel(ctx))
 	api := &http.Server{
-		Handler: service.WithBoot(service.New(s.fleet, s.units), s.fleet, boot), BaseContext: func(net.Listener) context.Context { return requests },
+		Handler: service.WithBoot(service.New(s.fleet, s.units, agents), s.fleet, boot), BaseContext: func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: headerTimeout, WriteTimeout: replyTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: log.New(connectionLog{}, "", 0),
 	}

@@ -36,6 +36,7 @@ func TestMain(m *testing.M) {
 type site struct {
 	t       *testing.T
 	fleet   *fleet.Fleet
+	bootDir string
 	handler http.Handler
 	tokens  map[model.Role]string
 }
@@ -55,7 +56,8 @@ func newSite(t *testing.T) *site {
 	pools := []model.Pool{model.NewPool("linux", model.ProviderLocal), model.NewPool("lab", model.ProviderStatic)}
 	_, err = f.Apply(ctx, "ada", &model.Config{Pools: pools}, false)
 	require.NoError(t, err)
-	s := &site{t: t, fleet: f, handler: New(f, u), tokens: map[model.Role]string{}}
+	bootDir := t.TempDir()
+	s := &site{t: t, fleet: f, bootDir: bootDir, handler: New(f, u, Agents(bootDir)), tokens: map[model.Role]string{}}
 	s.makeTokens()
 	return s
 }

@@ -50,6 +50,7 @@ func access() map[string]string {
 		"GET /api/v1/tokens":                   "admin",
 		"DELETE /api/v1/tokens/{id}":           "admin",
 		"POST /api/v1/agent/join":              "admin enrol launched",
+		"GET /api/v1/agent/binary":             "launched",
 		"POST /api/v1/agent/poll":              "host",
 		"POST /api/v1/agent/report":            "host",
 	}

@@ -33,7 +33,7 @@ type service struct {
 }
 
 // New returns the handler of every route.
-func New(f *fleet.Fleet, u *units.Units) http.Handler {
+func New(f *fleet.Fleet, u *units.Units, agents Agents) http.Handler {
 	mux := http.NewServeMux()
 	s := &service{fleet: f, units: u, api: humago.New(mux, apiConfig())}
 	s.api.UseMiddleware(s.authorise)
@@ -44,6 +44,7 @@ func New(f *fleet.Fleet, u *units.Units) http.Handler {
 	s.jobRoutes()
 	s.tokenRoutes()
 	s.agentRoutes()
+	s.binaryRoute(agents)
 	s.netbootRoutes()
 	return explainUnrouted(mux)
 }

@@ -26,6 +26,8 @@ type Server struct {
 	CA      string    `bson:"ca,omitempty"` // its certificate, for agents to trust
 	UpSince time.Time `bson:"up_since"`
 	Seen    time.Time `bson:"seen"`
+	// AgentSHA256 holds the checksums of the Linux agents that it serves, by GOARCH.
+	AgentSHA256 map[string]string `bson:"agent_sha256,omitempty"`
 }
 
 // SaveHeartbeats stores when hosts were last heard from, and then that the server has passed on all it heard.
