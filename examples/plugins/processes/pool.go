@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -14,14 +13,13 @@ import (
 )
 
 type settings struct {
-	Dir    string `json:"dir"`    // where the machines are kept
-	Muster string `json:"muster"` // the executable; by default, muster in PATH
+	Dir string `json:"dir"` // where the machines are kept
 }
 
 // pool keeps each machine in a folder, dir/<installation>/<pool>/<host id>. The path does the work of a cloud's tags.
 type pool struct {
-	dir, muster string
-	lock        *os.File
+	dir  string
+	lock *os.File
 }
 
 // openPool waits for other calls, which is what makes concurrent launches of one host safe.
@@ -29,7 +27,7 @@ func openPool(s settings, installation, name string) (*pool, error) {
 	if !filepath.IsAbs(s.Dir) {
 		return nil, &failure{Kind: "invalid", Message: `the settings need "dir", the absolute path of a folder to keep machines in`}
 	}
-	p := &pool{dir: filepath.Join(s.Dir, installation, name), muster: cmp.Or(s.Muster, "muster")}
+	p := &pool{dir: filepath.Join(s.Dir, installation, name)}
 	err := os.MkdirAll(p.dir, 0o755)
 	if err != nil {
 		return nil, err
@@ -57,9 +55,10 @@ func (p *pool) launch(m order) (id string, err error) {
 	if _, err := os.Stat(p.path(id, "pid")); err == nil {
 		return id, nil
 	}
-	muster, err := exec.LookPath(p.muster)
+	// The settings come from API callers, so they must not choose what runs.
+	muster, err := exec.LookPath("muster")
 	if err != nil {
-		return "", &failure{Kind: "invalid", Message: fmt.Sprintf(`%v: set "muster" to its path`, err)}
+		return "", &failure{Kind: "invalid", Message: err.Error()}
 	}
 	if err := os.MkdirAll(p.path(id, ""), 0o711); err != nil {
 		return "", err

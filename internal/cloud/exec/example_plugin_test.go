@@ -27,7 +27,9 @@ func TestTheExamplePlugin(t *testing.T) {
 	require.NoError(t, err, string(output))
 	executable, err := os.Executable()
 	require.NoError(t, err)
-	settings, err := json.Marshal(map[string]string{"dir": t.TempDir(), "muster": executable})
+	require.NoError(t, os.Symlink(executable, filepath.Join(folder, "muster")))
+	t.Setenv("PATH", folder+":"+os.Getenv("PATH"))
+	settings, err := json.Marshal(map[string]string{"dir": t.TempDir()})
 	require.NoError(t, err)
 	provider := func(installation string) *Provider {
 		pool := model.Pool{Name: "linux", Exec: &model.ExecSettings{Plugin: "processes", Settings: settings}}
