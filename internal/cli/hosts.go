@@ -108,6 +108,9 @@ func hostDetail(out *page, host model.Host) {
 	if host.Price > 0 {
 		out.field("Price", fmt.Sprintf("%g an hour", host.Price))
 	}
+	out.field("Market", string(host.Market))
+	out.field("Location", host.Location)
+	out.field("Image", host.Image)
 	out.field("Machine", host.MachineID)
 	out.field("Capacity", host.Capacity.String())
 	out.field("Free", host.Free().String())

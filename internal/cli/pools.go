@@ -27,14 +27,14 @@ func newPoolsCommand() *cobra.Command {
 }
 
 func poolTable(out *page, pools []model.PoolStatus) {
-	out.row("NAME", "STATE", "PROVIDER", "POLICY", "MIN", "MAX", "HOSTS", "TASKS")
+	out.row("NAME", "STATE", "PROVIDER", "POLICY", "MIN", "MAX", "HOSTS", "TASKS", "SPEND/H", "TROUBLE")
 	for _, pool := range pools {
 		settings := pool.Settings
 		policy, least, most := string(settings.Policy), strconv.Itoa(settings.MinHosts), strconv.Itoa(settings.MaxHosts)
 		if settings.Physical() {
 			policy, least, most = "", "", ""
 		}
-		out.row(pool.Name, poolState(pool), string(settings.Provider), policy, least, most, tally(pool.Hosts), tally(pool.Tasks))
+		out.row(pool.Name, poolState(pool), string(settings.Provider), policy, least, most, tally(pool.Hosts), tally(pool.Tasks), hourlySpend(pool), troubleSummary(pool.Trouble))
 	}
 }
 
@@ -45,6 +45,7 @@ func poolDetail(out *page, pool model.PoolStatus) {
 	out.field("Provider", string(settings.Provider))
 	out.field("Hosts", cmp.Or(tally(pool.Hosts), "none"))
 	out.field("Tasks", cmp.Or(tally(pool.Tasks), "none unfinished"))
+	troubleDetail(out, pool)
 	out.field("Slot", settings.Slot.String())
 	out.field("Heartbeat timeout", settings.HeartbeatTimeout.String())
 	out.field("Kill grace", settings.KillGrace.String())

@@ -16,6 +16,7 @@ type triggerFlags struct {
 	trigger model.Trigger
 	pool    string
 	cap     int
+	slots   int
 	noWait  bool
 }
 
@@ -39,6 +40,7 @@ whole fleet.`,
 	flags.StringVar(&f.pool, "pool", "", "the `pool` to run it for")
 	flags.BoolVar(&f.trigger.DryRun, "dry-run", false, "print the plan and change nothing")
 	flags.IntVar(&f.cap, "cap", 0, "for drawdown: come down to `N` hosts (default: what the pool's policy wants)")
+	flags.IntVar(&f.slots, "cap-slots", 0, "for drawdown: come down to `N` slots, and never below")
 	flags.BoolVar(&f.trigger.Confirm, "confirm", false, "for reconcile: allow a large sweep of orphans")
 	flags.BoolVar(&f.noWait, "no-wait", false, "print the job's id, and do not wait for its result")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "no-wait")
@@ -55,6 +57,9 @@ func checkJobName(cmd *cobra.Command, args []string) error {
 func (f *triggerFlags) run(cmd *cobra.Command, api *client.Client, args []string) error {
 	if cmd.Flags().Changed("cap") {
 		f.trigger.Cap = &f.cap
+	}
+	if cmd.Flags().Changed("cap-slots") {
+		f.trigger.CapSlots = &f.slots
 	}
 	job, err := api.Trigger(cmd.Context(), model.JobType(args[0]), f.pool, f.trigger)
 	if err != nil {
