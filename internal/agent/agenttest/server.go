@@ -39,14 +39,15 @@ type State struct {
 	Slots   int   // if not zero, the most attempts that are given out at once
 	Refused int   // requests that got Status
 
-	Secrets  map[string]bool
-	Joins    []protocol.Join
-	LastPoll protocol.Poll
-	Polls    int
-	Report   model.HostReport
-	Choose   []protocol.Choose // asked until a poll answers
-	Taken    []protocol.Taken
-	Chosen   []protocol.Chosen
+	Secrets   map[string]bool
+	Joins     []protocol.Join
+	LastPoll  protocol.Poll
+	Polls     int
+	Reclaimed string // as in the last report
+	Report    model.HostReport
+	Choose    []protocol.Choose // asked until a poll answers
+	Taken     []protocol.Taken
+	Chosen    []protocol.Chosen
 
 	Attempts map[protocol.Ref]*Attempt
 	Open     []*Attempt // those without a result, oldest first
@@ -199,6 +200,7 @@ func (s *Server) poll(poll protocol.Poll) (orders protocol.Orders, ready bool) {
 
 func (s *Server) report(report protocol.Report) (acks protocol.Acks, ready bool) {
 	defer s.wakePolls()
+	s.state.Reclaimed = report.Reclaimed
 	output := 0
 	for _, progress := range report.Attempts {
 		output += len(progress.Output)
