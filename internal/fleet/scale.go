@@ -112,7 +112,7 @@ func (f *Fleet) Retire(ctx context.Context, s *Snapshot, plan scheduler.Drawdown
 		}
 		floor := limit
 		if !pool.Deleting {
-			floor = max(limit, pool.Settings.MinHosts)
+			floor = max(limit, s.Pool.MinHosts)
 		}
 		for _, v := range plan.Retire {
 			if pool.Up > floor {

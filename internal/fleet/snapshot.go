@@ -31,7 +31,8 @@ func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 		return nil, err
 	}
 	s := &Snapshot{Paused: settings.Paused, SettlesAt: settings.SettlesAt}
-	s.Now = time.Now()
+	// As precise as stored times, which the forecast compares with it.
+	s.Now = time.Now().Truncate(time.Millisecond)
 	err = f.store.Consistently(ctx, func(ctx context.Context) error {
 		pool, err := f.store.Pool(ctx, name)
 		if err != nil {
@@ -39,6 +40,9 @@ func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 		}
 		s.Pool, s.Deleting, s.Epoch = pool.Settings, pool.Deleting, pool.Epoch
 		s.Trouble = pool.Trouble
+		if err := s.applySchedule(); err != nil {
+			return err
+		}
 		if s.Hosts, err = f.store.LiveHosts(ctx, name); err != nil {
 			return err
 		}
@@ -74,7 +78,10 @@ func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings)
 	if s.Groups, err = f.groups(ctx, s.Queue, s.Hosts); err != nil || s.Pool.Policy == model.PolicyReactive {
 		return err
 	}
-	return f.loadRunTimes(ctx, &s.Snapshot)
+	if err := f.loadRunTimes(ctx, &s.Snapshot); err != nil || s.Pool.Policy != model.PolicyForecast {
+		return err
+	}
+	return f.loadForecast(ctx, &s.Snapshot)
 }
 
 func (f *Fleet) overflow(ctx context.Context, settings *Settings, pool *model.Pool, now time.Time) (_ []scheduler.Task, next time.Time, err error) {

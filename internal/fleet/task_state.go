@@ -19,6 +19,8 @@ func (c change) setTaskState(t *model.Task, state model.TaskState, reason string
 		t.ReadyAt = c.Now
 		c.WakeDispatch()
 		c.Prompt(model.JobAllocate, t.Pool)
+	} else if state == model.TaskBlocked {
+		c.Prompt(model.JobAllocate, t.Pool) // which may launch ahead for it
 	}
 }
 
@@ -34,7 +36,7 @@ func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reas
 	c.setTaskState(t, model.TaskAssigned, fmt.Sprintf("given to %s: %s", h.ID, reason))
 	c.hold(h, model.Assignment{
 		Task: t.ID, Attempt: attempt.Number, Name: t.Name, User: t.User, Group: t.Group, Idle: t.Idle, Resources: grant.Charge,
-		Pin: t.Pin, Zones: grant.Zones, Assumed: t.Pin.Pinned(), Runtime: model.Runtime{Sections: t.Plugins},
+		ReadyAt: t.ReadyAt, Pin: t.Pin, Zones: grant.Zones, Assumed: t.Pin.Pinned(), Runtime: model.Runtime{Sections: t.Plugins},
 	})
 	if t.Pin.Pinned() {
 		c.Prompt(model.JobRemap, h.Pool) // which watches the reservation's deadline

@@ -25,6 +25,7 @@ func (c *checker) pool(path string, pool *model.Pool) {
 	fillPool(pool)
 	c.resources(path+".slot", &pool.Slot)
 	c.scaling(path, pool)
+	c.forecast(path, pool)
 	c.timeouts(path, pool)
 	checkRange(c, path+".max_output", pool.MaxOutput, model.KiB, maxOutput)
 	checkRange(c, path+".quarantine_after", pool.QuarantineAfter, 0, maxFailures)

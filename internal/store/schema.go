@@ -81,6 +81,7 @@ func schema() map[string][]mongo.IndexModel {
 		poolsName:       nil,
 		layoutsName:     nil,
 		costsName:       nil,
+		forecastsName:   {expire("at", 90*day)},
 		usersName:       nil,
 		groupsName:      nil,
 		outputName:      nil,

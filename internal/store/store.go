@@ -33,6 +33,7 @@ const (
 	poolsName       = "pools"
 	layoutsName     = "layouts"
 	costsName       = "costs"
+	forecastsName   = "forecasts"
 	usersName       = "users"
 	groupsName      = "groups"
 	tokensName      = "tokens"

@@ -18,6 +18,7 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 		return model.JobResult{}, err
 	}
 
+	learnt := scheduler.Observe(&snapshot.Snapshot)
 	plan := scheduler.Allocate(snapshot.Snapshot)
 	result := describeAllocation(request.Pool, plan)
 	result.NextRun = scheduler.SoonerOf(plan.Next, snapshot.Recheck)
@@ -35,6 +36,12 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 		}
 		result.Decisions = append(applied.Done, result.Decisions[len(plan.Launch):]...)
 		result.Conflicts = applied.Conflicts
+	}
+	// Drawdown goes by the stored outlook, so this comes before it.
+	if learnt {
+		if err := u.fleet.Remember(ctx, snapshot); err != nil {
+			return result, err
+		}
 	}
 	if len(plan.Drain) > 0 && !snapshot.Paused {
 		if _, err := u.fleet.Drain(ctx, plan.Drain); err != nil {

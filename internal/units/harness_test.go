@@ -72,7 +72,7 @@ func openWorld(t testing.TB) *world {
 // newPool has hosts of one slot, whose agents need send no heartbeats.
 func newPool(name string) model.Pool {
 	pool := model.NewPool(name, model.ProviderLocal)
-	pool.MaxHosts, pool.HeartbeatTimeout = 50, model.Duration(time.Hour)
+	pool.MaxHosts, pool.HeartbeatTimeout, pool.Policy = 50, model.Duration(time.Hour), model.PolicyReactive
 	return pool
 }
 

@@ -29,7 +29,7 @@ func table() []unit {
 		Kind: queue.Kind{Type: model.JobAllocate, Lane: queue.Control, Limit: time.Minute, Attempts: 2},
 		run:  (*Units).allocate, every: 15 * time.Second, rest: 250 * time.Millisecond, cloudOnly: true,
 		wanted: func(a *activity) bool {
-			return a.queued || a.pool.Billed > 0 || a.pool.Settings.MinHosts > 0 || a.pool.Settings.Spare > 0
+			return a.queued || a.pool.Billed > 0 || a.pool.Settings.MinHosts > 0 || a.pool.Settings.Spare > 0 || len(a.pool.Settings.MinSchedule) > 0
 		},
 	}, {
 		Kind: queue.Kind{Type: model.JobDrawdown, Lane: queue.Control, Limit: time.Minute, Attempts: 2},
