@@ -52,6 +52,7 @@ type Snapshot struct {
 	Pool model.Pool
 	// Deleting pools keep no minimum and no spares, and retire hosts as soon as they are idle.
 	Deleting bool
+	Trouble  model.Trouble
 	// Hosts holds every host that is not terminated.
 	Hosts []model.Host
 	// Queue holds the queued tasks, highest priority first and then oldest first.
@@ -60,6 +61,9 @@ type Snapshot struct {
 	Groups map[string]Group
 	// Layouts holds, by size, the topology that the last host of that size reported.
 	Layouts map[string]*model.Topology
+	// Memory and Dependents are for the forecast policy.
+	Memory     *Memory
+	Dependents []Dependent
 	// RunTimes holds the recent run times of each task name, oldest first.
 	RunTimes map[string][]time.Duration
 }

@@ -45,10 +45,12 @@ func access() map[string]string {
 		"PATCH /api/v1/hosts/{id}":             "admin",
 		"GET /api/v1/events":                   readers,
 		"GET /api/v1/users":                    readers,
+		"GET /api/v1/costs":                    readers,
 		"POST /api/v1/tokens":                  "admin",
 		"GET /api/v1/tokens":                   "admin",
 		"DELETE /api/v1/tokens/{id}":           "admin",
 		"POST /api/v1/agent/join":              "admin enrol launched",
+		"GET /api/v1/agent/binary":             "launched",
 		"POST /api/v1/agent/poll":              "host",
 		"POST /api/v1/agent/report":            "host",
 	}

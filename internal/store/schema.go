@@ -80,6 +80,8 @@ func schema() map[string][]mongo.IndexModel {
 		noticesName:     {expire("time", day)},
 		poolsName:       nil,
 		layoutsName:     nil,
+		costsName:       nil,
+		forecastsName:   {expire("at", 90*day)},
 		usersName:       nil,
 		groupsName:      nil,
 		outputName:      nil,

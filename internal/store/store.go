@@ -32,6 +32,8 @@ const (
 	hostsName       = "hosts"
 	poolsName       = "pools"
 	layoutsName     = "layouts"
+	costsName       = "costs"
+	forecastsName   = "forecasts"
 	usersName       = "users"
 	groupsName      = "groups"
 	tokensName      = "tokens"
