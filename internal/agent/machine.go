@@ -153,7 +153,7 @@ func choose(offered *model.Topology, orders protocol.Orders) (chosen []protocol.
 	for _, taken := range orders.Taken {
 		// A pin without zones has yet to be chosen for, and so stands in nobody's way.
 		if !taken.Pin.Pinned() || len(taken.Zones) > 0 {
-			free.Charge(taken.Pin, model.Resources{}, taken.Zones)
+			free.Charge(taken.Pin, model.Resources{Devices: taken.Devices}, taken.Zones)
 		}
 	}
 	for _, order := range orders.Choose {

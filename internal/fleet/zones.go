@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 
 	"github.com/musterfleet/muster/internal/protocol"
@@ -63,8 +62,12 @@ func (c change) noteZones(h *model.Host, poll protocol.Poll) {
 }
 
 func (c change) noteReport(h *model.Host, report *model.HostReport) {
+	if !h.Physical {
+		spreadDevices(report.Topology.Zones, h.Capacity.Devices)
+	}
 	topology := report.Topology
-	changed := h.Report == nil || !reflect.DeepEqual(h.Report.Topology.CPUs, topology.CPUs) || len(h.Report.Topology.Zones) != len(topology.Zones)
+	// In print, unlike under DeepEqual, a list that was stored as empty equals one that is nil.
+	changed := h.Report == nil || fmt.Sprint(h.Report.Topology) != fmt.Sprint(topology)
 	if changed && h.Report != nil {
 		c.Record("host.topology", h.ID, h.Pool, fmt.Sprintf("it now has %d CPUs in %d zones", len(topology.CPUs), len(topology.Zones)))
 		c.Prompt(model.JobRemap, h.Pool)
@@ -73,6 +76,16 @@ func (c change) noteReport(h *model.Host, report *model.HostReport) {
 	if id := store.LayoutID(h.Pool, h.Size, h.Capacity); changed && !h.Physical {
 		c.Layouts.Load(id)
 		c.Layouts.Save(id, &store.Layout{ID: id, Topology: topology})
+	}
+}
+
+// spreadDevices puts a size's devices evenly in the zones of a launched host, whose agent knows nothing of them.
+func spreadDevices(zones []model.Zone, devices map[string]int) {
+	for i := range zones {
+		zones[i].Devices = make(map[string]int, len(devices))
+		for kind, n := range devices {
+			zones[i].Devices[kind] = n / len(zones)
+		}
 	}
 }
 
@@ -100,7 +113,7 @@ func addZoneOrders(orders *protocol.Orders, h *model.Host, poll protocol.Poll, s
 	}
 	if len(orders.Choose) > 0 {
 		for _, a := range scheduler.Settled(h.Work) {
-			orders.Taken = append(orders.Taken, protocol.Taken{Pin: a.Pin, Zones: a.Zones})
+			orders.Taken = append(orders.Taken, protocol.Taken{Devices: a.Resources.Devices, Pin: a.Pin, Zones: a.Zones})
 		}
 	}
 }

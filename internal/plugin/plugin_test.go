@@ -42,10 +42,11 @@ func TestAPluginSeesOnlyItsOwnSectionsAndNoneOfOurSecrets(t *testing.T) {
 
 func TestFailuresNameTheirCause(t *testing.T) {
 	for script, want := range map[string]string{
-		`echo out of cards >&2; exit 3`: "exit status 3: out of cards",
-		`echo hello`:                    "not the JSON of a reply",
-		`echo '{"version": 2}'`:         `"version": 2`,
-		`exec yes`:                      "longer than 8 MiB",
+		`echo out of cards >&2; exit 3`:                             "exit status 3: out of cards",
+		`echo '{"version": 1, "tasks": {"mine": {"cpuset": "1"}}}'`: "only Muster sets cpuset",
+		`echo hello`:            "not the JSON of a reply",
+		`echo '{"version": 2}'`: `"version": 2`,
+		`exec yes`:              "longer than 8 MiB",
 		`echo '{"version": 1, "errors": {"mine": "no"}}'`:                      "no",
 		`echo '{"version": 1, "tasks": {"mine": {"$a": 1}}}'`:                  "not a parameter's name",
 		`echo '{"version": 1, "tasks": {"mine": {"env": ["MUSTER_POOL=x"]}}}'`: "env must be a list",

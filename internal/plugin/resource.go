@@ -131,6 +131,13 @@ func checkParams(given model.Params) (model.Params, error) {
 		}
 		params[key] = compact.Bytes()
 	}
+	if _, set := params[scheduler.ParamCPUSet]; set {
+		return nil, errors.New("only Muster sets cpuset: ask for a pin instead")
+	}
+	var quota model.CPU
+	if cpu, set := params[scheduler.ParamCPU]; set && (json.Unmarshal(cpu, &quota) != nil || quota <= 0) {
+		return nil, errors.New("cpu must be a number of CPUs, such as 1.5")
+	}
 	if env, set := params[scheduler.ParamEnv]; set {
 		var variables []string
 		wrong := func(variable string) bool {

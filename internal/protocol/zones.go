@@ -20,8 +20,9 @@ type Choose struct {
 
 // Taken is a task that a host must choose around, unpinned ones included.
 type Taken struct {
-	Pin   model.Pin         `json:"pin,omitempty"`
-	Zones []model.ZoneShare `json:"zones,omitempty"`
+	Devices map[string]int    `json:"devices,omitempty"`
+	Pin     model.Pin         `json:"pin,omitempty"`
+	Zones   []model.ZoneShare `json:"zones,omitempty"`
 }
 
 // Chosen answers a Choose. It has no zones when none fit, and the server then asks again after that poll.

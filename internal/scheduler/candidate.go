@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -44,9 +45,18 @@ func chargeOf(host *model.Host, pin model.Pin, request model.Resources, zones []
 	case host.MAC != "":
 		return host.Capacity
 	case pin == model.PinExclusive && len(zones) > 0:
-		return numa.Total(zones)
+		return within(numa.Total(zones), host.Capacity)
 	}
 	return request
+}
+
+// within holds resources to a limit, since an agent may offer less than its zones have.
+func within(r, limit model.Resources) model.Resources {
+	held := model.Resources{CPUs: min(r.CPUs, limit.CPUs), Memory: min(r.Memory, limit.Memory), Devices: maps.Clone(r.Devices)}
+	for kind, n := range held.Devices {
+		held.Devices[kind] = min(n, limit.Devices[kind])
+	}
+	return held
 }
 
 // candidate is a host as the placements so far leave it.

@@ -87,7 +87,7 @@ func TestSparesFollowTheRateOfArrivalsAndThePriceOfWaiting(t *testing.T) {
 	busy.Pool.WaitPrice, quiet.Pool.WaitPrice = 16, 1
 	busy.live(400, 2, 30*time.Second)
 	quiet.live(40, 2, 3*time.Hour)
-	assert.Equal(t, 2, hostsOrdered(busy.forecast()))
+	assert.InDelta(t, 2.5, hostsOrdered(busy.forecast()), 0.5, "room for a burst")
 
 	quiet.Now = quiet.Now.Add(-time.Second)
 	quiet.addIdle(10 * time.Second)

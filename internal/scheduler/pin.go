@@ -35,7 +35,12 @@ func (c *candidate) zonesFit(task *Task) (score float64, fits bool) {
 		}
 		request := task.request()
 		c.verdict.task = task
-		c.verdict.score, c.verdict.fits = c.ledgerWithout(gone).Fit(&request)
+		ledger := c.ledgerWithout(gone)
+		c.verdict.score, c.verdict.fits = ledger.Fit(&request)
+		if c.verdict.fits && task.Pin == model.PinExclusive && c.busy {
+			// It takes all of its zones, and other tasks have been promised some of the host.
+			c.verdict.fits = c.available.Holds(within(ledger.Exclusive(task.Resources), c.host.Capacity))
+		}
 	}
 	return c.verdict.score, c.verdict.fits
 }

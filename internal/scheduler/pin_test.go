@@ -272,3 +272,19 @@ func BenchmarkChooseAmong1000HostsOf8Zones(b *testing.B) {
 		}
 	}
 }
+
+func TestAnExclusiveTaskNeedsRoomForAllThatItTakes(t *testing.T) {
+	_, host := newLab(8)
+	host.Capacity.Devices = map[string]int{"gpu": 2}
+	withZones(host, 2, model.SchedulerChooses)
+	require.True(t, admit(host, scheduler.Task{Resources: model.Resources{CPUs: model.Core, Memory: 5 * model.GiB}}))
+	assert.False(t, admit(host, scheduler.Task{Pin: model.PinExclusive, Resources: cores(1)}), "a zone has 4 GiB, and 3 are left")
+
+	host.Work = nil
+	require.True(t, admit(host, scheduler.Task{Resources: withGPUs(cores(1), 1)}))
+	assert.False(t, admit(host, scheduler.Task{Pin: model.PinZone, Resources: withGPUs(cores(1), 1)}), "the GPU in use may be either zone's")
+
+	host.Work, host.Capacity = nil, cores(2)
+	require.True(t, admit(host, scheduler.Task{Pin: model.PinExclusive, Resources: cores(1)}))
+	assert.Zero(t, host.Free().CPUs+model.CPU(host.Free().Memory))
+}

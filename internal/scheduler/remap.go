@@ -120,26 +120,9 @@ func sharedCPUs(host *model.Host) json.RawMessage {
 	// The cores of idle work that is yielding are shared already: only idle work could suffer by it.
 	ledger := numa.New(&host.Report.Topology, Settled(host.Work), nil)
 	if cpus := ledger.Shared(); len(cpus) > 0 {
-		return json.RawMessage(strconv.Quote(CPUList(cpus)))
+		return json.RawMessage(strconv.Quote(numa.CPUList(cpus)))
 	}
 	return nil
-}
-
-// CPUList writes ascending CPU ids as Linux does, such as "0-3,8".
-func CPUList(cpus []int) string {
-	var spans []string
-	for first := 0; first < len(cpus); {
-		last := first
-		for last+1 < len(cpus) && cpus[last+1] == cpus[last]+1 {
-			last++
-		}
-		span := strconv.Itoa(cpus[first])
-		if last > first {
-			span += "-" + strconv.Itoa(cpus[last])
-		}
-		spans, first = append(spans, span), last+1
-	}
-	return strings.Join(spans, ",")
 }
 
 func sameParams(a, b model.Params) bool {

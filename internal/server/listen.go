@@ -89,6 +89,7 @@ func (s *Server) serve(ctx context.Context, dir dataDir, e *endpoint, opts Optio
 	if err := dir.write("url", s.url); err != nil {
 		return err
 	}
+	e.record.PluginDir = string(s.plugins)
 	if err := s.warnOfNewAddress(ctx, e.record.URL); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 
@@ -20,4 +21,16 @@ func (s *Server) usePlugins(dir string) error {
 	absolute, err := filepath.Abs(dir)
 	s.plugins = plugin.Folder(absolute)
 	return errors.Wrap(err, "finding --plugin-dir")
+}
+
+// inheritPlugins gives a worker that names no folder the one that a server was started with, if it is on this
+// machine. Otherwise the jobs that it took would fail for want of their plug-ins.
+func (s *Server) inheritPlugins(ctx context.Context) error {
+	servers, err := s.fleet.Store().Servers(ctx)
+	for _, server := range servers {
+		if _, err := os.Stat(server.PluginDir); s.plugins == "" && err == nil {
+			s.plugins = plugin.Folder(server.PluginDir)
+		}
+	}
+	return err
 }

@@ -39,7 +39,7 @@ type Options struct {
 type Server struct {
 	fleet   *fleet.Fleet
 	units   *units.Units
-	plugins plugin.Folder // empty for a worker that was given none
+	plugins plugin.Folder
 	url     string
 	failed  chan error
 	stops   []func(context.Context) error // in the order of starting
@@ -158,12 +158,15 @@ func (s *Server) open(ctx context.Context, mongoURI string) error {
 	}
 	s.onStop(db.Close)
 	s.fleet = fleet.New(db)
+	if err := s.inheritPlugins(ctx); err != nil {
+		return err
+	}
 	s.fleet.UsePlugins(s.plugins)
 	executable, err := os.Executable()
 	if err != nil {
 		return errors.Wrap(err, "finding this program, which local hosts run too")
 	}
-	clouds := &providers{executable: executable}
+	clouds := &providers{executable: executable, plugins: s.plugins}
 	s.fleet.UseDescriber(clouds.describe)
 	s.units, err = units.Open(context.WithoutCancel(ctx), s.fleet, clouds.forPool)
 	return err

@@ -32,7 +32,7 @@ func (c *checker) pin(path string, pin *model.Pin, boot *model.Boot) {
 
 func (c *checker) zones(path string, size *model.Size) {
 	checkRange(c, path, size.Zones, 0, maxZones)
-	if size.Zones > 1 && size.Zones <= maxZones && model.CPU(size.Zones)*model.Core > size.CPUs {
+	if size.Zones > 1 && size.Zones <= maxZones && size.CPUs > 0 && model.CPU(size.Zones)*model.Core > size.CPUs {
 		c.addf(path, "%s CPUs do not make %d zones: give the size at most one zone for each CPU", size.CPUs, size.Zones)
 	}
 }

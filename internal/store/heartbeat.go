@@ -21,11 +21,12 @@ type heartbeat struct {
 
 // Server is a process that serves the API. It has been taking heartbeats without a break from UpSince to Seen.
 type Server struct {
-	ID      string    `bson:"_id"`
-	URL     string    `bson:"url"`
-	CA      string    `bson:"ca,omitempty"` // its certificate, for agents to trust
-	UpSince time.Time `bson:"up_since"`
-	Seen    time.Time `bson:"seen"`
+	ID        string    `bson:"_id"`
+	URL       string    `bson:"url"`
+	CA        string    `bson:"ca,omitempty"` // its certificate, for agents to trust
+	PluginDir string    `bson:"plugin_dir,omitempty"`
+	UpSince   time.Time `bson:"up_since"`
+	Seen      time.Time `bson:"seen"`
 	// AgentSHA256 holds the checksums of the Linux agents that it serves, by GOARCH.
 	AgentSHA256 map[string]string `bson:"agent_sha256,omitempty"`
 }

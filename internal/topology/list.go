@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/scheduler/numa"
 )
 
 // maxID is the highest CPU number that Linux can be built for. It bounds what a range can expand to.
@@ -55,20 +57,7 @@ func parseID(text string) (int, bool) {
 
 // FormatList writes numbers in the form that ParseList reads.
 func FormatList(ids []int) string {
-	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
-	var items []string
-	for len(ids) > 0 {
-		run := 1
-		for run < len(ids) && ids[run] == ids[0]+run {
-			run++
-		}
-		item := strconv.Itoa(ids[0])
-		if run > 1 {
-			item += "-" + strconv.Itoa(ids[run-1])
-		}
-		items, ids = append(items, item), ids[run:]
-	}
-	return strings.Join(items, ",")
+	return numa.CPUList(slices.Compact(slices.Sorted(slices.Values(ids))))
 }
 
 // parseMask reads a bit mask such as "00000003,f0000000": words of 32 bits, the highest first.

@@ -82,6 +82,12 @@ func zoneOfNone(topology *model.Topology) *model.Zone {
 
 // Charge adds a task. A pin without shares is one whose zone is not known yet, and is charged in full to every zone.
 func (l *Ledger) Charge(pin model.Pin, resources model.Resources, shares []model.ZoneShare) {
+	if len(resources.Devices) > 0 && (!pin.Pinned() || pin == model.PinCores && len(shares) > 0) {
+		// Its devices may be in any zone.
+		for i := range l.zones {
+			l.zones[i].takeDevices(resources.Devices)
+		}
+	}
 	switch {
 	case !pin.Pinned():
 		l.unpinned++
@@ -118,6 +124,10 @@ func (l *Ledger) chargeShare(z *zone, pin model.Pin, share *model.ZoneShare) {
 
 func (z *zone) charge(pin model.Pin, memory model.Bytes, devices map[string]int) {
 	z.touched, z.exclusive, z.memory = true, z.exclusive || pin == model.PinExclusive, z.memory-memory
+	z.takeDevices(devices)
+}
+
+func (z *zone) takeDevices(devices map[string]int) {
 	if len(devices) > 0 {
 		z.devices = model.Resources{Devices: z.devices}.Minus(model.Resources{Devices: devices}).Devices
 	}

@@ -2,6 +2,8 @@ package numa
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/musterfleet/muster/model"
 )
@@ -59,4 +61,21 @@ func Even(size model.Resources, zones int) *model.Topology {
 		topology.Zones = append(topology.Zones, z)
 	}
 	return topology
+}
+
+// CPUList writes ascending CPU ids as Linux does, such as "0-3,8".
+func CPUList(cpus []int) string {
+	var spans []string
+	for first := 0; first < len(cpus); {
+		last := first
+		for last+1 < len(cpus) && cpus[last+1] == cpus[last]+1 {
+			last++
+		}
+		span := strconv.Itoa(cpus[first])
+		if last > first {
+			span += "-" + strconv.Itoa(cpus[last])
+		}
+		spans, first = append(spans, span), last+1
+	}
+	return strings.Join(spans, ",")
 }
