@@ -9,6 +9,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/internal/cloud/ec2"
+	"github.com/musterfleet/muster/internal/cloud/exec"
 	"github.com/musterfleet/muster/internal/cloud/local"
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/plugin"
@@ -52,10 +54,14 @@ func (p *providers) forPool(ctx context.Context, settings *fleet.Settings, pool 
 	return provider, nil
 }
 
-func (p *providers) build(_ context.Context, scope cloud.Scope, localDir string) (cloud.Provider, error) {
+func (p *providers) build(ctx context.Context, scope cloud.Scope, localDir string) (cloud.Provider, error) {
 	switch scope.Pool.Provider {
+	case model.ProviderEC2:
+		return ec2.New(ctx, scope)
 	case model.ProviderLocal:
 		return local.New(scope, localDir, p.executable), nil
+	case model.ProviderExec:
+		return exec.New(scope, p.plugins), nil
 	default:
 		return nil, errors.Errorf("pool %s has provider %q, which this Muster cannot launch hosts with", scope.Pool.Name, scope.Pool.Provider)
 	}
