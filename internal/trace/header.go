@@ -1,0 +1,193 @@
+package trace
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+)
+
+// role is what a column holds.
+type role int
+
+const (
+	submittedColumn role = iota
+	startColumn
+	endColumn
+	durationColumn
+	cpusColumn
+	memoryColumn
+	nameColumn
+	userColumn
+	idColumn
+	roles
+)
+
+// titles lists each role's names, best first, in lower case and without punctuation.
+var titles = [roles][]string{
+	submittedColumn: strings.Fields(`submitted submittedat submit submittime submittedtime submittedon submitdate submission
+		submissiontime submissiondate timesubmit queuedat queued enqueuedat enqueued created createdat createtime createdtime
+		createdon creationtime arrival arrivaltime arrived arrivedat eligible timestamp datetime date`),
+	startColumn: strings.Fields(`start started startedat starttime startedtime startdate timestart begin begintime`),
+	endColumn: strings.Fields(`end ended endedat endtime enddate timeend finish finished finishedat finishtime completed
+		completedat completiontime stop stoppedat stoptime`),
+	durationColumn: strings.Fields(`duration runtime elapsed elapsedraw elapsedtime walltime wallclock executiontime exectime
+		runduration jobduration taskduration buildduration timetaken servicetime dur`),
+	cpusColumn: strings.Fields(`cpus cpu ncpus alloccpus reqcpus numcpus cpucount cores ncores numcores cpucores vcpus vcpu
+		processors procs nprocs`),
+	memoryColumn: strings.Fields(`memory mem reqmem ram`),
+	nameColumn:   strings.Fields(`name jobname taskname job task workflowname workflow executable command`),
+	userColumn:   strings.Fields(`user username owner submitter submittedby actor userid uid account project`),
+	idColumn:     strings.Fields(`jobid taskid id jobidraw jobnumber`),
+}
+
+var (
+	notAlphanumeric = regexp.MustCompile(`[^\pL\d]+`)
+	separatorLine   = regexp.MustCompile(`(?i)^"?sep=(.)"?[\s,;]*$`)
+)
+
+const maxHeaderBytes = 16 << 10
+
+// column is where a role's values are. Its title is empty if the file has no such column.
+type column struct {
+	index int
+	title string
+	unit  string
+	rank  int
+}
+
+type header struct {
+	columns   [roles]column
+	cells     []string
+	separator byte
+	// twice is a title that stands over two columns.
+	twice string
+}
+
+func (h *header) has(r role) bool { return h.columns[r].title != "" }
+
+func (h *header) hasSubmitTime() bool { return h.has(submittedColumn) || h.has(startColumn) }
+
+func (h *header) complete() bool {
+	return h.hasSubmitTime() && (h.has(durationColumn) || h.has(endColumn))
+}
+
+// findHeader passes over titles and comments, and returns the header and what follows it.
+func findHeader(text string) (*header, *splitter, error) {
+	separators, advice := ",;\t|", ""
+	rows := &splitter{rest: text, line: 1}
+	for rows.rest != "" && rows.line <= maxPreamble {
+		line, _, _ := strings.Cut(rows.rest, "\n")
+		rows.skipLine()
+		if len(line) > maxHeaderBytes {
+			continue
+		}
+		if match := separatorLine.FindStringSubmatch(line); match != nil {
+			separators = match[1][:1] + ",;\t|"
+			continue
+		}
+		for _, separator := range []byte(separators) {
+			switch h := parseHeader(line, separator); {
+			case h.complete() && h.twice != "":
+				return nil, nil, errors.Errorf("line %d: two columns are called %q: rename or remove one", rows.line-1, h.twice)
+			case h.complete():
+				rows.separator = separator
+				return h, rows, nil
+			case advice == "":
+				advice = h.lack()
+			}
+		}
+	}
+	if advice != "" {
+		return nil, nil, errors.New(advice)
+	}
+	return nil, nil, errors.New("it is not a trace in CSV, Standard Workload Format or GitHub Actions JSON: a CSV trace needs a " +
+		"header such as submitted,duration,name,user, with commas, semicolons, tabs or | between the columns")
+}
+
+func (h *header) lack() string {
+	found := strconv.Quote(clip(strings.Join(h.cells, ", ")))
+	switch {
+	case h.hasSubmitTime():
+		return "no column among " + found + " gives the run time: call one duration, or give start and end"
+	case h.has(durationColumn) || h.has(endColumn):
+		return "no column among " + found + " gives the submit time: call one submitted or start"
+	}
+	return ""
+}
+
+func parseHeader(line string, separator byte) *header {
+	h := &header{separator: separator}
+	// A line that cannot be split has no cells, and so is no header.
+	h.cells, _ = (&splitter{rest: line, separator: separator}).next()
+	for index, title := range h.cells {
+		r, found, ok := recognise(title)
+		if !ok {
+			continue
+		}
+		found.index = index
+		if held := h.columns[r]; !h.has(r) || found.rank < held.rank {
+			h.columns[r] = found
+		} else if found.rank == held.rank && found.unit == held.unit {
+			h.twice = title
+		}
+	}
+	return h
+}
+
+// recognise reads titles such as "Submit Time", "durationMs" and "Memory (GiB)".
+func recognise(title string) (role, column, bool) {
+	if title == "" {
+		return 0, column{}, false
+	}
+	key := notAlphanumeric.ReplaceAllString(strings.ToLower(title), "")
+	for r := range roles {
+		for rank, name := range titles[r] {
+			rest, found := strings.CutPrefix(key, name)
+			if unit := strings.TrimPrefix(rest, "in"); found && r.takes(unit) {
+				return r, column{title: title, unit: unit, rank: rank}, true
+			}
+		}
+	}
+	return 0, column{}, false
+}
+
+func (r role) takes(unit string) bool {
+	switch r {
+	case submittedColumn, startColumn, endColumn:
+		if slices.Contains([]string{"utc", "gmt", "epoch", "unix", "ts", "timestamp"}, unit) {
+			return true
+		}
+		return unit == "" || timeUnit(unit) != 0
+	case durationColumn:
+		return unit == "" || unit == "hhmmss" || unit == "hhmm" || unit == "mmss" || timeUnit(unit) != 0
+	case memoryColumn:
+		return unit == "" || memoryUnit(unit) != 0
+	default:
+		return unit == ""
+	}
+}
+
+// timeUnit returns 0 for a word that is no unit of time.
+func timeUnit(word string) time.Duration {
+	switch word {
+	case "ns", "nanos", "nanoseconds":
+		return time.Nanosecond
+	case "us", "µs", "μs", "usec", "micros", "microseconds":
+		return time.Microsecond
+	case "ms", "msec", "msecs", "millis", "milliseconds":
+		return time.Millisecond
+	case "s", "sec", "secs", "second", "seconds":
+		return time.Second
+	case "m", "min", "mins", "minute", "minutes":
+		return time.Minute
+	case "h", "hr", "hrs", "hour", "hours":
+		return time.Hour
+	case "d", "day", "days":
+		return day
+	}
+	return 0
+}
