@@ -84,7 +84,7 @@ default data folder: MUSTER_DATA_DIR, or else ~/.local/share/muster.`,
 	}
 	root.PersistentFlags().String("log-level", "info", "log messages of this `level` and above: debug, info, warn or error")
 	root.PersistentFlags().String("log-format", "text", "`format` of log messages: text or json")
-	addGroup(root, "Run Muster:", newDemoCommand(), newServeCommand(), newWorkerCommand(), newAgentCommand())
+	addGroup(root, "Run Muster:", newDemoCommand(), newSimulateCommand(), newServeCommand(), newWorkerCommand(), newAgentCommand())
 	addGroup(root, "Run tasks:", newSubmitCommand(), newTasksCommand(), newLogsCommand(), newCancelCommand(), newUsersCommand())
 	addGroup(root, "Operate the fleet:", newStatusCommand(), newApplyCommand(), newPoolsCommand(), newHostsCommand(),
 		newJobsCommand(), newTriggerCommand(), newEventsCommand(), newTokenCommand(), newPauseCommand(), newResumeCommand(), newProviderCommand())

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/musterfleet/muster/internal/sim"
+)
+
+func describeSimulation(out *page, s simulation) {
+	for _, fact := range s.facts() {
+		out.field(fact.Name, fact.Value)
+	}
+	for _, table := range s.tables() {
+		out.linef("")
+		out.linef("%s", table.Title)
+		for _, row := range slices.Concat([][]string{table.Columns}, table.Rows) {
+			out.row(row...)
+		}
+	}
+}
+
+func (s *simulation) facts() []sim.Fact {
+	var facts []sim.Fact
+	add := func(name, format string, args ...any) {
+		facts = append(facts, sim.Fact{Name: name, Value: fmt.Sprintf(format, args...)})
+	}
+	add("Trace", "%s (%s), from %s to %s UTC", s.Trace, s.Format, s.Start.Format(time.DateTime), s.End.Format(time.DateTime))
+	add("Tasks", "%s", withCommas(s.Tasks))
+	for _, cause := range slices.Sorted(maps.Keys(s.Skipped)) {
+		add("Skipped", "%s: %s", withCommas(s.Skipped[cause]), cause)
+	}
+	if s.Unfit > 0 {
+		add("Not run", "%s: no size that the pool may launch is large enough", withCommas(s.Unfit))
+	}
+	if s.OverLimit > 0 {
+		add("Not run", "%s: larger than the user's max_slots", withCommas(s.OverLimit))
+	}
+	for _, note := range s.Notes {
+		add("Note", "%s", note)
+	}
+	if s.Pool == "" {
+		add("Fleet", "one-slot hosts with no limit, which boot in %s", s.Boot)
+	} else {
+		add("Fleet", "pool %s, whose hosts boot in %s", s.Pool, s.Boot)
+	}
+	add("Policy", "%s", s.Setting)
+	add("Hosts", "%s launched, at most %s at once", withCommas(s.Launches), withCommas(s.PeakHosts))
+	add("Billed", "%s host-hours, %s busy", hostHours(s.Billed), busyShare(s.Result))
+	if s.Cost > 0 {
+		add("Cost", "%s", simulatedCost(s.Cost))
+	}
+	add("Wait", "mean %.1fs, 95th percentile %.0fs, longest %.0fs", s.MeanWait, s.P95Wait, s.MaxWait)
+	add("Waste", "%.1f host-seconds a task: %.1f idle or booting, and %.1f of waiting at price %g",
+		s.Waste, s.Unproductive(), s.Setting.WaitPrice*s.MeanWait, s.Setting.WaitPrice)
+	return facts
+}
+
+func (s *simulation) tables() []sim.Table {
+	return slices.DeleteFunc([]sim.Table{s.sizeTable(), s.comparisonTable(), s.hindsightTable()}, func(t sim.Table) bool { return len(t.Rows) < 2 })
+}
+
+func (s *simulation) sizeTable() sim.Table {
+	table := sim.Table{Title: "By size", Columns: []string{"SIZE", "LAUNCHES", "HOST-HOURS", "COST"}}
+	for _, name := range slices.Sorted(maps.Keys(s.Sizes)) {
+		use := s.Sizes[name]
+		table.Rows = append(table.Rows, []string{name, withCommas(use.Launches), hostHours(use.Billed), simulatedCost(use.Cost)})
+	}
+	return table
+}
+
+func (s *simulation) comparisonTable() sim.Table {
+	table := sim.Table{
+		Title:   fmt.Sprintf("Side by side, with waste at wait price %g", s.Setting.WaitPrice),
+		Columns: []string{"SETTING", "HOST-HOURS", "BUSY", "LAUNCHES", "MEAN WAIT", "P95 WAIT", "WASTE"},
+	}
+	if s.Cost > 0 {
+		table.Columns = slices.Insert(table.Columns, 1, "COST")
+	}
+	for _, r := range s.Compared {
+		row := []string{
+			r.Setting.String(), hostHours(r.Billed), busyShare(r), withCommas(r.Launches),
+			fmt.Sprintf("%.1fs", r.MeanWait), fmt.Sprintf("%.0fs", r.P95Wait), fmt.Sprintf("%.1f", r.WasteAt(s.Setting.WaitPrice)),
+		}
+		if s.Cost > 0 {
+			row = slices.Insert(row, 1, simulatedCost(r.Cost))
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table
+}
+
+func (s *simulation) hindsightTable() sim.Table {
+	table := sim.Table{
+		Title:   fmt.Sprintf("Forecast against the best of %d settings, chosen with hindsight", len(s.Grid)),
+		Columns: []string{"BEST SETTING", "WAIT PRICE", "ITS WASTE", "FORECAST'S", "RATIO"},
+	}
+	for _, c := range s.Hindsight {
+		var ratio string
+		if c.Ratio != nil {
+			ratio = fmt.Sprintf("%.3f", *c.Ratio)
+		}
+		table.Rows = append(table.Rows, []string{
+			c.Best.String(), fmt.Sprint(c.WaitPrice), fmt.Sprintf("%.1f", c.BestWaste), fmt.Sprintf("%.1f", c.ForecastWaste), ratio,
+		})
+	}
+	return table
+}
+
+func withCommas(n int) string { return humanize.Comma(int64(n)) }
+func hostHours(seconds float64) string {
+	return humanize.FormatFloat("#,###.#", seconds/time.Hour.Seconds())
+}
+
+func busyShare(r *sim.Result) string {
+	return fmt.Sprintf("%.1f%%", 100*r.Busy/math.Max(r.Billed, math.SmallestNonzeroFloat64))
+}
+
+func simulatedCost(amount float64) string { return humanize.FormatFloat("#,###.##", amount) }

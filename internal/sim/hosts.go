@@ -1,0 +1,108 @@
+package sim
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/model"
+)
+
+// allocate does what the allocate job does, and then the drawdown that it asks for.
+func (w *world) allocate() {
+	var minimumChanges time.Time
+	if len(w.Pool.MinSchedule) > 0 {
+		w.Pool.MinHosts, minimumChanges = scheduler.Minimum(&w.setup.Pool, w.zone, w.Now)
+	}
+	queue := w.Queue
+	if w.users.limited {
+		w.Queue = scheduler.WithinLimits(queue, w.users.standing(w.lanes, w.Now))
+	}
+	scheduler.Observe(&w.Snapshot)
+	plan := scheduler.Allocate(w.Snapshot)
+	w.allocatedAt, w.allocateAt = w.Now, scheduler.SoonerOf(plan.Next, minimumChanges)
+	if !w.allocateAt.After(w.Now) {
+		w.allocateAt = time.Time{}
+	}
+	w.apply(&plan)
+	w.Queue = queue
+}
+
+func (w *world) apply(plan *scheduler.Allocation) {
+	for _, launch := range plan.Launch {
+		for range launch.Count {
+			w.launch(launch.Size, launch.Location)
+		}
+	}
+	for _, verdict := range plan.Drain {
+		w.host(verdict.Host).Draining = true
+		w.promptAllocate()
+	}
+	switch {
+	case plan.Drawdown == nil:
+	case len(plan.Launch) > 0:
+		w.promptAllocate() // an order outdates the cap
+	case w.drawdown(*plan.Drawdown) && (plan.Short > 0 || len(w.Hosts) < w.Pool.MinHosts):
+		w.promptAllocate()
+	}
+}
+
+// drawdown reports whether it retired any host.
+func (w *world) drawdown(limit scheduler.Cap) bool {
+	plan, before := scheduler.Drawdown(w.Snapshot, limit), len(w.Hosts)
+	for _, verdict := range plan.Drained {
+		w.retire(verdict.Host)
+	}
+	floor := len(w.Hosts) - plan.Budget
+	for _, verdict := range plan.Retire {
+		if len(w.Hosts) > floor && (!w.setup.Plain || w.host(verdict.Host).State == model.HostRunning) {
+			w.retire(verdict.Host)
+		}
+	}
+	return len(w.Hosts) < before
+}
+
+func (w *world) launch(size model.Size, location string) {
+	id := serial(w.books.Launches)
+	w.Hosts = append(w.Hosts, model.Host{
+		ID: id, State: model.HostBooting, Pool: w.Pool.Name, Pools: []string{w.Pool.Name}, Labels: w.Pool.Labels,
+		Size: size.Name, Price: size.Price, Capacity: size.Resources, Market: size.Market, Location: location,
+		Image: w.Pool.Image(), SingleUse: w.Pool.SingleUse, CreatedAt: w.Now, LaunchedAt: w.Now,
+	})
+	w.books.Launches++
+	w.books.PeakHosts = max(w.books.PeakHosts, len(w.Hosts))
+	w.agenda.add(event{at: w.Now.Add(w.setup.Boot), host: id})
+}
+
+func (w *world) join(id string) {
+	if host := w.host(id); host != nil {
+		host.State, host.JoinedAt, host.IdleSince = model.HostRunning, w.Now, w.Now
+	}
+}
+
+func (w *world) retire(id string) {
+	i := w.hostIndex(id)
+	w.bill(&w.Hosts[i])
+	w.Hosts = slices.Delete(w.Hosts, i, i+1)
+}
+
+func (w *world) bill(host *model.Host) {
+	billed := w.Now.Sub(host.LaunchedAt)
+	if w.Pool.HourlyBilling {
+		billed = (billed + time.Hour - 1).Truncate(time.Hour)
+	}
+	w.books.bill(host.Size, billed, host.Price)
+}
+
+// host is nil for one that has been retired.
+func (w *world) host(id string) *model.Host {
+	if i := w.hostIndex(id); i < len(w.Hosts) && w.Hosts[i].ID == id {
+		return &w.Hosts[i]
+	}
+	return nil
+}
+
+func (w *world) hostIndex(id string) int {
+	return sort.Search(len(w.Hosts), func(i int) bool { return w.Hosts[i].ID >= id })
+}

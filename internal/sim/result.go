@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/internal/trace"
+)
+
+// Result is what a run cost, and how long its tasks waited.
+type Result struct {
+	Setting Setting `json:"setting"`
+	// Tasks counts those that ran. Unfit and OverLimit count those that fit no size, or exceed their user's max_slots.
+	Tasks     int `json:"tasks"`
+	Unfit     int `json:"unfit_tasks"`
+	OverLimit int `json:"over_limit_tasks"`
+	// Busy and Billed are in host-seconds. A host whose tasks take half of it is half busy.
+	Busy      float64 `json:"busy_seconds"`
+	Billed    float64 `json:"billed_seconds"`
+	MeanWait  float64 `json:"mean_wait_seconds"`
+	P95Wait   float64 `json:"p95_wait_seconds"`
+	MaxWait   float64 `json:"max_wait_seconds"`
+	Launches  int     `json:"launches"`
+	PeakHosts int     `json:"peak_hosts"`
+	// Waste is WasteAt the setting's own wait price.
+	Waste float64 `json:"waste_per_task"`
+	// Cost is in the unit of the sizes' prices.
+	Cost  float64            `json:"cost"`
+	Sizes map[string]SizeUse `json:"sizes"`
+
+	Start    time.Time `json:"start"`
+	End      time.Time `json:"end"`
+	Timeline Timeline  `json:"-"`
+}
+
+// SizeUse is one size's part in a run.
+type SizeUse struct {
+	Launches int     `json:"launches"`
+	Billed   float64 `json:"billed_seconds"`
+	Cost     float64 `json:"cost"`
+}
+
+// Timeline is the fleet's averages over equal periods from a run's start.
+type Timeline struct {
+	Period  time.Duration
+	Samples []Sample
+}
+
+// Sample is in hosts, but for Queued, which is in tasks.
+type Sample struct{ Hosts, Busy, Queued float64 }
+
+// Unproductive is the host-seconds for each task that were billed and ran nothing.
+func (r *Result) Unproductive() float64 { return (r.Billed - r.Busy) / float64(r.Tasks) }
+
+// WasteAt is the host-seconds lost for each task, when a second of waiting is worth so many.
+func (r *Result) WasteAt(waitPrice float64) float64 { return r.Unproductive() + waitPrice*r.MeanWait }
+
+// A timeline has up to twice this many samples.
+const minSamples = 200
+
+// books is a result in the making.
+type books struct {
+	Result
+	busy  float64         // hosts, now
+	waits []time.Duration // in order of starting
+}
+
+func (b *books) open(tasks []trace.Task) {
+	b.Start, b.Sizes, b.Timeline.Period = tasks[0].Submitted, map[string]SizeUse{}, time.Second
+	b.waits = make([]time.Duration, 0, len(tasks))
+}
+
+// pass accounts for a time in which nothing changed. Samples hold sums until the books are closed.
+func (b *books) pass(from, to time.Time, hosts, queued int) {
+	b.Busy += b.busy * to.Sub(from).Seconds()
+	line := &b.Timeline
+	at, end := from.Sub(b.Start), to.Sub(b.Start)
+	for end/line.Period >= 2*minSamples {
+		line.coarsen()
+	}
+	for at < end {
+		i := int(at / line.Period)
+		if i == len(line.Samples) {
+			line.Samples = append(line.Samples, Sample{})
+		}
+		span := min(end-at, line.Period-at%line.Period)
+		line.Samples[i].add(Sample{float64(hosts), b.busy, float64(queued)}, span.Seconds())
+		at += span
+	}
+}
+
+func (s *Sample) add(other Sample, weight float64) {
+	s.Hosts, s.Busy, s.Queued = s.Hosts+other.Hosts*weight, s.Busy+other.Busy*weight, s.Queued+other.Queued*weight
+}
+
+func (t *Timeline) coarsen() {
+	merged := make([]Sample, (len(t.Samples)+1)/2)
+	for i, sample := range t.Samples {
+		merged[i/2].add(sample, 1)
+	}
+	t.Period, t.Samples = 2*t.Period, merged
+}
+
+func (t *Timeline) average(length time.Duration) {
+	for i, sum := range t.Samples {
+		t.Samples[i] = Sample{}
+		t.Samples[i].add(sum, 1/min(t.Period, length-time.Duration(i)*t.Period).Seconds())
+	}
+}
+
+func (b *books) bill(size string, billed time.Duration, price float64) {
+	use, cost := b.Sizes[size], price*billed.Hours()
+	b.Sizes[size] = SizeUse{Launches: use.Launches + 1, Billed: use.Billed + billed.Seconds(), Cost: use.Cost + cost}
+	b.Billed, b.Cost = b.Billed+billed.Seconds(), b.Cost+cost
+}
+
+// result bills the hosts that are left, and closes the books.
+func (w *world) result() *Result {
+	for i := range w.Hosts {
+		w.bill(&w.Hosts[i])
+	}
+	r, waits := w.books.Result, slices.Sorted(slices.Values(w.books.waits))
+	r.Setting, r.Tasks, r.End = SettingOf(&w.Pool), len(waits), w.Now
+	for _, wait := range waits {
+		r.MeanWait += wait.Seconds()
+	}
+	r.MeanWait /= float64(r.Tasks)
+	r.P95Wait, r.MaxWait = waits[int(math.Ceil(0.95*float64(r.Tasks)))-1].Seconds(), waits[r.Tasks-1].Seconds()
+	r.Waste = r.WasteAt(w.Pool.WaitPrice)
+	r.Timeline.average(r.End.Sub(r.Start))
+	return &r
+}

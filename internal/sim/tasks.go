@@ -1,0 +1,129 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+	"strconv"
+	"time"
+
+	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/trace"
+	"github.com/musterfleet/muster/model"
+)
+
+const runsKept = 50
+
+// serial makes ids that sort as their numbers do.
+func serial(n int) string { return fmt.Sprintf("%010d", n) }
+
+// traced returns the task whose place in arrivals the id names.
+func (w *world) traced(id string) *trace.Task {
+	n, _ := strconv.Atoi(id)
+	return &w.arrivals[n]
+}
+
+func (w *world) enqueue(n int) {
+	traced := &w.arrivals[n]
+	task := scheduler.Task{
+		ID: serial(n), Name: traced.Name, User: traced.User, Pool: w.Pool.Name, Placement: w.Pool.Placement,
+		Resources: traced.Resources, Slots: traced.Resources.Slots(w.Pool.Slot), ReadyAt: w.Now,
+	}
+	w.Queue = append(w.Queue, task)
+	key := w.laneKey(&task)
+	i, found := w.findLane(key)
+	if !found {
+		w.lanes = slices.Insert(w.lanes, i, scheduler.Lane{Key: key})
+	}
+	w.lanes[i].Tasks = append(w.lanes[i].Tasks, task)
+}
+
+// dequeue takes a task that is the oldest of its lane.
+func (w *world) dequeue(id string) scheduler.Task {
+	at := sort.Search(len(w.Queue), func(i int) bool { return w.Queue[i].ID >= id })
+	task := w.Queue[at]
+	// Tasks mostly leave from the front, so that is the part to move.
+	copy(w.Queue[1:], w.Queue[:at])
+	w.Queue = w.Queue[1:]
+
+	i, _ := w.findLane(w.laneKey(&task))
+	if w.lanes[i].Tasks = w.lanes[i].Tasks[1:]; len(w.lanes[i].Tasks) == 0 {
+		w.lanes = slices.Delete(w.lanes, i, i+1)
+	}
+	return task
+}
+
+func (w *world) laneKey(task *scheduler.Task) string {
+	if w.setup.Plain {
+		return ""
+	}
+	return fmt.Sprintf("%q %d %d %v", task.User, task.Resources.CPUs, task.Resources.Memory, task.Resources.Devices)
+}
+
+func (w *world) findLane(key string) (int, bool) {
+	i := sort.Search(len(w.lanes), func(i int) bool { return w.lanes[i].Key >= key })
+	return i, i < len(w.lanes) && w.lanes[i].Key == key
+}
+
+func (w *world) dispatch() {
+	if len(w.Queue) == 0 || !w.gatherRoom() {
+		return
+	}
+	in := scheduler.DispatchInput{Now: w.Now, Lanes: w.lanes, Hosts: w.roomy, Limit: math.MaxInt}
+	if !w.setup.Plain {
+		in.Users = w.users.standing(w.lanes, w.Now)
+	}
+	for _, placement := range scheduler.Dispatch(in).Placements {
+		w.start(w.dequeue(placement.Task), w.host(placement.Host))
+	}
+}
+
+// gatherRoom lists the hosts that have room, and reports whether any of them can take a task now.
+func (w *world) gatherRoom() bool {
+	w.roomy = w.roomy[:0]
+	open := false
+	for i := range w.Hosts {
+		if open = w.Hosts[i].Open() && w.Hosts[i].Free().CPUs > 0; open {
+			break
+		}
+	}
+	for i := 0; open && i < len(w.Hosts); i++ {
+		if host := &w.Hosts[i]; !host.Draining && host.Free().CPUs > 0 {
+			w.roomy = append(w.roomy, *host)
+		}
+	}
+	return open
+}
+
+func (w *world) start(task scheduler.Task, host *model.Host) {
+	before := usedShare(host)
+	host.Work = append(host.Work, model.Assignment{
+		Task: task.ID, Attempt: 1, Name: task.Name, User: task.User, Resources: task.Resources, ReadyAt: task.ReadyAt, AssignedAt: w.Now,
+	})
+	host.IdleSince, host.Draining = time.Time{}, host.SingleUse
+	w.running++
+	w.users.charge(task.User, task.Slots, w.Now)
+	w.books.busy += usedShare(host) - before
+	w.books.waits = append(w.books.waits, w.Now.Sub(task.ReadyAt))
+	w.agenda.add(event{at: w.Now.Add(w.traced(task.ID).Duration), host: host.ID, task: task.ID})
+}
+
+func (w *world) end(hostID, taskID string) {
+	host, task := w.host(hostID), w.traced(taskID)
+	before := usedShare(host)
+	host.Work = slices.DeleteFunc(host.Work, func(a model.Assignment) bool { return a.Task == taskID })
+	if host.TasksRun++; len(host.Work) == 0 {
+		host.IdleSince = w.Now
+	}
+	w.running--
+	w.users.charge(task.User, -task.Resources.Slots(w.Pool.Slot), w.Now)
+	w.books.busy += usedShare(host) - before
+	runs := w.RunTimes[task.Name]
+	w.RunTimes[task.Name] = append(runs[max(len(runs)-runsKept+1, 0):], task.Duration)
+}
+
+// usedShare is how much of the host its tasks take, by the resource that they take most of.
+func usedShare(host *model.Host) float64 {
+	return host.Capacity.Minus(host.Free()).Slots(host.Capacity)
+}
