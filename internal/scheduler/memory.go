@@ -14,7 +14,7 @@ const (
 	// Arrivals further apart than this are separate bursts.
 	burstGap = 10 * time.Second
 	// With fewer bursts than this behind it, the forecast keeps no spares of its own, and idle_timeout applies.
-	warmUpBursts = 20
+	warmUpBursts = 8
 	// A pool with no queue and no idle host is looked at this often, for as long as quietAfter since its last task.
 	quietPeriod = time.Minute
 	quietAfter  = 26 * time.Hour
