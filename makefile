@@ -4,7 +4,7 @@ export AWS_EC2_METADATA_DISABLED = true
 # The race detector needs a C compiler, which a fresh machine may lack.
 RACE ?= $(if $(shell command -v cc),-race)
 
-.PHONY: build demo test test-vm lint bench clean
+.PHONY: build demo test test-ec2 test-vm lint bench clean
 
 build:
 	go build -o bin/muster ./cmd/muster
@@ -15,12 +15,16 @@ demo: build
 test:
 	$(if $(RACE),CGO_ENABLED=1,@echo "no C compiler, so the tests run without the race detector";) go test $(RACE) -timeout 15m ./...
 
+# Runs the ec2 provider against moto_server, which must be on the PATH. See docs/ec2.md.
+test-ec2:
+	go test -tags moto -count 1 -timeout 15m ./internal/ec2test
+
 # Boots emulated machines from a running Muster. docs/netboot.md lists what it needs.
 test-vm:
 	go test -tags vm -count 1 -timeout 30m -v ./internal/vmtest
 
 lint:
-	go vet -tags vm ./...
+	go vet -tags vm,moto ./...
 	golangci-lint run ./...
 
 bench: build
