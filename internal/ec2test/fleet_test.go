@@ -146,7 +146,9 @@ func TestAPoolFallsBackRunsATaskAndShrinks(t *testing.T) {
 		assert.NotContains(t, muster("tasks", id, "--json"), model.TaskSucceeded)
 	})
 
-	calls := boot(t, script, map[string]string{"systemctl": systemctl})
+	// Booted as a spot instance, the agent is also given a notice URL.
+	require.Contains(t, script, "market='on-demand'")
+	calls := boot(t, strings.Replace(script, "market='on-demand'", "market='spot'", 1), map[string]string{"systemctl": systemctl})
 	var task model.Task
 	eventually(t, "the task ends", func() bool {
 		require.NoError(t, json.Unmarshal([]byte(muster("tasks", id, "--json")), &task))

@@ -33,14 +33,14 @@ func kindOf(code string, status int) cloud.Kind {
 	case "InsufficientInstanceCapacity", "InsufficientHostCapacity", "InsufficientReservedInstanceCapacity",
 		"InsufficientCapacity", "InsufficientCapacityOnHost", "InsufficientVolumeCapacity", "InsufficientAddressCapacity",
 		"InsufficientFreeAddressesInSubnet", "UnfulfillableCapacity", "ReservationCapacityExceeded", "SpotMaxPriceTooLow",
-		"Unsupported": // as for a type that a zone does not offer
+		"VolumeTypeNotAvailableInZone", "Unsupported": // as for a type that a zone does not offer
 		return cloud.NoCapacity
 	case "RequestLimitExceeded", "RequestResourceCountExceeded", "Throttling", "ThrottlingException", "RequestThrottled", "EC2ThrottledException":
 		return cloud.Throttled
-	case "MaxSpotInstanceCountExceeded":
+	case "MaxSpotInstanceCountExceeded", "VolumeIOPSLimit":
 		return cloud.Quota
 	case "AuthFailure", "UnauthorizedOperation", "Blocked", "OptInRequired", "PendingVerification", "IncompleteSignature",
-		"SignatureDoesNotMatch", "UnknownParameter", "UnsupportedOperation", "ValidationError", "VPCIdNotSpecified",
+		"SignatureDoesNotMatch", "UnknownParameter", "UnknownVolumeType", "VPCResourceNotSpecified", "ValidationError", "VPCIdNotSpecified",
 		"OperationNotPermitted", "TagLimitExceeded", "SecurityGroupsPerInstanceLimitExceeded", "SecurityGroupsPerInterfaceLimitExceeded":
 		return cloud.Invalid
 	}
@@ -49,7 +49,8 @@ func kindOf(code string, status int) cloud.Kind {
 		return cloud.Unknown
 	case strings.HasSuffix(code, "LimitExceeded"):
 		return cloud.Quota
-	case strings.HasPrefix(code, "Invalid"), strings.HasPrefix(code, "Missing"), strings.HasPrefix(code, "AuthFailure."):
+	case strings.HasPrefix(code, "Invalid"), strings.HasPrefix(code, "Missing"), strings.HasPrefix(code, "Unsupported"),
+		strings.HasPrefix(code, "AuthFailure."):
 		return cloud.Invalid
 	}
 	// Among these are IdempotentParameterMismatch and IdempotentInstanceTerminated: the token has had a machine.
