@@ -66,6 +66,8 @@ func arguments(dir folder, port int) []string {
 		// Old versions of documents, and the files of dropped collections, are
 		// kept this long. Open transactions keep their snapshots regardless.
 		"--setParameter", "minSnapshotHistoryWindowInSeconds=5",
+		// A killed worker's open transaction blocks its documents for this long.
+		"--setParameter", "transactionLifetimeLimitSeconds=20",
 		// The minimum: stretching adds nothing to a random password.
 		"--setParameter", "scramSHA256IterationCount=5000",
 	}

@@ -53,11 +53,12 @@ func (l *Library) Check(labels model.Labels, boot model.Boot) error {
 			return err
 		}
 	}
-	_, err := l.agentPath(labels)
+	_, err := l.AgentPath(labels)
 	return err
 }
 
-func (l *Library) agentPath(labels model.Labels) (string, error) {
+// AgentPath returns the Linux agent for a machine, by its ArchLabel.
+func (l *Library) AgentPath(labels model.Labels) (string, error) {
 	arch := cmp.Or(labels[ArchLabel], runtime.GOARCH)
 	arch = cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch)
 	if runtime.GOOS == "linux" && arch == runtime.GOARCH {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -23,13 +22,9 @@ import (
 type Agents string
 
 func (dir Agents) open(arch string) (*os.File, error) {
-	path := "/proc/self/exe" // still this release after an upgrade has replaced the file
-	if runtime.GOOS != "linux" || arch != runtime.GOARCH {
-		var err error
-		if path, err = netboot.NewLibrary(string(dir)).Path("muster-linux-" + arch); err != nil {
-			return nil, fleet.Refuse(fleet.NotFound, "this server runs on %s/%s, and has no agent for linux/%s: put muster-linux-%[3]s in its boot folder, and restart it",
-				runtime.GOOS, runtime.GOARCH, arch)
-		}
+	path, err := netboot.NewLibrary(string(dir)).AgentPath(model.Labels{netboot.ArchLabel: arch})
+	if err != nil {
+		return nil, fleet.Refuse(fleet.NotFound, "%s, and restart the server", err)
 	}
 	file, err := os.Open(path)
 	return file, errors.Wrap(err, "reading the agent for linux/"+arch)

@@ -16,6 +16,18 @@ const capLifetime = 30 * time.Second
 
 // drawdown retires idle hosts until the pool meets a cap: allocate's, an admin's, or with neither the policy's.
 func (u *Units) drawdown(ctx context.Context, request queue.Request) (model.JobResult, error) {
+	result, err := u.drawdownOnce(ctx, request)
+	// The run that a conflict causes has the policy's cap, so an admin's is planned again here.
+	if err != nil || result.Conflicts == 0 || request.Cap == nil || !request.Cap.PlannedAt.IsZero() {
+		return result, err
+	}
+	again, err := u.drawdownOnce(ctx, request)
+	retired := slices.DeleteFunc(result.Decisions, func(d model.Decision) bool { return d.Action != "retire" })
+	again.Summary, again.Decisions = result.Summary+", and after a conflict "+again.Summary, append(retired, again.Decisions...)
+	return again, err
+}
+
+func (u *Units) drawdownOnce(ctx context.Context, request queue.Request) (model.JobResult, error) {
 	snapshot, err := u.fleet.Snapshot(ctx, request.Pool)
 	if err != nil {
 		return model.JobResult{}, err
