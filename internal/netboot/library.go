@@ -74,7 +74,7 @@ func (l *Library) AgentPath(labels model.Labels) (string, error) {
 
 // Agent returns the agent for a machine. It is compressed again only when its file has changed.
 func (l *Library) Agent(labels model.Labels) (*PackedAgent, error) {
-	path, err := l.agentPath(labels)
+	path, err := l.AgentPath(labels)
 	if err != nil {
 		return nil, err
 	}
