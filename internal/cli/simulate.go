@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"io"
+	"os"
+	"path/filepath"
 	"time"
 
+	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
 	"github.com/musterfleet/muster/internal/sim"
+	"github.com/musterfleet/muster/internal/sim/report"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/trace"
 	"github.com/musterfleet/muster/model"
@@ -52,6 +57,9 @@ times the seconds that tasks waited, divided by the number of tasks.`,
 }
 
 func simulate(cmd *cobra.Command, name string, options *simulateOptions) error {
+	if err := options.checkReportPath(name); err != nil {
+		return err
+	}
 	setup, err := options.setup(cmd, name)
 	if err != nil {
 		return err
@@ -72,7 +80,20 @@ func simulate(cmd *cobra.Command, name string, options *simulateOptions) error {
 	if !setup.Plain {
 		outcome.Pool = setup.Pool.Name
 	}
-	return show(cmd, outcome, describeSimulation)
+	// The figures come first, so that a long run is not lost to a file that cannot be written.
+	if err := show(cmd, outcome, describeSimulation); err != nil || options.html == "" {
+		return err
+	}
+	return errors.Wrap(outcome.writeReport(options.html), "writing the report")
+}
+
+func (s *simulation) writeReport(path string) error {
+	var html bytes.Buffer
+	page := report.Page{Title: "Muster simulation of " + filepath.Base(s.Trace), Facts: s.facts(), Tables: s.tables(), Findings: s.Findings}
+	if err := report.Write(&html, page); err != nil {
+		return err
+	}
+	return errors.WithStack(os.WriteFile(path, html.Bytes(), 0o666))
 }
 
 // runStudy says how far it has come, if it takes long.

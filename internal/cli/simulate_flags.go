@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -117,6 +119,23 @@ func (o *simulateOptions) check(s sim.Setting) error {
 		return badInputf("--idle-timeout %s is out of range: give from 0s to a year", s.IdleTimeout)
 	case s.TargetTime.Std() < time.Second || o.given.TargetTime > maxSimulatedSpan:
 		return badInputf("--target-time %s is out of range: give from 1s to a year", s.TargetTime)
+	}
+	return nil
+}
+
+// checkReportPath finds before a long run what would go wrong after it.
+func (o *simulateOptions) checkReportPath(traceName string) error {
+	if o.html == "" {
+		return nil
+	}
+	if folder, err := os.Stat(filepath.Dir(o.html)); err != nil || !folder.IsDir() {
+		return badInputf("--html %s is in a folder that does not exist: create it, or name another file", o.html)
+	}
+	existing, _ := os.Stat(o.html)
+	for _, name := range []string{traceName, o.config} {
+		if input, err := os.Stat(name); err == nil && os.SameFile(existing, input) {
+			return badInputf("--html %s would overwrite the input %s: name another file", o.html, name)
+		}
 	}
 	return nil
 }

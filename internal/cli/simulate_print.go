@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/musterfleet/muster/internal/sim"
+	"github.com/musterfleet/muster/internal/sim/report"
 )
 
 func describeSimulation(out *page, s simulation) {
@@ -25,10 +26,10 @@ func describeSimulation(out *page, s simulation) {
 	}
 }
 
-func (s *simulation) facts() []sim.Fact {
-	var facts []sim.Fact
+func (s *simulation) facts() []report.Fact {
+	var facts []report.Fact
 	add := func(name, format string, args ...any) {
-		facts = append(facts, sim.Fact{Name: name, Value: fmt.Sprintf(format, args...)})
+		facts = append(facts, report.Fact{Name: name, Value: fmt.Sprintf(format, args...)})
 	}
 	add("Trace", "%s (%s), from %s to %s UTC", s.Trace, s.Format, s.Start.Format(time.DateTime), s.End.Format(time.DateTime))
 	add("Tasks", "%s", withCommas(s.Tasks))
@@ -61,12 +62,12 @@ func (s *simulation) facts() []sim.Fact {
 	return facts
 }
 
-func (s *simulation) tables() []sim.Table {
-	return slices.DeleteFunc([]sim.Table{s.sizeTable(), s.comparisonTable(), s.hindsightTable()}, func(t sim.Table) bool { return len(t.Rows) < 2 })
+func (s *simulation) tables() []report.Table {
+	return slices.DeleteFunc([]report.Table{s.sizeTable(), s.comparisonTable(), s.hindsightTable()}, func(t report.Table) bool { return len(t.Rows) < 2 })
 }
 
-func (s *simulation) sizeTable() sim.Table {
-	table := sim.Table{Title: "By size", Columns: []string{"SIZE", "LAUNCHES", "HOST-HOURS", "COST"}}
+func (s *simulation) sizeTable() report.Table {
+	table := report.Table{Title: "By size", Columns: []string{"SIZE", "LAUNCHES", "HOST-HOURS", "COST"}}
 	for _, name := range slices.Sorted(maps.Keys(s.Sizes)) {
 		use := s.Sizes[name]
 		table.Rows = append(table.Rows, []string{name, withCommas(use.Launches), hostHours(use.Billed), simulatedCost(use.Cost)})
@@ -74,8 +75,8 @@ func (s *simulation) sizeTable() sim.Table {
 	return table
 }
 
-func (s *simulation) comparisonTable() sim.Table {
-	table := sim.Table{
+func (s *simulation) comparisonTable() report.Table {
+	table := report.Table{
 		Title:   fmt.Sprintf("Side by side, with waste at wait price %g", s.Setting.WaitPrice),
 		Columns: []string{"SETTING", "HOST-HOURS", "BUSY", "LAUNCHES", "MEAN WAIT", "P95 WAIT", "WASTE"},
 	}
@@ -95,8 +96,8 @@ func (s *simulation) comparisonTable() sim.Table {
 	return table
 }
 
-func (s *simulation) hindsightTable() sim.Table {
-	table := sim.Table{
+func (s *simulation) hindsightTable() report.Table {
+	table := report.Table{
 		Title:   fmt.Sprintf("Forecast against the best of %d settings, chosen with hindsight", len(s.Grid)),
 		Columns: []string{"BEST SETTING", "WAIT PRICE", "ITS WASTE", "FORECAST'S", "RATIO"},
 	}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/trace"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -18,10 +17,10 @@ const runsKept = 50
 // serial makes ids that sort as their numbers do.
 func serial(n int) string { return fmt.Sprintf("%010d", n) }
 
-// traced returns the task whose place in arrivals the id names.
-func (w *world) traced(id string) *trace.Task {
+// place returns where in arrivals a task is.
+func place(id string) int {
 	n, _ := strconv.Atoi(id)
-	return &w.arrivals[n]
+	return n
 }
 
 func (w *world) enqueue(n int) {
@@ -80,17 +79,11 @@ func (w *world) dispatch() {
 }
 
 // gatherRoom lists the hosts that have room, and reports whether any of them can take a task now.
-func (w *world) gatherRoom() bool {
+func (w *world) gatherRoom() (open bool) {
 	w.roomy = w.roomy[:0]
-	open := false
 	for i := range w.Hosts {
-		if open = w.Hosts[i].Open() && w.Hosts[i].Free().CPUs > 0; open {
-			break
-		}
-	}
-	for i := 0; open && i < len(w.Hosts); i++ {
 		if host := &w.Hosts[i]; !host.Draining && host.Free().CPUs > 0 {
-			w.roomy = append(w.roomy, *host)
+			w.roomy, open = append(w.roomy, *host), open || host.Open()
 		}
 	}
 	return open
@@ -106,11 +99,11 @@ func (w *world) start(task scheduler.Task, host *model.Host) {
 	w.users.charge(task.User, task.Slots, w.Now)
 	w.books.busy += usedShare(host) - before
 	w.books.waits = append(w.books.waits, w.Now.Sub(task.ReadyAt))
-	w.agenda.add(event{at: w.Now.Add(w.traced(task.ID).Duration), host: host.ID, task: task.ID})
+	w.agenda.add(event{at: w.Now.Add(w.arrivals[place(task.ID)].Duration), host: host.ID, task: task.ID})
 }
 
 func (w *world) end(hostID, taskID string) {
-	host, task := w.host(hostID), w.traced(taskID)
+	host, task := w.host(hostID), &w.arrivals[place(taskID)]
 	before := usedShare(host)
 	host.Work = slices.DeleteFunc(host.Work, func(a model.Assignment) bool { return a.Task == taskID })
 	if host.TasksRun++; len(host.Work) == 0 {
