@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/width"
 )
 
 // row holds the cells that matter, by role.
@@ -78,9 +81,26 @@ func (t *table) load(rows *splitter) error {
 				r.cells[role] = cells[column.index]
 			}
 		}
+		r.joinDateAndTime()
 		t.body = append(t.body, r)
 	}
 	return nil
+}
+
+// joinDateAndTime completes times that are split over two columns.
+func (r *row) joinDateAndTime() {
+	if clock := r.value(clockColumn); isTimeOfDay(clock) && !strings.Contains(r.cells[submittedColumn], ":") {
+		if date := r.value(submittedColumn); date != "" && !isNumeric(date) {
+			r.cells[submittedColumn] = date + " " + clock
+		}
+	}
+	if date := r.value(dateColumn); date != "" {
+		for _, of := range []role{submittedColumn, startColumn, endColumn} {
+			if clock := r.value(of); isTimeOfDay(clock) {
+				r.cells[of] = date + " " + clock
+			}
+		}
+	}
 }
 
 // isComment spares a row whose first cell is a name or an id such as #12.
@@ -111,6 +131,9 @@ func (t *table) timeColumn() role {
 // value returns a cell that is not free text, or nothing for the words that stand for no value.
 func (r *row) value(of role) string {
 	cell := strings.TrimPrefix(strings.TrimSpace(r.cells[of]), "'")
+	if cell != "" && cell[0] >= utf8.RuneSelf {
+		cell = width.Fold.String(cell)
+	}
 	if cell == "" || len(cell) > len("unknown") && cell[0] != '0' {
 		return cell
 	}

@@ -23,6 +23,7 @@ const (
 var (
 	clockTime = regexp.MustCompile(`t?(\d{1,2}):(\d\d)(?::(\d\d)([.,]\d+)?)?[\s\pZ]*(?:([ap])\.?m\b\.?)?[\s\pZ]*` +
 		`(?:(?:utc|gmt)?([-+])(\d\d?):?(\d\d)?)?[\s\pZ]*\(?([a-z]{1,4}\b)?`)
+	timeOfDay   = regexp.MustCompile(`(?i)^\d\d?:[\d:.,]+\s*(?:[ap]m|z)?$`)
 	compactTime = regexp.MustCompile(`^(\d{4})(\d\d)(\d\d)[t ]?(\d\d)(\d\d)(\d\d)`)
 	// yearLast matches the dates whose order a file has to settle.
 	yearLast = regexp.MustCompile(`^(?:\pL+,? )?(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d`)
@@ -32,6 +33,11 @@ var (
 		"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
 	}
 )
+
+// maxDateBytes spares the patterns a cell that can be no date.
+const maxDateBytes = 100
+
+func isTimeOfDay(cell string) bool { return timeOfDay.MatchString(cell) }
 
 // findDayOrder looks for a number that cannot be a month.
 func findDayOrder(cells iter.Seq[string]) (dayOrder, error) {
@@ -58,10 +64,20 @@ func findDayOrder(cells iter.Seq[string]) (dayOrder, error) {
 	return order, nil
 }
 
-// calendarTime reads a date, with any time of day and zone. The unit is that of its column's title.
-func (t *table) calendarTime(cell, unit string) (time.Time, error) {
+// calendar reads dates as one file spells them.
+type calendar struct {
+	order dayOrder
+	inUTC bool // the file says so
+	note  func(string)
+}
+
+// read takes a date, with any time of day and zone.
+func (c calendar) read(cell string) (time.Time, error) {
 	if at, err := time.Parse(time.RFC3339, cell); err == nil {
 		return at, nil
+	}
+	if len(cell) > maxDateBytes {
+		return time.Time{}, unreadableTime
 	}
 	text := strings.ToLower(cell)
 	if !strings.Contains(text, ":") {
@@ -75,9 +91,12 @@ func (t *table) calendarTime(cell, unit string) (time.Time, error) {
 		}
 		text, zoned = strings.Replace(text, match[0], " ", 1), match[6] != "" || match[9] != ""
 	}
-	date, err := t.date(text, cell)
-	if err == nil && !zoned && unit != "utc" && unit != "gmt" {
-		t.note("times without a zone are read as UTC")
+	date, err := c.date(text, cell)
+	if err == nil && !strings.Contains(cell, ":") && sinceMidnight == 0 {
+		c.note("dates without a time of day are read as midnight")
+	}
+	if err == nil && !zoned && !c.inUTC {
+		c.note("times without a zone are read as UTC")
 	}
 	return date.Add(sinceMidnight), err
 }
@@ -108,7 +127,7 @@ func readClock(match []string) (time.Duration, bool) {
 }
 
 // date reads text, which is the cell without its time of day.
-func (t *table) date(text, cell string) (time.Time, error) {
+func (c calendar) date(text, cell string) (time.Time, error) {
 	numbers, month, ok := dateParts(text)
 	var year, dayOfMonth int
 	switch {
@@ -120,9 +139,9 @@ func (t *table) date(text, cell string) (time.Time, error) {
 		dayOfMonth, year = numbers[0], numbers[1]
 	case numbers[0] > 31:
 		year, month, dayOfMonth = numbers[0], numbers[1], numbers[2]
-	case t.dayOrder == monthFirst:
+	case c.order == monthFirst:
 		month, dayOfMonth, year = numbers[0], numbers[1], numbers[2]
-	case t.dayOrder == dayFirst, numbers[0] == numbers[1], max(numbers[0], numbers[1]) > 12,
+	case c.order == dayFirst, numbers[0] == numbers[1], max(numbers[0], numbers[1]) > 12,
 		strings.Count(text, ".") >= 2: // nobody puts the month first with dots
 		dayOfMonth, month, year = numbers[0], numbers[1], numbers[2]
 	default:

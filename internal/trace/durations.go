@@ -11,7 +11,11 @@ import (
 	"github.com/pkg/errors"
 )
 
-const day = 24 * time.Hour
+const (
+	day = 24 * time.Hour
+	// longest is in nanoseconds: beyond lastYear, and short of overflow.
+	longest = 9e18
+)
 
 var (
 	// stopwatch matches 02:03, 1-02:03:04.5 and "1 day, 2:03:04".
@@ -22,8 +26,15 @@ var (
 
 func (t *table) duration(cell string) (time.Duration, error) {
 	if isNumeric(cell) {
-		count, err := t.number(cell, unreadableRun)
-		return scale(count, cmp.Or(timeUnit(t.columns[durationColumn].unit), time.Second)), err
+		plain, err := t.plainNumber(cell, unreadableRun)
+		if err != nil {
+			return 0, err
+		}
+		count, err := strconv.ParseFloat(plain, 64)
+		if err != nil {
+			return 0, unreadableRun
+		}
+		return scaleExactly(plain, count, cmp.Or(timeUnit(t.columns[durationColumn].unit), time.Second)), nil
 	}
 	cell, negative := strings.CutPrefix(strings.ToLower(cell), "-")
 	read := t.sumOfTerms
@@ -37,10 +48,20 @@ func (t *table) duration(cell string) (time.Duration, error) {
 	return ran, err
 }
 
-// scale stops short of overflow, at a value that is refused as a run time.
+// scale stops short of overflow, at a value that is refused as a time and as a run time.
 func scale(count float64, unit time.Duration) time.Duration {
-	const most = 1 << 62
-	return time.Duration(math.Round(max(-most, min(most, count*float64(unit)))))
+	return time.Duration(math.Round(max(-longest, min(longest, count*float64(unit)))))
+}
+
+// scaleExactly scales a count's whole part and fraction apart, since a float64 holds too few nanoseconds. The count is
+// given both as text and as its value.
+func scaleExactly(plain string, count float64, unit time.Duration) time.Duration {
+	whole, fraction, _ := strings.Cut(plain, ".")
+	units, err := strconv.ParseInt(whole, 10, 64)
+	if err != nil || count < 0 || count*float64(unit) > longest || strings.ContainsAny(fraction, "eE") {
+		return scale(count, unit)
+	}
+	return time.Duration(units)*unit + scale(digits("0."+fraction), unit)
 }
 
 func (t *table) stopwatchTime(cell string) (time.Duration, error) {

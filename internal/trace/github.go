@@ -14,11 +14,10 @@ import (
 const maxJSONDepth = 8
 
 var (
-	jsonStart  = regexp.MustCompile(`^\s*(\[\s*)*(\{\s*["}]|\[\s*\])`)
+	// jsonStart matches any comment lines, and then captures the opening of the JSON.
+	jsonStart  = regexp.MustCompile(`^(?:\s*(?:#|//).*\n)*\s*((?:\[\s*)*(?:\{\s*["}]|\[\s*\]))`)
 	repository = regexp.MustCompile(`/([^/]+/[^/]+)/(?:actions|runs)/`)
 )
-
-func looksLikeJSON(text string) bool { return jsonStart.MatchString(text) }
 
 // githubJob holds a job's fields as text. The API spells their names in snake case, and gh in camel case.
 type githubJob struct {
@@ -38,7 +37,7 @@ type githubReader struct {
 func (c *collector) readGitHub(text string) error {
 	g := &githubReader{collector: c, Decoder: json.NewDecoder(strings.NewReader(text))}
 	var err error
-	for err == nil && strings.TrimSpace(text[g.InputOffset():]) != "" {
+	for end := int64(len(strings.TrimRight(text, " \t\r\n"))); err == nil && g.InputOffset() < end; {
 		err = g.value(0)
 	}
 	var syntax *json.SyntaxError
@@ -98,7 +97,7 @@ func (g *githubReader) object(depth int) error {
 	if !job.isJob {
 		return g.other()
 	}
-	task, err := job.task()
+	task, err := g.task(&job)
 	if err == nil && job.created == "" {
 		g.note("jobs without created_at count as submitted when they started")
 	}
@@ -157,10 +156,10 @@ func (j *githubJob) field(key string) *string {
 	return nil
 }
 
-func (j *githubJob) task() (Task, error) {
-	created, createdErr := githubTime(j.created)
-	started, startedErr := githubTime(j.started)
-	completed, completedErr := githubTime(j.completed)
+func (g *githubReader) task(j *githubJob) (Task, error) {
+	created, createdErr := g.instant(j.created)
+	started, startedErr := g.instant(j.started)
+	completed, completedErr := g.instant(j.completed)
 	switch err := cmp.Or(createdErr, startedErr, completedErr); {
 	case err != nil:
 		return Task{}, err
@@ -189,17 +188,14 @@ func (j *githubJob) neverRan() bool {
 	return strings.EqualFold(j.conclusion, "skipped") || strings.EqualFold(j.conclusion, "cancelled") && noSteps
 }
 
-// githubTime returns the zero time for none, which gh prints as the year 1.
-func githubTime(text string) (time.Time, error) {
+// instant returns the zero time for none, which gh prints as the year 1.
+func (g *githubReader) instant(text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	at, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return time.Time{}, unreadableTime
-	}
-	if at.IsZero() {
-		return time.Time{}, nil
+	at, err := calendar{note: g.note}.read(text)
+	if err != nil || at.IsZero() {
+		return time.Time{}, err
 	}
 	return checkTime(at)
 }

@@ -17,6 +17,8 @@ const (
 	submittedColumn role = iota
 	startColumn
 	endColumn
+	dateColumn // these two are loose titles, which count only where no better one does
+	clockColumn
 	durationColumn
 	cpusColumn
 	memoryColumn
@@ -30,7 +32,9 @@ const (
 var titles = [roles][]string{
 	submittedColumn: strings.Fields(`submitted submittedat submit submittime submittedtime submittedon submitdate submission
 		submissiontime submissiondate timesubmit queuedat queued enqueuedat enqueued created createdat createtime createdtime
-		createdon creationtime arrival arrivaltime arrived arrivedat eligible timestamp datetime date`),
+		createdon creationtime arrival arrivaltime arrived arrivedat eligible`),
+	dateColumn:  strings.Fields(`timestamp datetime date day`),
+	clockColumn: strings.Fields(`time timeofday`),
 	startColumn: strings.Fields(`start started startedat starttime startedtime startdate timestart begin begintime`),
 	endColumn: strings.Fields(`end ended endedat endtime enddate timeend finish finished finishedat finishtime completed
 		completedat completiontime stop stoppedat stoptime`),
@@ -135,6 +139,11 @@ func parseHeader(line string, separator byte) *header {
 			h.twice = title
 		}
 	}
+	for _, loose := range []role{dateColumn, clockColumn} {
+		if !h.hasSubmitTime() {
+			h.columns[submittedColumn], h.columns[loose] = h.columns[loose], column{}
+		}
+	}
 	return h
 }
 
@@ -157,7 +166,7 @@ func recognise(title string) (role, column, bool) {
 
 func (r role) takes(unit string) bool {
 	switch r {
-	case submittedColumn, startColumn, endColumn:
+	case submittedColumn, startColumn, endColumn, dateColumn, clockColumn:
 		if slices.Contains([]string{"utc", "gmt", "epoch", "unix", "ts", "timestamp"}, unit) {
 			return true
 		}

@@ -57,7 +57,6 @@ func (c *collector) readText(r io.Reader) (string, error) {
 	return text, nil
 }
 
-// readAll joins the pieces only at the end, so that a file over the limit is refused without being copied.
 func readAll(r io.Reader) (string, error) {
 	data, err := io.ReadAll(r)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -123,6 +122,19 @@ func checkIsText(head []byte) error {
 	}
 	return nil
 }
+
+// unfence removes the marks around text that was copied from Markdown.
+func unfence(text string) string {
+	const fence = "```"
+	fenced, found := strings.CutPrefix(strings.TrimSpace(text), fence)
+	if _, inside, _ := strings.Cut(fenced, "\n"); found {
+		return "\n" + strings.TrimSuffix(inside, fence)
+	}
+	return text
+}
+
+// blank keeps only the line ends, so that later lines keep their numbers.
+func blank(text string) string { return strings.Repeat("\n", strings.Count(text, "\n")) }
 
 // checkLines applies the limits before any time goes into parsing.
 func checkLines(text string) error {

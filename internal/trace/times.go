@@ -21,14 +21,14 @@ const (
 
 // instant returns the zero time for a cell that holds none.
 func (t *table) instant(r *row, of role) (at time.Time, err error) {
-	cell := r.value(of)
+	cell, unit := r.value(of), t.columns[of].unit
 	switch {
 	case cell == "":
 		return at, nil
 	case isNumeric(cell) && !isCompactDate(cell):
-		at, err = t.countedTime(cell, timeUnit(t.columns[of].unit))
+		at, err = t.countedTime(cell, timeUnit(unit))
 	default:
-		at, err = t.calendarTime(cell, t.columns[of].unit)
+		at, err = calendar{order: t.dayOrder, inUTC: unit == "utc" || unit == "gmt", note: t.note}.read(cell)
 	}
 	if err != nil || at.IsZero() {
 		return time.Time{}, err
@@ -66,16 +66,10 @@ func (t *table) countedTime(cell string, unit time.Duration) (time.Time, error) 
 		return time.Time{}, nil
 	}
 	unit = cmp.Or(unit, epochUnit(count))
-	seconds := count * unit.Seconds()
-	if seconds > math.MaxInt64/float64(time.Second) || t.dated && seconds < firstEpochTime {
+	if t.dated && count*unit.Seconds() < firstEpochTime {
 		return time.Time{}, unreadableTime
 	}
-	// The parts are scaled apart, since a float64 cannot hold an epoch time to the nanosecond.
-	whole, fraction, _ := strings.Cut(plain, ".")
-	if units, err := strconv.ParseInt(whole, 10, 64); err == nil && !strings.ContainsAny(fraction, "eE") {
-		return time.Unix(0, units*int64(unit)).Add(scale(digits("0."+fraction), unit)), nil
-	}
-	return time.Unix(0, 0).Add(scale(count, unit)), nil
+	return time.Unix(0, 0).Add(scaleExactly(plain, count, unit)), nil
 }
 
 // epochUnit picks the only unit in which a count is a date of our age.

@@ -55,10 +55,12 @@ func Read(name string, r io.Reader) (*Trace, error) {
 	if err := c.read(r); err != nil {
 		return nil, errors.Wrap(err, name)
 	}
-	slices.SortStableFunc(c.Tasks, func(a, b Task) int { return a.Submitted.Compare(b.Submitted) })
+	slices.SortStableFunc(c.Tasks, bySubmitted)
 	result := c.Trace
 	return &result, nil
 }
+
+func bySubmitted(a, b Task) int { return a.Submitted.Compare(b.Submitted) }
 
 // cause is why a row cannot be used. Any other error refuses the file.
 type cause string
@@ -110,9 +112,10 @@ func (c *collector) read(r io.Reader) error {
 }
 
 func (c *collector) parse(text string) error {
-	if looksLikeJSON(text) {
+	text = unfence(text)
+	if start := jsonStart.FindStringSubmatchIndex(text); start != nil {
 		c.Format = FormatGitHub
-		return c.readGitHub(text)
+		return c.readGitHub(blank(text[:start[2]]) + text[start[2]:])
 	}
 	if err := checkLines(text); err != nil {
 		return err

@@ -2,9 +2,9 @@ package trace
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -25,10 +25,16 @@ func Write(w io.Writer, tasks []Task) error {
 	}
 	writeRow("submitted", "duration", "name", "user", "cpus", "memory")
 	for _, task := range tasks {
-		writeRow(task.Submitted.UTC().Format(time.RFC3339Nano), strconv.FormatFloat(float64(task.Duration)/float64(time.Second), 'f', -1, 64),
+		writeRow(task.Submitted.UTC().Format(time.RFC3339Nano), seconds(task.Duration),
 			textCell(task.Name), textCell(task.User), unlessZero(task.Resources.CPUs), unlessZero(task.Resources.Memory))
 	}
 	return errors.Wrap(out.Flush(), "writing the trace")
+}
+
+// seconds is exact, which a float64 would not be for a long run.
+func seconds(d time.Duration) string {
+	text := fmt.Sprintf("%d.%09d", d/time.Second, (d % time.Second).Abs())
+	return strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
 }
 
 func unlessZero[T interface {
