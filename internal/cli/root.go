@@ -87,7 +87,8 @@ default data folder: MUSTER_DATA_DIR, or else ~/.local/share/muster.`,
 	addGroup(root, "Run Muster:", newDemoCommand(), newSimulateCommand(), newServeCommand(), newWorkerCommand(), newAgentCommand())
 	addGroup(root, "Run tasks:", newSubmitCommand(), newTasksCommand(), newLogsCommand(), newCancelCommand(), newUsersCommand())
 	addGroup(root, "Operate the fleet:", newStatusCommand(), newApplyCommand(), newPoolsCommand(), newHostsCommand(),
-		newJobsCommand(), newTriggerCommand(), newEventsCommand(), newTokenCommand(), newPauseCommand(), newResumeCommand(), newProviderCommand())
+		newJobsCommand(), newTriggerCommand(), newEventsCommand(), newExportCommand(), newTokenCommand(),
+		newPauseCommand(), newResumeCommand(), newProviderCommand())
 	addGroup(root, "Plan and account:", newSplitCommand(), newCostCommand())
 	root.AddCommand(newSuperviseCommand())
 	return root
