@@ -86,7 +86,7 @@ func Allocate(s Snapshot) Allocation {
 // chooseCap returns the idle timer's cap or the policy's, whichever retires more, and how many hosts that is.
 func chooseCap(policy sizingPolicy, p *packing) (chosen *Cap, retiring int, next time.Time) {
 	idle := Cap{IdleFor: p.s.idleTimeout(), KeepNeeded: true}
-	review := reviewHosts(p, idle)
+	review := reviewHosts(p, idle, false)
 	expired := min(len(review.retire), review.budget(0))
 	retiring, next = expired+len(review.drained), review.next
 	if retiring > 0 {
@@ -95,7 +95,7 @@ func chooseCap(policy sizingPolicy, p *packing) (chosen *Cap, retiring int, next
 		chosen = &idle
 	}
 	if surplus := policy.surplus(p); surplus != nil {
-		review = reviewHosts(p, *surplus)
+		review = reviewHosts(p, *surplus, false)
 		budget := review.budget(surplus.Hosts)
 		if budget > 0 {
 			next = SoonerOf(next, review.next)

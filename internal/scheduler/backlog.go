@@ -27,14 +27,17 @@ func chancesOf[Horizons [4]float64 | [queueSteps]float64](runs []time.Duration, 
 		farthest = max(farthest, horizons[i])
 	}
 	weight, total, reach := 1.0, guessWeight, time.Duration(farthest*float64(time.Second))
-	for i := len(runs) - 1; i >= 0; i, weight = i-1, max(weight*runFading, runFloor) {
+	for i := len(runs) - 1; i >= 0; i, weight = i-1, faded(weight) {
 		left := runs[i] - elapsed
 		if left <= 0 {
 			continue
 		}
 		if total += weight; left <= reach {
+			seconds := left.Seconds()
 			for j := range len(horizons) {
-				p[j] += weight * oneIf(left.Seconds() <= horizons[j])
+				if seconds <= horizons[j] {
+					p[j] += weight
+				}
 			}
 		}
 	}
@@ -43,6 +46,14 @@ func chancesOf[Horizons [4]float64 | [queueSteps]float64](runs []time.Duration, 
 		p[j] = (p[j] + guessWeight*guess) / total
 	}
 	return p
+}
+
+// faded branches because most runs are at the floor, and max is slow for floats.
+func faded(weight float64) float64 {
+	if weight == runFloor {
+		return runFloor
+	}
+	return max(weight*runFading, runFloor)
 }
 
 // backlog is a queue as it will drain: how many slots of it will have started by each of some even steps of time.

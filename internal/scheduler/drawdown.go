@@ -49,7 +49,7 @@ type DrawdownPlan struct {
 // Drawdown decides which of a pool's hosts to retire to meet a cap.
 func Drawdown(s Snapshot, limit Cap) DrawdownPlan {
 	_, p := sizePool(&s)
-	review := reviewHosts(p, limit)
+	review := reviewHosts(p, limit, true)
 	plan := DrawdownPlan{Budget: review.budget(limit.Hosts), Next: review.next}
 	why := cmp.Or(limit.Reason, "the pool is capped at "+countOf(limit.Hosts, "host"))
 	for _, r := range review.retire {

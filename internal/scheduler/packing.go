@@ -72,9 +72,10 @@ func newPacking(s *Snapshot, d *demand) *packing {
 // that the next run will make, which therefore orders nothing.
 func (p *packing) settle() {
 	s, d := p.s, p.demand
+	anythingToPack := len(d.batches)+d.spare+d.keep > 0
 	for ordered := -1; ordered < len(p.orders); {
 		ordered = len(p.orders)
-		p.reset(readSupply(s, p.orders))
+		p.reset(readSupply(s, p.orders, anythingToPack))
 		p.packTasks()
 		p.packSpares()
 		p.reachMinimum()

@@ -58,17 +58,25 @@ type hostReview struct {
 	next                    time.Time
 }
 
-func reviewHosts(p *packing, limit Cap) hostReview {
+// reviewHosts leaves out the busy hosts, which no cap touches, unless they are wanted among the spared.
+func reviewHosts(p *packing, limit Cap, withBusy bool) hostReview {
+	reviewed := p.census.up
+	if !withBusy {
+		reviewed -= p.census.busy
+	}
+	if reviewed == 0 {
+		return hostReview{p: p}
+	}
 	needs := make([]hostNeed, len(p.s.Hosts))
 	for i := range p.bins {
 		if bin := &p.bins[i]; bin.host >= 0 {
 			needs[bin.host] = bin.need
 		}
 	}
-	review := hostReview{p: p, spared: make([]reviewedHost, 0, p.census.up)}
+	review := hostReview{p: p, spared: make([]reviewedHost, 0, reviewed)}
 	for i := range p.s.Hosts {
 		host := &p.s.Hosts[i]
-		if !host.State.Up() {
+		if !host.State.Up() || !withBusy && host.Busy() {
 			continue
 		}
 		r := reviewedHost{host: host, need: needs[i], reprieve: reprieveOf(p, host, needs[i], limit)}
@@ -99,8 +107,13 @@ func idleSecond(host *model.Host) time.Time { return idleStart(host).Truncate(ti
 func (r *hostReview) keepSlots(keep int) {
 	slot := r.p.s.Pool.Slot
 	left := 0
-	for _, reviewed := range slices.Concat(r.retire, r.spared) {
-		left += reviewed.host.Capacity.Count(slot)
+	for i := range r.p.s.Hosts {
+		if host := &r.p.s.Hosts[i]; host.State.Up() {
+			left += host.Capacity.Count(slot)
+		}
+	}
+	for _, reviewed := range r.drained {
+		left -= reviewed.host.Capacity.Count(slot)
 	}
 	r.retire = slices.DeleteFunc(r.retire, func(reviewed reviewedHost) bool {
 		if after := left - reviewed.host.Capacity.Count(slot); after >= keep {

@@ -2,7 +2,7 @@ package scheduler
 
 import (
 	"cmp"
-	"slices"
+	"sort"
 
 	"github.com/musterfleet/muster/internal/scheduler/numa"
 	"github.com/musterfleet/muster/model"
@@ -76,27 +76,46 @@ type hostBin struct {
 	zones  *numa.Ledger // made when pins first matter
 }
 
-// readSupply returns a bin for each host that takes tasks and each order, in the order in which to fill them. An
-// order sorts exactly as its host will.
-func readSupply(s *Snapshot, orders []hostOrder) []hostBin {
-	bins := make([]hostBin, 0, len(s.Hosts)+len(orders))
-	for i := range s.Hosts {
-		host := &s.Hosts[i]
-		if !host.State.Up() || host.Cordoned || host.Draining {
-			continue
+// readSupply returns a bin for each host that takes tasks and each order, in the order in which to fill them if
+// sorted. An order sorts exactly as its host will.
+func readSupply(s *Snapshot, orders []hostOrder, sorted bool) []hostBin {
+	bins := make([]hostBin, len(s.Hosts)+len(orders))
+	n := 0
+	// Newest first is close to the order that is wanted, which spares the sort most of its work.
+	for i := len(s.Hosts) - 1; i >= 0; i-- {
+		if host := &s.Hosts[i]; host.State.Up() && !host.Cordoned && !host.Draining {
+			bins[n].describe(i, host)
+			n++
 		}
-		free := host.Free()
-		bins = append(bins, hostBin{
-			host: i, tier: tierOf(host), labels: host.Labels, capacity: host.Capacity, unused: free, free: free, size: host.Size, once: host.SingleUse,
-			pinned: slices.ContainsFunc(host.Work, func(a model.Assignment) bool { return a.Pin.Pinned() }),
-		})
 	}
+	bins = bins[:n]
 	for _, order := range orders {
 		bins = append(bins, orderedBin(&s.Pool, order.size))
 	}
-	slices.SortFunc(bins, func(a, b hostBin) int { return compareBins(s, &a, &b) })
+	if sorted {
+		sort.Sort(binOrder{s, bins})
+	}
 	return bins
 }
+
+func (b *hostBin) describe(index int, host *model.Host) {
+	b.host, b.tier, b.labels, b.size, b.once = index, tierOf(host), host.Labels, host.Size, host.SingleUse
+	b.capacity, b.free = host.Capacity, host.Free()
+	b.unused = b.free
+	for i := range host.Work {
+		b.pinned = b.pinned || host.Work[i].Pin.Pinned()
+	}
+}
+
+// binOrder compares bins where they lie, since they are too large to copy for each comparison.
+type binOrder struct {
+	s    *Snapshot
+	bins []hostBin
+}
+
+func (o binOrder) Len() int           { return len(o.bins) }
+func (o binOrder) Less(i, j int) bool { return compareBins(o.s, &o.bins[i], &o.bins[j]) < 0 }
+func (o binOrder) Swap(i, j int)      { o.bins[i], o.bins[j] = o.bins[j], o.bins[i] }
 
 func orderedBin(pool *model.Pool, size int) hostBin {
 	all := pool.Sizes[size].Resources
@@ -118,6 +137,9 @@ func tierOf(host *model.Host) binTier {
 func compareBins(s *Snapshot, a, b *hostBin) int {
 	if order := cmp.Or(cmp.Compare(a.tier, b.tier), compareBulk(a.free, b.free)); order != 0 {
 		return order
+	}
+	if a.tier == tierStaying && a.free.CPUs == 0 && a.free.Memory == 0 {
+		return cmp.Compare(b.host, a.host) // both are full, so any order serves
 	}
 	if a.tier != tierStarting {
 		return compareIdle(&s.Hosts[b.host], &s.Hosts[a.host])
