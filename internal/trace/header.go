@@ -53,7 +53,10 @@ var (
 	separatorLine   = regexp.MustCompile(`(?i)^"?sep=(.)"?[\s,;]*$`)
 )
 
-const maxHeaderBytes = 16 << 10
+const (
+	maxHeaderBytes   = 16 << 10
+	maxPreambleBytes = 64 << 10
+)
 
 // column is where a role's values are. Its title is empty if the file has no such column.
 type column struct {
@@ -83,7 +86,7 @@ func (h *header) complete() bool {
 func findHeader(text string) (*header, *splitter, error) {
 	separators, advice := ",;\t|", ""
 	rows := &splitter{rest: text, line: 1}
-	for rows.rest != "" && rows.line <= maxPreamble {
+	for rows.rest != "" && rows.line <= maxPreamble && len(text)-len(rows.rest) <= maxPreambleBytes {
 		line, _, _ := strings.Cut(rows.rest, "\n")
 		rows.skipLine()
 		if len(line) > maxHeaderBytes {
