@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/pkg/errors"
@@ -18,7 +19,10 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-const simulationProgressEvery = 5 * time.Second
+const (
+	simulationProgressEvery = 5 * time.Second
+	smallTrace              = 100_000 // tasks
+)
 
 // simulation is what the command prints.
 type simulation struct {
@@ -98,6 +102,10 @@ func (s *simulation) writeReport(path string) error {
 
 // runStudy says how far it has come, if it takes long.
 func runStudy(cmd *cobra.Command, study *sim.Study) (findings *sim.Findings, err error) {
+	if len(study.Tasks) < smallTrace {
+		// Little is live and much is thrown away, so at its usual pace the collector would hardly rest.
+		defer debug.SetGCPercent(debug.SetGCPercent(400))
+	}
 	running, done := context.WithCancel(context.WithoutCancel(cmd.Context()))
 	go func() {
 		defer done()

@@ -57,7 +57,7 @@ func (s *simulation) facts() []report.Fact {
 		add("Cost", "%s", simulatedCost(s.Cost))
 	}
 	add("Wait", "mean %.1fs, 95th percentile %.0fs, longest %.0fs", s.MeanWait, s.P95Wait, s.MaxWait)
-	add("Waste", "%.1f host-seconds a task: %.1f idle or booting, and %.1f of waiting at price %g",
+	add("Waste", "%.1f host-seconds a task: %.1f billed and unused, and %.1f of waiting at price %g",
 		s.Waste, s.Unproductive(), s.Setting.WaitPrice*s.MeanWait, s.Setting.WaitPrice)
 	return facts
 }
