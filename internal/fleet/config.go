@@ -131,6 +131,9 @@ func (c change) applyPool(by string, settings model.Pool) (changes []model.Chang
 		if pool.Settings.Provider != settings.Provider && c.PoolInUse(name) {
 			return nil, fmt.Sprintf("pool %s has hosts or tasks of provider %s: let it empty first, or make a pool with another name", name, pool.Settings.Provider)
 		}
+		if whereabouts(&pool.Settings) != whereabouts(&settings) && slices.ContainsFunc(c.LiveHosts(name), func(h *model.Host) bool { return h.MachineID != "" }) {
+			return nil, fmt.Sprintf("pool %s has machines that another region, endpoint or plug-in could not end: let it empty first, or make a pool with another name", name)
+		}
 		changes = spec.DiffPool(pool.Settings, settings)
 		if pool.Deleting {
 			changes = append(changes, model.Change{Subject: "pool " + name, Field: "deleting", Old: "true", New: "false"})
@@ -150,6 +153,17 @@ func (c change) applyPool(by string, settings model.Pool) (changes []model.Chang
 	pool.Settings, pool.Deleting = settings, false
 	c.poolChanged(pool)
 	return changes, ""
+}
+
+// whereabouts says where a pool's machines are looked for.
+func whereabouts(p *model.Pool) string {
+	switch {
+	case p.EC2 != nil:
+		return p.EC2.Region + " " + p.EC2.Endpoint
+	case p.Exec != nil:
+		return p.Exec.Plugin
+	}
+	return ""
 }
 
 // launchSettings keeps only what bears on whether a launch works.

@@ -28,13 +28,15 @@ func phaseOf(h *model.Host) model.Phase {
 
 // accrue closes a host's account up to now. It comes before every change to its state, work or drain.
 func (c change) accrue(h *model.Host) {
-	// An intent's time is entered once it is known to have had a machine.
-	if h.State == model.HostIntent && h.MachineID == "" && h.JoinedAt.IsZero() {
+	if !hadMachine(h) {
 		return
 	}
 	addHostTime(c.Costs, h, cmp.Or(h.AccountedAt, h.CreatedAt), c.Now)
 	h.AccountedAt = c.Now
 }
+
+// hadMachine is false until a launch is known to have worked. The time until then is entered once it is.
+func hadMachine(h *model.Host) bool { return h.MachineID != "" || !h.JoinedAt.IsZero() }
 
 func addHostTime(costs store.Costs, h *model.Host, from, to time.Time) {
 	phase := phaseOf(h)
@@ -78,7 +80,7 @@ func (f *Fleet) books(ctx context.Context, since time.Time, hourly bool) (costs 
 			if from.Before(since) {
 				from = since
 			}
-			if h.State != model.HostIntent {
+			if hadMachine(h) {
 				addHostTime(costs, h, from, time.Now())
 			}
 		}

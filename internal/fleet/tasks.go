@@ -39,7 +39,7 @@ func (f *Fleet) explain(ctx context.Context, tasks []model.Task) error {
 	}
 	var queued []*model.Task
 	var views []scheduler.Task
-	hosts := map[string][]model.Host{}
+	hosts, shortfalls := map[string][]model.Host{}, map[string]*model.Shortfall{}
 	for i := range tasks {
 		t := &tasks[i]
 		if t.State != model.TaskQueued || t.Idle {
@@ -50,6 +50,9 @@ func (f *Fleet) explain(ctx context.Context, tasks []model.Task) error {
 			if hosts[t.Pool], err = f.store.LiveHosts(ctx, t.Pool); err != nil {
 				return err
 			}
+			if pool, err := f.store.Pool(ctx, t.Pool); err == nil {
+				shortfalls[t.Pool] = pool.Trouble.Shortfall
+			}
 		}
 	}
 	groups, err := f.groups(ctx, views, nil)
@@ -58,7 +61,7 @@ func (f *Fleet) explain(ctx context.Context, tasks []model.Task) error {
 	}
 	users, err := f.users(ctx, settings, views)
 	for i, t := range queued {
-		t.Reason = scheduler.Explain(&views[i], groups[t.Group], users[t.User], settings.Pool(t.Pool), hosts[t.Pool])
+		t.Reason = scheduler.Explain(&views[i], groups[t.Group], users[t.User], settings.Pool(t.Pool), hosts[t.Pool], shortfalls[t.Pool])
 	}
 	return err
 }

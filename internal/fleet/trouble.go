@@ -24,6 +24,11 @@ func (c change) refuseIntent(pool *store.Pool, h *model.Host, err error) bool {
 		return false
 	}
 	c.setHostState(h, model.HostTerminated, "never launched: "+backoff.Reason)
+	c.backOff(pool, backoff)
+	return true
+}
+
+func (c change) backOff(pool *store.Pool, backoff model.Backoff) {
 	trouble := &pool.Trouble
 	trouble.FallingBack = true
 	i := slices.IndexFunc(trouble.Backoffs, func(b model.Backoff) bool { return b.Size == backoff.Size && b.Location == backoff.Location })
@@ -32,12 +37,11 @@ func (c change) refuseIntent(pool *store.Pool, h *model.Host, err error) bool {
 	}
 	if !trouble.Backoffs[i].Until.After(c.Now) {
 		c.Record("pool.backoff", pool.Name, pool.Name, fmt.Sprintf("size %s is left out in %s for %s: %s",
-			h.Size, cmp.Or(backoff.Location, "every location"), pool.Settings.CapacityBackoff, backoff.Reason))
+			backoff.Size, cmp.Or(backoff.Location, "every location"), pool.Settings.CapacityBackoff, backoff.Reason))
 	}
 	trouble.Backoffs[i] = backoff
 	// A plan made before this would order the same size again.
 	pool.Epoch++
-	return true
 }
 
 // launchedWell ends a fall-back.
@@ -49,9 +53,13 @@ func (c change) launchedWell(pool *store.Pool) {
 // bootFailed counts toward the breaker, which stops a broken image from being launched without end.
 func (c change) bootFailed(h *model.Host) {
 	pool := c.Pools.Get(h.Pool)
-	// A host of an image that has been replaced says nothing of the new one.
-	if pool == nil || h.MachineID != "" && h.Image != pool.Settings.Image() {
+	// A host that never had a machine, or whose image has been replaced, says nothing of the image.
+	if pool == nil || h.MachineID == "" || h.Image != pool.Settings.Image() {
 		return
+	}
+	// The fault may lie with this size or location alone. The last one left stays, for the breaker to probe with.
+	if c.hasAlternative(pool, h) {
+		c.backOff(pool, model.Backoff{Size: h.Size, Location: h.Location, Until: c.Now.Add(pool.Settings.CapacityBackoff.Std()), Reason: "host " + h.ID + " failed to boot"})
 	}
 	trouble, limit := &pool.Trouble, pool.Settings.MaxBootFailures
 	if trouble.BootFailures++; limit > 0 && trouble.BootFailures >= limit {
@@ -65,9 +73,23 @@ func (c change) bootFailed(h *model.Host) {
 	c.Pools.Save(pool.Name, pool)
 }
 
+func (c change) hasAlternative(pool *store.Pool, h *model.Host) bool {
+	for _, size := range pool.Settings.Sizes {
+		for _, location := range pool.Settings.Locations() {
+			backedOff := slices.ContainsFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool {
+				return b.Size == size.Name && (b.Location == "" || b.Location == location) && b.Until.After(c.Now)
+			})
+			if !backedOff && (size.Name != h.Size || location != h.Location) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (c change) bootSucceeded(h *model.Host) {
 	pool := c.Pools.Get(h.Pool)
-	if pool == nil || pool.Trouble.BootFailures == 0 {
+	if pool == nil || pool.Trouble.BootFailures == 0 || h.Image != pool.Settings.Image() {
 		return
 	}
 	if !pool.Trouble.ProbeAt.IsZero() {

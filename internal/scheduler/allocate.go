@@ -73,7 +73,7 @@ func Allocate(s Snapshot) Allocation {
 	if !s.Pool.Physical() {
 		var ageing time.Time
 		plan.Drawdown, retiring, plan.Next = chooseCap(policy, p)
-		plan.Drain, ageing = wornOut(&s, p.census.up)
+		plan.Drain, ageing = wornOut(&s, p.census.up, len(p.orders))
 		plan.Next, plan.Short = SoonerOf(SoonerOf(plan.Next, ageing), policy.recheck(p)), p.short()
 		if plan.Short > 0 {
 			plan.Next = SoonerOf(plan.Next, p.market.next)

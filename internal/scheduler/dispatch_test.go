@@ -162,7 +162,7 @@ func TestExplainNamesWhatAPhysicalPoolLacks(t *testing.T) {
 	f.Pool = model.NewPool("lab", model.ProviderStatic)
 	why := func(task scheduler.Task) string {
 		task.Pool = "lab"
-		return scheduler.Explain(&task, scheduler.Group{}, scheduler.User{}, &f.Pool, f.Hosts)
+		return scheduler.Explain(&task, scheduler.Group{}, scheduler.User{}, &f.Pool, f.Hosts, nil)
 	}
 	assert.Contains(t, why(scheduler.Task{Resources: cores(1)}), "no machine has enrolled in pool lab")
 	f.Pool.Sizes = []model.Size{{Resources: cores(1)}}

@@ -9,7 +9,7 @@ import (
 )
 
 // Explain says why a queued task has no host, given its pool's hosts that are not terminated.
-func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model.Host) string {
+func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model.Host, short *model.Shortfall) string {
 	if !user.mayRun(task) {
 		return fmt.Sprintf("its slots (%g) and those that %s has running (%g) would pass their limit: max_slots is %g", task.Slots, task.User, user.Running, user.MaxSlots)
 	}
@@ -49,6 +49,8 @@ func Explain(task *Task, group Group, user User, pool *model.Pool, hosts []model
 		return fmt.Sprintf("the settings of pool %s have changed, and no size now fits it: add one, or cancel the task", pool.Name)
 	case !pool.Physical() && len(hosts) >= pool.MaxHosts:
 		return fmt.Sprintf("no host has room for it, and pool %s is at its max_hosts of %d", pool.Name, pool.MaxHosts)
+	case !pool.Physical() && short != nil:
+		return short.Reason
 	case !pool.Physical():
 		return "no host has room for it, and none has been ordered for it yet"
 	case len(hosts) == 0:

@@ -13,10 +13,13 @@ import (
 const replacedShare = 10
 
 // wornOut returns the hosts to drain for their age or their image, and when the next comes of age.
-func wornOut(s *Snapshot, up int) (drain []Verdict, next time.Time) {
+func wornOut(s *Snapshot, up, ordered int) (drain []Verdict, next time.Time) {
+	if !s.Trouble.ProbeAt.IsZero() {
+		return nil, next // nothing would boot in their place
+	}
 	image, maxAge := s.Pool.Image(), s.Pool.MaxAge
 	var outdated []*model.Host
-	room := cmp.Or(s.Pool.ReplaceAtOnce, max(up/replacedShare, 1))
+	room := cmp.Or(s.Pool.ReplaceAtOnce, max(up/replacedShare, 1)) - ordered
 	for i := range s.Hosts {
 		host := &s.Hosts[i]
 		stale := host.Image != image && !host.LaunchedAt.IsZero()

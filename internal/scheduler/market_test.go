@@ -137,6 +137,8 @@ func TestOldHostsAreReplacedAFewAtATime(t *testing.T) {
 	f.host("h4").Draining, f.host("h3").Draining = true, true
 	f.addHost(f.Pool.Sizes[0]).Image = "new"
 	assert.Empty(t, drained(), "one is draining and one replacement is booting")
-	f.Hosts, f.Trouble.BootFailures = f.Hosts[:2], 1
+	f.Hosts, f.Pool.MinHosts = f.Hosts[:2], 4
+	assert.Empty(t, drained(), "two replacements are being ordered")
+	f.Pool.MinHosts, f.Trouble.BootFailures = 0, 1
 	assert.Empty(t, drained(), "the new image may be broken")
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -36,6 +37,10 @@ func Diff[T any](subject string, old, updated T) []model.Change {
 type settings map[string]string
 
 func (s settings) collect(path string, value reflect.Value) {
+	if free, ok := reflect.TypeAssert[json.RawMessage](value); ok {
+		s[path] = string(free)
+		return
+	}
 	switch value.Kind() {
 	case reflect.Pointer:
 		if !value.IsNil() {

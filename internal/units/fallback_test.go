@@ -203,3 +203,42 @@ func BenchmarkLaunch1000Hosts(b *testing.B) {
 	w.configure(func(pool *model.Pool) { pool.MaxHosts = 1000 })
 	w.timeFromSubmit(b, 1000)
 }
+
+func TestASizeThatNeverBootsGivesWayToAnother(t *testing.T) {
+	w := newWorld(t)
+	w.configure(nil, "broken", "good")
+	w.order(1)
+	w.run(model.JobLaunch)
+	w.age(time.Hour)
+	w.run(model.JobReconcile, model.JobTerminate, model.JobAllocate, model.JobLaunch)
+	assert.Equal(t, []string{"good"}, w.sizesRunning())
+}
+
+func TestHostsThatWereNeverLaunchedCostNothingAndTripNoBreaker(t *testing.T) {
+	w := newWorld(t)
+	w.configure(nil, "a")
+	w.order(4)
+	w.age(time.Hour)
+	w.run(model.JobReconcile)
+	w.age(time.Hour)
+	w.expect(0, census{model.HostDecommissioned: 4})
+	assert.Zero(t, w.status().BootFailures)
+	rows, err := w.fleet.Costs(w.ctx, model.CostQuery{})
+	require.NoError(t, err)
+	assert.Empty(t, rows)
+}
+
+func TestAPoolWithMachinesCannotMoveToAnotherCloud(t *testing.T) {
+	w := newWorld(t)
+	withPlugin := func(name string) *model.Config {
+		pool := newPool(linux)
+		pool.Provider, pool.Exec, pool.Sizes = model.ProviderExec, &model.ExecSettings{Plugin: name}, []model.Size{{Name: "a", Resources: pool.Slot}}
+		return &model.Config{Pools: []model.Pool{pool}}
+	}
+	w.apply(*withPlugin("typo"))
+	w.order(1)
+	w.apply(*withPlugin("one"))
+	w.run(model.JobLaunch)
+	_, err := w.fleet.Apply(w.ctx, "ada", withPlugin("other"), false)
+	assert.ErrorContains(t, err, "could not end")
+}
