@@ -94,7 +94,11 @@ func newBacklog(s *Snapshot) *backlog {
 		} else {
 			b.addRoom(free, ready)
 		}
-		for j := range host.Work {
+	}
+	// With room for every task there is nothing to weigh.
+	for i := 0; i < len(s.Hosts) && b.room < b.slots; i++ {
+		host := &s.Hosts[i]
+		for j := 0; j < len(host.Work) && host.Open(); j++ {
 			work := &host.Work[j]
 			b.addBusy(slotsOf(work.Resources, &s.Pool), endsWithin(s, work.Name, s.Now.Sub(work.AssignedAt), b.times))
 		}
@@ -120,7 +124,10 @@ func (b *backlog) meanRun(runs []time.Duration, p *[queueSteps]float64) (mean fl
 }
 
 func (b *backlog) addRoom(slots, ready float64) {
-	b.room, b.hosts = b.room+slots, b.hosts+oneIf(slots > 0)
+	if slots == 0 {
+		return
+	}
+	b.room, b.hosts = b.room+slots, b.hosts+1
 	for i, t := range b.times {
 		if t >= ready {
 			further := slots * (t - ready) * b.turnover

@@ -138,6 +138,9 @@ func (t *taskShape) times(n int) model.Resources {
 
 // slotsOf weighs a request. One that asks for nothing that a slot has is still a task, and weighs one slot.
 func slotsOf(request model.Resources, pool *model.Pool) float64 {
+	if request.CPUs == pool.Slot.CPUs && request.Memory == pool.Slot.Memory && len(request.Devices) == 0 {
+		return 1
+	}
 	return cmp.Or(request.Slots(pool.Slot), 1)
 }
 

@@ -37,7 +37,7 @@ func (f *forecast) want(s *Snapshot, d *demand) {
 			b.addRoom(step, b.boot)
 		}
 		f.queued, f.served = b.slots, b.room
-		if b.worthLaunching(step, s.Pool.WaitPrice) {
+		if b.room < b.slots && b.worthLaunching(step, s.Pool.WaitPrice) {
 			f.served = b.slots // so that what max_hosts holds back is shown as that
 		}
 	}

@@ -59,6 +59,10 @@ type packing struct {
 
 func packDemand(s *Snapshot, d *demand) *packing {
 	p := newPacking(s, d)
+	// Most runs find every host busy and nothing wanted.
+	if len(d.batches) == 0 && d.spare == 0 && p.census.up == p.census.busy && p.census.up >= s.minHosts() {
+		return p
+	}
 	p.settle()
 	return p.cheaperTogether()
 }
