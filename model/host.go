@@ -69,6 +69,8 @@ type Host struct {
 	MissingSince time.Time `json:"missing_since,omitzero" bson:"missing_since,omitempty" doc:"When the provider's listing began to leave it out."`
 	RetiredAt    time.Time `json:"retired_at,omitzero" bson:"retired_at,omitempty"`
 	TerminatedAt time.Time `json:"terminated_at,omitzero" bson:"terminated_at,omitempty"`
+	// ServingAt is when contact last put it in service. That contact's heartbeat is stored only a moment later.
+	ServingAt time.Time `json:"-" bson:"serving_at,omitempty"`
 	// AccountedAt is how far its time has been added to the costs.
 	AccountedAt time.Time `json:"-" bson:"accounted_at,omitempty"`
 	LastSeen    time.Time `json:"last_seen,omitzero" bson:"-"`

@@ -22,6 +22,9 @@ func (c change) setHostState(h *model.Host, state model.HostState, reason string
 			c.Prompt(model.JobReconcile, pool.Name)
 		}
 	}
+	if state == model.HostRunning || state == model.HostQuarantined {
+		h.ServingAt = c.Now
+	}
 	h.State, h.Reason = state, reason
 	c.Hosts.Save(h.ID, h)
 	c.Record("host."+string(state), h.ID, h.Pool, reason)

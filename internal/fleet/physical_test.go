@@ -218,3 +218,17 @@ func BenchmarkPickNextTask(b *testing.B) {
 		})
 	}
 }
+
+func TestAMachineThatReturnsIsNotLostBeforeItsHeartbeatIsStored(t *testing.T) {
+	p := start(t)
+	machine := p.enrol("box", 1)
+	machine.lose()
+	machine.poll()
+
+	in := must(p.ReconcileInput(p.ctx, must(p.Settings(p.ctx)).Pool("lab")))
+	longAgo := in.Now.Add(-time.Hour)
+	in.ServiceUpSince, in.ServiceSeen = longAgo, in.Now
+	in.Hosts[0].CreatedAt, in.Hosts[0].JoinedAt, in.Hosts[0].LastSeen = longAgo, longAgo, longAgo
+	require.Equal(t, model.HostRunning, in.Hosts[0].State)
+	assert.Empty(t, scheduler.Reconcile(in).Lost)
+}

@@ -88,7 +88,7 @@ func (w *world) start() { require.NoError(w.t, w.Start(w.ctx)) }
 func (w *world) age(d time.Duration) {
 	w.t.Helper()
 	earlier := bson.M{}
-	for _, field := range []string{"created_at", "launched_at", "joined_at", "idle_since", "missing_since", "retired_at", "accounted_at", "terminated_at"} {
+	for _, field := range []string{"created_at", "launched_at", "joined_at", "idle_since", "missing_since", "retired_at", "accounted_at", "serving_at", "terminated_at"} {
 		earlier[field] = bson.M{"$ifNull": bson.A{bson.M{"$subtract": bson.A{"$" + field, d.Milliseconds()}}, "$$REMOVE"}}
 	}
 	server := store.Server{ID: "server", URL: "http://127.0.0.1:1", UpSince: time.Now().Add(-day), Seen: time.Now()}
