@@ -213,7 +213,7 @@ func (r *reconciler) pause() {
 
 // silence returns how long the host has said nothing while a server was listening.
 func (r *reconciler) silence(host *model.Host) time.Duration {
-	return r.listenedSince(lastOf(host.LastSeen, host.JoinedAt, host.LaunchedAt, host.CreatedAt))
+	return r.listenedSince(lastOf(host.LastSeen, host.ServingAt, host.JoinedAt, host.LaunchedAt, host.CreatedAt))
 }
 
 func (r *reconciler) listenedSince(start time.Time) time.Duration {
