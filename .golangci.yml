@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [vm, data, moto]
+
 linters:
   default: standard
   enable:
@@ -20,6 +23,7 @@ linters:
     misspell:
       locale: UK
       mode: restricted
+      ignore-rules: [utilization] # a policy's name
     forbidigo:
       analyze-types: true
       forbid:
@@ -30,6 +34,7 @@ linters:
     depguard:
       rules:
         everywhere:
+          files: ["$all", "!**/internal/logging/*.go"] # which formats grip's messages with it
           deny:
             - {pkg: log/slog, desc: log with grip}
         model:

@@ -18,9 +18,10 @@ func (c change) setTaskState(t *model.Task, state model.TaskState, reason string
 	if state == model.TaskQueued {
 		t.ReadyAt = c.Now
 		c.WakeDispatch()
+	}
+	// Allocate may launch ahead for a blocked task.
+	if state == model.TaskQueued || state == model.TaskBlocked {
 		c.Prompt(model.JobAllocate, t.Pool)
-	} else if state == model.TaskBlocked {
-		c.Prompt(model.JobAllocate, t.Pool) // which may launch ahead for it
 	}
 }
 
