@@ -22,6 +22,10 @@ func endsWithin[Horizons [4]float64 | [queueSteps]float64](s *Snapshot, name str
 }
 
 func chancesOf[Horizons [4]float64 | [queueSteps]float64](runs []time.Duration, elapsed time.Duration, horizons Horizons) (p Horizons) {
+	// A guess would have a few of many like tasks end early, when none will.
+	if len(runs) == 0 {
+		return p
+	}
 	var farthest float64
 	for i := range len(horizons) {
 		farthest = max(farthest, horizons[i])
@@ -89,11 +93,7 @@ func newBacklog(s *Snapshot) *backlog {
 		if hostStarting(host) {
 			ready = max(b.boot-s.Now.Sub(host.CreatedAt).Seconds(), 0)
 		}
-		if free := float64(host.Free().Count(s.Pool.Slot)); host.SingleUse {
-			b.addRoom(min(free, 1), ready)
-		} else {
-			b.addRoom(free, ready)
-		}
+		b.addRoom(float64(host.Free().Count(s.Pool.Slot)), ready)
 	}
 	// With room for every task there is nothing to weigh.
 	for i := 0; i < len(s.Hosts) && b.room < b.slots; i++ {
@@ -142,7 +142,7 @@ func (b *backlog) addBusy(slots float64, p [queueSteps]float64) {
 	for i := range p {
 		free, before = free+(before+p[i])/2*b.step, p[i]
 		further := free * b.turnover
-		each := 1 + further/p[i]
+		each := 1 + further/max(p[i], roundingSlack)
 		b.started[i] += slots * (p[i] + further)
 		b.unsure[i] += slots * (p[i]*(1-p[i])*each*each + further/2)
 	}

@@ -51,7 +51,7 @@ func (f *fleet) addHost(size model.Size) *model.Host {
 func (f *fleet) addIdle(idle time.Duration) *model.Host {
 	host := f.addHost(f.Pool.Sizes[0])
 	host.State, host.MachineID = model.HostRunning, "m-"+host.ID
-	host.CreatedAt, host.LaunchedAt, host.JoinedAt, host.IdleSince = f.ago(idle), f.ago(idle), f.ago(idle), f.ago(idle)
+	host.CreatedAt, host.LaunchedAt, host.JoinedAt, host.IdleSince = f.ago(idle+time.Minute), f.ago(idle), f.ago(idle), f.ago(idle)
 	return host
 }
 

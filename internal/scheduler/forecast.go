@@ -31,7 +31,9 @@ func (f *forecast) want(s *Snapshot, d *demand) {
 	if s.Memory != nil && !s.Deleting {
 		f.outlook = s.Memory.Outlook
 	}
-	if len(s.Queue) > 0 {
+	if s.Pool.SingleUse {
+		f.served = math.MaxInt32 // no busy host will ever take another task
+	} else if len(s.Queue) > 0 {
 		b, step := newBacklog(s), slotsPerHost(&s.Pool)
 		for launches := 0; b.room < b.slots && launches < s.Pool.MaxHosts && b.worthLaunching(step, s.Pool.WaitPrice); launches++ {
 			b.addRoom(step, b.boot)
@@ -94,7 +96,7 @@ func dependentSlots(s *Snapshot) int {
 		}
 		slots += dependent.Slots
 		for _, parent := range dependent.Parents {
-			if !leaving[parent.ID] {
+			if !leaving[parent.ID] && !s.Pool.SingleUse {
 				slots, leaving[parent.ID] = slots-parent.Frees, true
 			}
 		}

@@ -89,7 +89,7 @@ func TestSparesFollowTheRateOfArrivalsAndThePriceOfWaiting(t *testing.T) {
 	quiet.live(40, 2, 3*time.Hour)
 	assert.InDelta(t, 2.5, hostsOrdered(busy.forecast()), 0.5, "room for a burst")
 
-	quiet.Now = quiet.Now.Add(-time.Second)
+	quiet.Now = quiet.Now.Add(time.Hour)
 	quiet.addIdle(10 * time.Second)
 	plan := quiet.forecast()
 	require.NotNil(t, plan.Drawdown)
@@ -138,4 +138,40 @@ func TestScheduledMinimums(t *testing.T) {
 		hosts, next := scheduler.Minimum(&pool, berlin, c.now.UTC())
 		assert.Equal(t, []any{c.hosts, c.next}, []any{hosts, next}, c.now)
 	}
+}
+
+func TestNoSpareIsLaunchedBeyondAnyRiseEverSeen(t *testing.T) {
+	f := newForecastFleet()
+	f.Pool.WaitPrice, f.Pool.Sizes[0].Resources = 16, cores(32)
+	for range 30 {
+		f.live(1, 16, 3*time.Minute)
+		require.LessOrEqual(t, hostsOrdered(scheduler.Allocate(f.Snapshot)), 1)
+	}
+}
+
+func TestHostsAreKeptForAPeriodicBurstWhenWaitingIsDear(t *testing.T) {
+	f := newForecastFleet()
+	f.Pool.WaitPrice = 16
+	f.live(12, 4, 8*time.Minute)
+	f.enqueue(4, scheduler.Task{Name: "build"})
+	f.forecast()
+	f.Now, f.Queue = f.Now.Add(time.Minute), nil
+	for range 6 {
+		f.addIdle(time.Minute)
+	}
+	limit := f.forecast().Drawdown
+	require.NotNil(t, limit)
+	assert.Len(t, retiredBy(scheduler.Drawdown(f.Snapshot, *limit)), 2)
+}
+
+func TestNoTaskWaitsForASingleUseHostOrOnAGuess(t *testing.T) {
+	f := newForecastFleet()
+	f.Pool.MaxHosts = 1000
+	f.enqueue(600, scheduler.Task{Name: "new"})
+	assert.Equal(t, 600, hostsOrdered(f.forecast()))
+
+	f.Queue, f.Pool.SingleUse = nil, true
+	f.addBusy(f.history("lint", 2*time.Second), time.Second).Draining = true
+	f.enqueue(5, scheduler.Task{Name: "lint"})
+	assert.Equal(t, 5, hostsOrdered(f.forecast()))
 }

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/musterfleet/muster/model"
@@ -18,9 +17,6 @@ const (
 	// A pool with no queue and no idle host is looked at this often, for as long as quietAfter since its last task.
 	quietPeriod = time.Minute
 	quietAfter  = 26 * time.Hour
-	// A name's arrivals closer together than rhythmGap are one occurrence.
-	rhythmGap  = 100 * time.Second
-	maxRhythms = 64
 )
 
 // Arrivals are counted with each of these memories, in seconds, and endings with the others.
@@ -37,6 +33,7 @@ type Memory struct {
 	Version  int
 	At       time.Time // of the last observation
 	Boot     time.Duration
+	Boots    int     // that it is the mean of
 	InSystem float64 // slots running or queued
 
 	Arrivals, Bursts [len(arrivalScales)]float64 // fading counts
@@ -59,13 +56,6 @@ type Memory struct {
 }
 
 const memoryVersion = 1
-
-// Rhythm follows when tasks of one name arrive, in case that is periodic.
-type Rhythm struct {
-	Name        string
-	Last        time.Time
-	Gap, Before time.Duration
-}
 
 // Arrival is some slots of work becoming ready, and the pool's need once they had.
 type Arrival struct {
@@ -103,6 +93,9 @@ func Observe(s *Snapshot) bool {
 	m.At, m.InSystem = s.Now, seen.running+seen.queued
 
 	now := m.situation(s, seen, ended, elapsed)
+	if seen.arrived > 0 {
+		m.noteRhythmNeed(s.Now, now.Need)
+	}
 	m.learn(now, seen.arrived, ended)
 	m.Outlook = m.foresee(s, &now, seen)
 	return true
@@ -120,7 +113,7 @@ func (m *Memory) look(s *Snapshot) (seen sighting) {
 	note := func(name string, readyAt time.Time, slots float64) {
 		if readyAt.After(m.At) {
 			seen.arrived += slots
-			m.noteRhythm(name, s.Now)
+			m.noteRhythm(name, s.Now, slots)
 		}
 	}
 	for i := range s.Queue {
@@ -130,7 +123,7 @@ func (m *Memory) look(s *Snapshot) (seen sighting) {
 	}
 	for i := range s.Hosts {
 		host := &s.Hosts[i]
-		if host.JoinedAt.After(m.At) && host.JoinedAt.After(host.CreatedAt) {
+		if host.JoinedAt.After(m.At) || host.JoinedAt.Equal(m.At) && host.JoinedAt.Equal(host.CreatedAt) {
 			m.noteBoot(host.JoinedAt.Sub(host.CreatedAt))
 			seen.booted = true
 		}
@@ -151,46 +144,13 @@ func (m *Memory) look(s *Snapshot) (seen sighting) {
 	return seen
 }
 
-// noteBoot moves only part of the way, and less for an outlier.
+// noteBoot keeps a mean of about the last eight, which an outlier moves little.
 func (m *Memory) noteBoot(took time.Duration) {
-	if took = max(took, time.Second); m.Boot == 0 {
+	if took = max(took, time.Second); m.Boots == 0 {
 		m.Boot = took
 	}
-	m.Boot += (min(took, 2*m.Boot) - m.Boot) / 8
-}
-
-func (m *Memory) noteRhythm(name string, now time.Time) {
-	i := slices.IndexFunc(m.Rhythms, func(r Rhythm) bool { return r.Name == name })
-	switch {
-	case i >= 0:
-		if r := &m.Rhythms[i]; now.Sub(r.Last) > rhythmGap {
-			r.Before, r.Gap, r.Last = r.Gap, now.Sub(r.Last), now
-		}
-	case len(m.Rhythms) < maxRhythms:
-		m.Rhythms = append(m.Rhythms, Rhythm{Name: name, Last: now})
-	default:
-		stalest := 0
-		for j := range m.Rhythms {
-			if m.Rhythms[j].Last.Before(m.Rhythms[stalest].Last) {
-				stalest = j
-			}
-		}
-		m.Rhythms[stalest] = Rhythm{Name: name, Last: now}
-	}
-}
-
-// nextDue returns in how many seconds a name that has come at two equal intervals should come again, or 0.
-func (m *Memory) nextDue(now time.Time) (due float64) {
-	for i := range m.Rhythms {
-		r := &m.Rhythms[i]
-		if r.Gap == 0 || (r.Gap-r.Before).Abs() >= burstGap+r.Gap*3/100 {
-			continue
-		}
-		if in := r.Last.Add(r.Gap).Sub(now); in > -burstGap && (due == 0 || in.Seconds() < due) {
-			due = max(in.Seconds(), 1)
-		}
-	}
-	return due
+	m.Boots = min(m.Boots+1, 8)
+	m.Boot += (min(took, 2*m.Boot) - m.Boot) / time.Duration(m.Boots)
 }
 
 func (m *Memory) count(now time.Time, elapsed, arrived, ended float64) {

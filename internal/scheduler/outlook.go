@@ -21,7 +21,7 @@ const (
 	// A host launched ahead saves waiting only for what arrives after it has booted, and a forecast that says launch
 	// errs more often high than low. So its saving counts for this much.
 	aheadDiscount = 0.6
-	maxSpareHosts = 64
+	maxSpareHosts = 256
 )
 
 // slotsPerHost is the step in which the pool's capacity changes: its smallest size.
@@ -42,12 +42,16 @@ func (m *Memory) foresee(s *Snapshot, now *Situation, seen sighting) (o Outlook)
 	boot, step := m.boot().Seconds(), slotsPerHost(&s.Pool)
 	free := max(seen.freeOnBusy-(now.Level-seen.running), 0)
 	const far = len(riseHorizons) - 1
-	var wanted [maxSpareHosts]float64
-	ahead := 0
+	wanted := make([]float64, 0, 32)
+	ahead, largest := 0, math.Round(m.Model.Largest)
+	o.Horizon, o.Costs = riseHorizons[far]*boot, riseHorizons[far]*boot
 	for host := range maxSpareHosts {
 		first := free + float64(host)*step + 1
-		chance, waits := m.hostValue(now, first, step)
-		wanted[host] = chance[far]
+		if first > largest {
+			break
+		}
+		chance, waits := m.hostValue(now, first, min(step, largest-first+1))
+		wanted = append(wanted, chance[far])
 		var costs, saves float64
 		worthKeeping := false
 		for i, boots := range riseHorizons {
@@ -66,11 +70,12 @@ func (m *Memory) foresee(s *Snapshot, now *Situation, seen sighting) (o Outlook)
 			// Spares that get used are replaced, so this one saves a launch well before it is wanted itself.
 			worthKeeping = worthKeeping || waitSaved+wanted[host-ahead]*boot > costs
 		}
-		if o.Chance, o.Horizon, o.Saves, o.Costs = chance[far], riseHorizons[far]*boot, saves, costs; !worthKeeping && ahead <= host {
+		if o.Chance, o.Saves, o.Costs = chance[far], saves, costs; !worthKeeping && ahead <= host {
 			break
 		}
-		o.Keep = int(first + step - 1)
+		o.Keep, o.Chance, o.Saves = int(first+step-1), 0, 0
 	}
+	o.Keep = max(o.Keep, m.periodicSlots(s.Now, aheadDiscount*boot*(1+s.Pool.WaitPrice), seen.running))
 	return o
 }
 

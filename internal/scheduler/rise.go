@@ -14,6 +14,8 @@ type RiseModel struct {
 	// Waiters is log-linear. It is near 1 for long tasks, and higher where many short ones would share a host.
 	Waiters Weights
 	Lessons int
+	// Largest is the greatest rise that it has seen, fading. It is not asked about larger ones.
+	Largest float64
 }
 
 // Weights are fitted by AdaGrad.
@@ -27,7 +29,9 @@ const (
 	gradientMemory = 0.99999
 	// The average of the weights is over about this many lessons.
 	averagedLessons = 500
-	maxWaiters      = 20
+	// This halves the largest rise in a few thousand lessons, which is about a day.
+	largestKept = 0.9998
+	maxWaiters  = 20
 )
 
 func newRiseModel() (m RiseModel) {
@@ -77,7 +81,11 @@ func (m *RiseModel) predict(s *Situation, k float64) (chance [len(riseHorizons)]
 func (m *RiseModel) study(s *Situation, after []Arrival, boot time.Duration) {
 	// So small a miss teaches nothing, and most are that small.
 	const negligible = 0.002
-	for k := 1.0; k <= 16; k *= 2 {
+	m.Largest *= largestKept
+	for _, a := range after {
+		m.Largest = max(m.Largest, a.Need-s.Level)
+	}
+	for k := 1.0; k <= max(16, m.Largest); k *= 2 {
 		rose, waiters := outcomeOf(s, k, after, boot)
 		for horizon, boots := range riseHorizons {
 			x := s.question(k, horizon)

@@ -81,6 +81,9 @@ func (m *Memory) measureNeed(s *Snapshot, now *Situation) float64 {
 		trust = 0.7 // in run times, when they say that a task is about to end
 		slack = 0.2
 	)
+	if s.Pool.SingleUse {
+		return m.InSystem
+	}
 	boot, brief := m.boot().Seconds(), patience(s)/4
 	var need float64
 	weigh := func(name string, elapsed time.Duration, slots float64) [4]float64 {
