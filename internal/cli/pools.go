@@ -89,6 +89,7 @@ func launchDetail(out *page, pool *model.Pool) {
 	out.field("Labels", pool.Labels.String())
 	out.field("Run as", pool.RunAs)
 	out.field("Limits", fmt.Sprintf("%d to %d hosts", pool.MinHosts, pool.MaxHosts))
+	out.field("Minimum hosts", scheduleText(pool))
 	out.field("Policy", policyText(pool))
 	out.field("Spare slots", unlessZero(pool.Spare))
 	out.field("Strategy", string(pool.Strategy))
@@ -112,12 +113,24 @@ func launchDetail(out *page, pool *model.Pool) {
 }
 
 func policyText(pool *model.Pool) string {
-	u := pool.Utilization
-	if pool.Policy != model.PolicyUtilization {
+	switch u := pool.Utilization; pool.Policy {
+	case model.PolicyForecast:
+		return fmt.Sprintf("%s (wait_price %g)", pool.Policy, pool.WaitPrice)
+	case model.PolicyUtilization:
+		return fmt.Sprintf("%s (target_time %s, future_fraction %g, round_up %t, feedback %t)",
+			pool.Policy, u.TargetTime, u.FutureFraction, u.RoundUp, u.Feedback)
+	default:
 		return string(pool.Policy)
 	}
-	return fmt.Sprintf("%s (target_time %s, future_fraction %g, round_up %t, feedback %t)",
-		pool.Policy, u.TargetTime, u.FutureFraction, u.RoundUp, u.Feedback)
+}
+
+func scheduleText(pool *model.Pool) string {
+	var windows []string
+	for _, w := range pool.MinSchedule {
+		days := cmp.Or(strings.Join(w.Days, ","), "daily")
+		windows = append(windows, fmt.Sprintf("%d from %s to %s %s, %s", w.MinHosts, w.From, w.To, cmp.Or(pool.TimeZone, "UTC"), days))
+	}
+	return strings.Join(windows, "; ")
 }
 
 func poolState(pool model.PoolStatus) string {
