@@ -36,10 +36,13 @@ func (c *candidate) zonesFit(task *Task) (score float64, fits bool) {
 		request := task.request()
 		c.verdict.task = task
 		ledger := c.ledgerWithout(gone)
-		c.verdict.score, c.verdict.fits = ledger.Fit(&request)
-		if c.verdict.fits && task.Pin == model.PinExclusive && c.busy {
-			// It takes all of its zones, and other tasks have been promised some of the host.
-			c.verdict.fits = c.available.Holds(within(ledger.Exclusive(task.Resources), c.host.Capacity))
+		if task.Pin == model.PinExclusive {
+			// It takes all of its zones, and other tasks may have been promised some of the host.
+			taken := ledger.Exclusive(task.Resources)
+			c.verdict.score = numa.Score(request.Placement, request.Resources, taken)
+			c.verdict.fits = (taken.CPUs > 0 || taken.Memory > 0) && (!c.busy || c.available.Holds(within(taken, c.host.Capacity)))
+		} else {
+			c.verdict.score, c.verdict.fits = ledger.Fit(&request)
 		}
 	}
 	return c.verdict.score, c.verdict.fits

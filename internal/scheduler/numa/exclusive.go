@@ -18,12 +18,13 @@ func (l *Ledger) Exclusive(request model.Resources) model.Resources {
 // exclusiveZones returns as few untouched zones as hold the request. If one socket of the machine could do with that
 // many, they must be in one socket, even if that means waiting.
 func (l *Ledger) exclusiveZones(request model.Resources) []*zone {
-	untouched := make([]*zone, 0, len(l.zones))
+	untouched := l.untouched[:0]
 	for i := range l.zones {
 		if z := &l.zones[i]; !z.touched && z.ID != model.NoZone {
 			untouched = append(untouched, z)
 		}
 	}
+	l.untouched = untouched
 	chosen := fewest(untouched, request, len(untouched), l.spareCPUs())
 	if len(chosen) <= 1 || inOneSocket(chosen) {
 		return chosen

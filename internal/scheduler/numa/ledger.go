@@ -25,6 +25,8 @@ type Ledger struct {
 	shared   int // CPUs with nothing pinned
 	unpinned int // tasks that run on them
 	pins     [][]model.ZoneShare
+
+	untouched []*zone // reused by each search
 }
 
 type zone struct {
