@@ -14,10 +14,10 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// recorded reads a trace from the folder that MUSTER_DATA names, or from its traces folder.
+// recorded reads a trace from the folder that MUSTER_TEST_DATA names, or from its traces folder.
 func recorded(t testing.TB, name string) []trace.Task {
-	folder := os.Getenv("MUSTER_DATA")
-	require.NotEmpty(t, folder, "set MUSTER_DATA to the folder that holds %s", name)
+	folder := os.Getenv("MUSTER_TEST_DATA")
+	require.NotEmpty(t, folder, "set MUSTER_TEST_DATA to the folder that holds %s", name)
 	file, err := os.Open(filepath.Join(folder, name))
 	if os.IsNotExist(err) {
 		file, err = os.Open(filepath.Join(folder, "traces", name))
