@@ -50,25 +50,25 @@ linters:
           allow: [$gostd, github.com/pkg/errors, github.com/musterfleet/muster/model]
         scheduler:
           list-mode: strict
-          files: ["**/internal/scheduler/*.go", "**/internal/scheduler/numa/*.go", "**/internal/vacancy/*.go", "!$test"]
+          files: ["**/scheduler/*.go", "**/scheduler/numa/*.go", "**/internal/record/*.go", "!$test"]
           allow: [cmp, container/heap, bytes, encoding/json, reflect, fmt, iter, maps, math$, math/bits, slices, sort, strconv, strings, time,
-            github.com/musterfleet/muster/model, github.com/musterfleet/muster/internal/scheduler/numa, github.com/musterfleet/muster/internal/vacancy]
+            github.com/musterfleet/muster/model, github.com/musterfleet/muster/scheduler/numa, github.com/musterfleet/muster/internal/vacancy]
         no-database:
           list-mode: lax
-          files: ["**/internal/cloud/**/*.go", "**/internal/cloud/*.go", "**/internal/agent/**/*.go", "**/internal/agent/*.go", "**/internal/github/*.go", "**/internal/actions/*.go", "!$test"]
+          files: ["**/cloud/**/*.go", "**/cloud/*.go", "**/internal/agent/**/*.go", "**/internal/agent/*.go", "**/internal/ci/github/*.go", "**/internal/ci/*.go", "!$test"]
           deny:
             - {pkg: go.mongodb.org, desc: providers and agents never see the database}
             - {pkg: github.com/musterfleet/muster/internal/store, desc: providers and agents never see the database}
             - {pkg: github.com/musterfleet/muster/internal/fleet, desc: providers and agents never see the database}
         store:
           list-mode: lax
-          files: ["**/internal/store/*.go", "**/internal/queue/*.go", "!$test"]
+          files: ["**/internal/store/*.go", "**/units/queue/*.go", "!$test"]
           deny:
-            - {pkg: github.com/musterfleet/muster/internal/scheduler, desc: storage knows no rules}
-            - {pkg: github.com/musterfleet/muster/internal/cloud, desc: storage knows no providers}
+            - {pkg: github.com/musterfleet/muster/scheduler, desc: storage knows no rules}
+            - {pkg: github.com/musterfleet/muster/cloud, desc: storage knows no providers}
         above-the-store:
           list-mode: lax
-          files: ["**/internal/fleet/*.go", "**/internal/units/*.go", "**/internal/service/*.go", "!$test"]
+          files: ["**/internal/fleet/*.go", "**/units/*.go", "**/service/*.go", "!$test"]
           deny:
             - {pkg: go.mongodb.org, desc: queries belong in the store}
             - {pkg: github.com/mongodb/amboy, desc: Amboy belongs in the queue}
@@ -76,7 +76,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - linters: [forbidigo]
-        path-except: ^(model|internal/scheduler|internal/actions)/
+        path-except: ^(model|scheduler|internal/actions)/
       - linters: [forbidigo, gocognit, unparam]
         path: _test\.go$
 

@@ -6,11 +6,11 @@ RACE ?= $(if $(shell command -v cc),-race)
 
 # The race detector takes minutes on these. make test-race includes them.
 # What they run concurrently is in the built binary, which it cannot see into:
-UNRACED = ./internal/e2e ./internal/netboot
+UNRACED = ./test/e2e ./test/netboot
 # They start no goroutines:
-UNRACED += ./internal/scheduler/... ./internal/spec ./internal/trace
+UNRACED += ./scheduler/... ./internal/spec ./internal/sim/trace
 # It would compile AWS's SDK a second time for them:
-UNRACED += ./cmd/... ./internal/cli ./internal/cloud/ec2 ./internal/demo ./internal/server
+UNRACED += ./cmd/... ./cmd/muster/internal/cli ./cloud/ec2 ./cmd/muster/internal/demo ./cmd/muster/internal/server
 RACED = $(filter-out $(shell go list $(UNRACED)),$(shell go list ./...))
 
 .PHONY: build demo test test-alerts test-browser test-data test-ec2 test-race test-vm lint bench clean
@@ -37,19 +37,19 @@ test-alerts:
 
 # Drives the dashboard in Chromium, which must be on the PATH. SCREENSHOTS=FOLDER keeps a picture of each page.
 test-browser:
-	go test -tags browser -count 1 -run Dashboard ./internal/e2e -screenshots "$(abspath $(SCREENSHOTS))"
+	go test -tags browser -count 1 -run Dashboard ./test/e2e -screenshots "$(abspath $(SCREENSHOTS))"
 
 # Compares topologies with lscpu's, on copies of real machines' sysfs. docs/placement.md says what DATA holds.
 test-data:
-	MUSTER_TEST_DATA="$(abspath $(DATA))" go test -tags data -count 1 -v -run RealMachines ./internal/topology
+	MUSTER_TEST_DATA="$(abspath $(DATA))" go test -tags data -count 1 -v -run RealMachines ./internal/agent/topology
 
 # Runs the ec2 provider against moto_server, which must be on the PATH. See docs/ec2.md.
 test-ec2:
-	go test -tags moto -count 1 -timeout 15m ./internal/ec2test
+	go test -tags moto -count 1 -timeout 15m ./test/ec2
 
 # Boots emulated machines from a running Muster. docs/netboot.md lists what it needs.
 test-vm:
-	go test -tags vm -count 1 -timeout 30m -v ./internal/vmtest
+	go test -tags vm -count 1 -timeout 30m -v ./test/vm
 
 .PHONY: fuzz
 FUZZTIME ?= 20s
@@ -70,7 +70,7 @@ FAULTS ?= 300
 
 # Runs an installation under faults, for about 15 minutes. See docs/faults.md.
 chaos:
-	go test -tags chaos -count 1 -timeout 0 -v ./internal/chaos -seed $(SEED) -tasks $(TASKS) -faults $(FAULTS)
+	go test -tags chaos -count 1 -timeout 0 -v ./test/chaos -seed $(SEED) -tasks $(TASKS) -faults $(FAULTS)
 
 # One fault of each kind.
 chaos-short:
@@ -99,7 +99,7 @@ lint:
 # An hour of steady load, after which memory, goroutines and the job queue must be no larger.
 .PHONY: soak
 soak:
-	go test -tags soak -count 1 -timeout 90m -v -run Soak ./internal/e2e
+	go test -tags soak -count 1 -timeout 90m -v -run Soak ./test/e2e
 
 # docs/performance.md says what it needs.
 bench: build

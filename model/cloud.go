@@ -54,10 +54,7 @@ type Backoff struct {
 
 // Trouble is what keeps a pool from launching the hosts that it wants.
 type Trouble struct {
-	Backoffs []Backoff `json:"backoffs,omitempty" bson:"backoffs,omitempty"`
-	// FallingBack is set from a refused launch until one that is not. Meanwhile every size is tried before any is
-	// tried again.
-	FallingBack  bool       `json:"-" bson:"falling_back,omitempty"`
+	Backoffs     []Backoff  `json:"backoffs,omitempty" bson:"backoffs,omitempty"`
 	BootFailures int        `json:"boot_failures,omitempty" bson:"boot_failures,omitempty" doc:"In a row."`
 	ProbeAt      time.Time  `json:"probe_at,omitzero" bson:"probe_at,omitempty" doc:"Set while the boot-failure breaker is open: when one host is next tried."`
 	Shortfall    *Shortfall `json:"shortfall,omitempty" bson:"shortfall,omitempty"`

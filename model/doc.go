@@ -4,6 +4,5 @@
 // In later releases structs gain fields, and enumerations such as states, outcomes and job types gain values. So build
 // structs with named fields, do not rely on their being comparable, and give each switch a default.
 //
-// The server stores these same structs. A field tagged json:"-" is its own: the API never carries it, so it is always
-// zero for a client. The bson tags are the server's too, and no interface.
+// The bson tags are the server's own, and no interface.
 package model

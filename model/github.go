@@ -1,5 +1,7 @@
 package model
 
+const githubSection = "github"
+
 // GitHub has Muster run the Actions jobs of an organisation or a repository. Its files are read, whenever they are
 // needed, on each server and worker.
 type GitHub struct {
@@ -30,8 +32,8 @@ type GitHubRunner struct {
 
 // GitHubJob is the job that a runner task stands for.
 type GitHubJob struct {
-	Repository string `json:"repository" bson:"repository"`
-	JobID      int64  `json:"job_id" bson:"job_id"`
-	URL        string `json:"url,omitempty" bson:"url,omitempty"`
-	Taken      bool   `json:"taken" bson:"taken,omitempty" doc:"GitHub has given it this job. Until then it may get any other with its labels."`
+	Repository string `json:"repository"`
+	JobID      int64  `json:"job_id"`
+	URL        string `json:"url,omitempty"`
+	Taken      bool   `json:"taken" doc:"GitHub has given it this job. Until then it may get any other with its labels."`
 }

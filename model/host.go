@@ -25,75 +25,68 @@ func (s HostState) Up() bool { return s == HostIntent || s == HostBooting || s =
 
 // Host is one machine.
 type Host struct {
-	ID       string    `json:"id" bson:"_id"`
-	Revision int64     `json:"revision" bson:"rev" doc:"Grows with every change. Heartbeats are not changes."`
-	Name     string    `json:"name,omitempty" bson:"name,omitempty" doc:"A physical machine's own name."`
-	Pool     string    `json:"pool" bson:"pool" doc:"The first of pools."`
-	Pools    []string  `json:"pools" bson:"pools" doc:"Only a physical machine serves more than one."`
-	State    HostState `json:"state" bson:"state"`
-	Reason   string    `json:"reason,omitempty" bson:"reason,omitempty" doc:"Why it entered this state."`
-	Physical bool      `json:"physical,omitempty" bson:"physical,omitempty"`
-	MAC      string    `json:"mac,omitempty" bson:"mac,omitempty" doc:"Set for a machine that boots from the network, one task each time."`
-	Labels   Labels    `json:"labels,omitempty" bson:"labels,omitempty"`
+	ID       string    `json:"id"`
+	Revision int64     `json:"revision" doc:"Grows with every change. Heartbeats are not changes."`
+	Name     string    `json:"name,omitempty" doc:"A physical machine's own name."`
+	Pool     string    `json:"pool" doc:"The first of pools."`
+	Pools    []string  `json:"pools" doc:"Only a physical machine serves more than one."`
+	State    HostState `json:"state"`
+	Reason   string    `json:"reason,omitempty" doc:"Why it entered this state."`
+	Physical bool      `json:"physical,omitempty"`
+	MAC      string    `json:"mac,omitempty" doc:"Set for a machine that boots from the network, one task each time."`
+	Labels   Labels    `json:"labels,omitempty"`
 
-	Size      string      `json:"size,omitempty" bson:"size,omitempty"`
-	Price     float64     `json:"price,omitempty" bson:"price,omitempty" doc:"Per hour."`
-	Type      string      `json:"type,omitempty" bson:"type,omitempty"`
-	Market    Market      `json:"market,omitempty" bson:"market,omitempty"`
-	Location  string      `json:"location,omitempty" bson:"location,omitempty" doc:"The zone or subnet that it was ordered in."`
-	Image     string      `json:"image,omitempty" bson:"image,omitempty"`
-	SingleUse bool        `json:"single_use,omitempty" bson:"single_use,omitempty"`
-	MachineID string      `json:"machine_id,omitempty" bson:"machine_id,omitempty" doc:"The provider's name for it."`
-	Capacity  Resources   `json:"capacity" bson:"capacity"`
-	Report    *HostReport `json:"report,omitempty" bson:"report,omitempty"`
+	Size      string      `json:"size,omitempty"`
+	Price     float64     `json:"price,omitempty" doc:"Per hour."`
+	Type      string      `json:"type,omitempty"`
+	Market    Market      `json:"market,omitempty"`
+	Location  string      `json:"location,omitempty" doc:"The zone or subnet that it was ordered in."`
+	Image     string      `json:"image,omitempty"`
+	SingleUse bool        `json:"single_use,omitempty"`
+	MachineID string      `json:"machine_id,omitempty" doc:"The provider's name for it."`
+	Capacity  Resources   `json:"capacity"`
+	Report    *HostReport `json:"report,omitempty"`
 
-	Cordoned    bool `json:"cordoned,omitempty" bson:"cordoned,omitempty" doc:"Takes no new tasks."`
-	Draining    bool `json:"draining,omitempty" bson:"draining,omitempty" doc:"Takes no new tasks and, unless physical, is retired once empty."`
-	Quarantined bool `json:"quarantined,omitempty" bson:"quarantined,omitempty" doc:"Stays set while it is unreachable, until an admin uncordons it."`
-	Reclaimed   bool `json:"reclaimed,omitempty" bson:"reclaimed,omitempty" doc:"Its provider has given notice that it will take the machine back."`
-	Kept        bool `json:"kept,omitempty" bson:"kept,omitempty" doc:"Never drawn down."`
+	Cordoned    bool `json:"cordoned,omitempty" doc:"Takes no new tasks."`
+	Draining    bool `json:"draining,omitempty" doc:"Takes no new tasks and, unless physical, is retired once empty."`
+	Quarantined bool `json:"quarantined,omitempty" doc:"Stays set while it is unreachable, until an admin uncordons it."`
+	Reclaimed   bool `json:"reclaimed,omitempty" doc:"Its provider has given notice that it will take the machine back."`
+	Kept        bool `json:"kept,omitempty" doc:"Never drawn down."`
 
-	Work     []Assignment `json:"work,omitempty" bson:"work,omitempty"`
-	Groups   []HostGroup  `json:"groups,omitempty" bson:"groups,omitempty"`
-	TasksRun int          `json:"tasks_run" bson:"tasks_run,omitempty"`
-	Failures int          `json:"failures,omitempty" bson:"failures,omitempty" doc:"Host errors in a row."`
-	IdleRuns []IdleRun    `json:"idle_runs,omitempty" bson:"idle_runs,omitempty"`
-	// Remaps counts the stored runs of resource plug-ins, so that two runs at once cannot both be stored.
-	Remaps int64  `json:"-" bson:"remaps,omitempty"`
-	BootID string `json:"-" bson:"boot_id,omitempty"`
+	Work     []Assignment `json:"work,omitempty"`
+	Groups   []HostGroup  `json:"groups,omitempty"`
+	TasksRun int          `json:"tasks_run"`
+	Failures int          `json:"failures,omitempty" doc:"Host errors in a row."`
+	IdleRuns []IdleRun    `json:"idle_runs,omitempty"`
 
-	CreatedAt    time.Time `json:"created_at" bson:"created_at"`
-	LaunchedAt   time.Time `json:"launched_at,omitzero" bson:"launched_at,omitempty"`
-	JoinedAt     time.Time `json:"joined_at,omitzero" bson:"joined_at,omitempty" doc:"Its agent's first contact."`
-	IdleSince    time.Time `json:"idle_since,omitzero" bson:"idle_since,omitempty" doc:"When it joined or its last user's task ended; absent while it has one."`
-	MissingSince time.Time `json:"missing_since,omitzero" bson:"missing_since,omitempty" doc:"When the provider's listing began to leave it out."`
-	RetiredAt    time.Time `json:"retired_at,omitzero" bson:"retired_at,omitempty"`
-	TerminatedAt time.Time `json:"terminated_at,omitzero" bson:"terminated_at,omitempty"`
-	// ServingAt is when contact last put it in service. That contact's heartbeat is stored only a moment later.
-	ServingAt time.Time `json:"-" bson:"serving_at,omitempty"`
-	// AccountedAt is how far its time has been added to the costs.
-	AccountedAt time.Time `json:"-" bson:"accounted_at,omitempty"`
-	LastSeen    time.Time `json:"last_seen,omitzero" bson:"-"`
+	CreatedAt    time.Time `json:"created_at"`
+	LaunchedAt   time.Time `json:"launched_at,omitzero"`
+	JoinedAt     time.Time `json:"joined_at,omitzero" doc:"Its agent's first contact."`
+	IdleSince    time.Time `json:"idle_since,omitzero" doc:"When it joined or its last user's task ended; absent while it has one."`
+	MissingSince time.Time `json:"missing_since,omitzero" doc:"When the provider's listing began to leave it out."`
+	RetiredAt    time.Time `json:"retired_at,omitzero"`
+	TerminatedAt time.Time `json:"terminated_at,omitzero"`
+	LastSeen     time.Time `json:"last_seen,omitzero"`
 }
 
 // Assignment is an attempt that holds room on a host.
 type Assignment struct {
-	Task       string    `json:"task" bson:"task"`
-	Attempt    int       `json:"attempt" bson:"attempt"`
-	Name       string    `json:"name,omitempty" bson:"name,omitempty"`
-	User       string    `json:"user,omitempty" bson:"user,omitempty"`
-	Group      string    `json:"group,omitempty" bson:"group,omitempty"`
-	Resources  Resources `json:"resources" bson:"resources"`
-	ReadyAt    time.Time `json:"ready_at,omitzero" bson:"ready_at,omitempty"`
-	AssignedAt time.Time `json:"assigned_at" bson:"assigned_at"`
-	Idle       bool      `json:"idle,omitempty" bson:"idle,omitempty" doc:"It gives way to any user's task."`
-	Stop       string    `json:"stop,omitempty" bson:"stop,omitempty" doc:"Why the agent has been told to stop it."`
-	Unrecorded bool      `json:"unrecorded,omitempty" bson:"unrecorded,omitempty" doc:"The agent runs it, but the database, being older, does not know it."`
+	Task       string    `json:"task"`
+	Attempt    int       `json:"attempt"`
+	Name       string    `json:"name,omitempty"`
+	User       string    `json:"user,omitempty"`
+	Group      string    `json:"group,omitempty"`
+	Resources  Resources `json:"resources"`
+	ReadyAt    time.Time `json:"ready_at,omitzero"`
+	AssignedAt time.Time `json:"assigned_at"`
+	Idle       bool      `json:"idle,omitempty" doc:"It gives way to any user's task."`
+	Stop       string    `json:"stop,omitempty" doc:"Why the agent has been told to stop it."`
+	Unrecorded bool      `json:"unrecorded,omitempty" doc:"The agent runs it, but the database, being older, does not know it."`
 
-	Pin     Pin         `json:"pin,omitempty" bson:"pin,omitempty"`
-	Zones   []ZoneShare `json:"zones,omitempty" bson:"zones,omitempty" doc:"Absent while the host has yet to choose, when every zone is charged."`
-	Assumed bool        `json:"assumed,omitempty" bson:"assumed,omitempty" doc:"The pin is a reservation that no report has named yet."`
-	Runtime Runtime     `json:"runtime,omitzero" bson:"runtime"`
+	Pin     Pin         `json:"pin,omitempty"`
+	Zones   []ZoneShare `json:"zones,omitempty" doc:"Absent while the host has yet to choose, when every zone is charged."`
+	Assumed bool        `json:"assumed,omitempty" doc:"The pin is a reservation that no report has named yet."`
+	Runtime Runtime     `json:"runtime,omitzero"`
 }
 
 // HostGroup is a task group that a host has entered.

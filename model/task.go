@@ -27,47 +27,46 @@ func (s TaskState) OnHost() bool { return s == TaskAssigned || s == TaskRunning 
 
 // Task is a user's command.
 type Task struct {
-	ID       string    `json:"id" bson:"_id"`
-	Revision int64     `json:"revision" bson:"rev"`
-	Name     string    `json:"name" bson:"name"`
-	Pool     string    `json:"pool" bson:"pool"`
-	User     string    `json:"user" bson:"user"`
-	State    TaskState `json:"state" bson:"state"`
-	Reason   string    `json:"reason,omitempty" bson:"reason,omitempty" doc:"Why it waits, or why it ended as it did."`
+	ID       string    `json:"id"`
+	Revision int64     `json:"revision"`
+	Name     string    `json:"name"`
+	Pool     string    `json:"pool"`
+	User     string    `json:"user"`
+	State    TaskState `json:"state"`
+	Reason   string    `json:"reason,omitempty" doc:"Why it waits, or why it ended as it did."`
 
-	Command Command `json:"command" bson:"command"`
-	// Env may hold secrets, so only the host that runs the task is told it.
-	Env       map[string]string `json:"-" bson:"env,omitempty"`
-	Resources Resources         `json:"resources" bson:"resources"`
-	Slots     float64           `json:"slots" bson:"slots" doc:"Its resources, measured in the pool's slots."`
-	Selector  Labels            `json:"selector,omitempty" bson:"selector,omitempty"`
-	Pin       Pin               `json:"pin,omitempty" bson:"pin,omitempty"`
-	Plugins   Params            `json:"plugins,omitempty" bson:"plugins,omitempty"`
-	Priority  int               `json:"priority" bson:"priority,omitempty"`
-	Timeout   Duration          `json:"timeout,omitempty" bson:"timeout,omitempty"`
-	Boot      *Boot             `json:"boot,omitempty" bson:"boot,omitempty"`
+	Command   Command   `json:"command"`
+	Resources Resources `json:"resources"`
+	Slots     float64   `json:"slots" doc:"Its resources, measured in the pool's slots."`
+	Selector  Labels    `json:"selector,omitempty"`
+	Pin       Pin       `json:"pin,omitempty"`
+	Plugins   Params    `json:"plugins,omitempty"`
+	Priority  int       `json:"priority"`
+	Timeout   Duration  `json:"timeout,omitempty"`
+	Boot      *Boot     `json:"boot,omitempty"`
 
-	Idle    bool   `json:"idle,omitempty" bson:"idle,omitempty" doc:"Background work, made from the pool's idle template of this name."`
-	ForHost string `json:"for_host,omitempty" bson:"for_host,omitempty" doc:"The only host on which an idle task may run."`
+	Idle    bool   `json:"idle,omitempty" doc:"Background work, made from the pool's idle template of this name."`
+	ForHost string `json:"for_host,omitempty" doc:"The only host on which an idle task may run."`
 
-	GitHub *GitHubJob `json:"github,omitempty" bson:"github,omitempty" doc:"Set for a GitHub Actions runner."`
+	Origin *Origin    `json:"origin,omitempty" doc:"Set for a runner of any CI system."`
+	GitHub *GitHubJob `json:"github,omitempty" doc:"Set for a GitHub Actions runner."`
 
-	Group      string   `json:"group,omitempty" bson:"group,omitempty"`
-	DependsOn  []string `json:"depends_on,omitempty" bson:"depends_on,omitempty"`
-	WaitingOn  []string `json:"waiting_on,omitempty" bson:"waiting_on,omitempty" doc:"The dependencies that have not yet succeeded."`
-	Dependents []string `json:"dependents,omitempty" bson:"dependents,omitempty" doc:"The tasks that have waited for it."`
+	Group      string   `json:"group,omitempty"`
+	DependsOn  []string `json:"depends_on,omitempty"`
+	WaitingOn  []string `json:"waiting_on,omitempty" doc:"The dependencies that have not yet succeeded."`
+	Dependents []string `json:"dependents,omitempty" doc:"The tasks that have waited for it."`
 
-	Retries     int       `json:"retries" bson:"retries" doc:"How often it may be requeued after losing its host."`
-	RetriesUsed int       `json:"retries_used" bson:"retries_used,omitempty"`
-	Attempts    []Attempt `json:"attempts,omitempty" bson:"attempts,omitempty" doc:"Oldest first; the last is the current one."`
-	Host        string    `json:"host,omitempty" bson:"host,omitempty" doc:"Where it runs or ended."`
-	ExitCode    *int      `json:"exit_code,omitempty" bson:"exit_code,omitempty" doc:"128 plus the signal's number when a signal ended it."`
-	Cancelling  bool      `json:"cancelling,omitempty" bson:"cancelling,omitempty"`
+	Retries     int       `json:"retries" doc:"How often it may be requeued after losing its host."`
+	RetriesUsed int       `json:"retries_used"`
+	Attempts    []Attempt `json:"attempts,omitempty" doc:"Oldest first; the last is the current one."`
+	Host        string    `json:"host,omitempty" doc:"Where it runs or ended."`
+	ExitCode    *int      `json:"exit_code,omitempty" doc:"128 plus the signal's number when a signal ended it."`
+	Cancelling  bool      `json:"cancelling,omitempty"`
 
-	SubmittedAt time.Time `json:"submitted_at" bson:"submitted_at"`
-	ReadyAt     time.Time `json:"ready_at,omitzero" bson:"ready_at,omitempty" doc:"When it last became queued."`
-	StartedAt   time.Time `json:"started_at,omitzero" bson:"started_at,omitempty"`
-	FinishedAt  time.Time `json:"finished_at,omitzero" bson:"finished_at,omitempty"`
+	SubmittedAt time.Time `json:"submitted_at"`
+	ReadyAt     time.Time `json:"ready_at,omitzero" doc:"When it last became queued."`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+	FinishedAt  time.Time `json:"finished_at,omitzero"`
 }
 
 // Outcome is how an attempt ended.

@@ -84,11 +84,8 @@ type Params map[string]json.RawMessage
 
 // Runtime is what remap has worked out for an attempt.
 type Runtime struct {
-	Params  Params `json:"params,omitempty" bson:"params,omitempty"`
-	Version int    `json:"version,omitempty" bson:"version,omitempty" doc:"Of params. The attempt does not start before the first."`
-	Applied int    `json:"applied,omitempty" bson:"applied,omitempty" doc:"The last change that the agent has applied; absent before any."`
-	Error   string `json:"error,omitempty" bson:"error,omitempty" doc:"Why params could not be brought up to date."`
-	// Sections and Results are by plug-in.
-	Sections Params            `json:"-" bson:"sections,omitempty"`
-	Results  map[string]Params `json:"-" bson:"results,omitempty"`
+	Params  Params `json:"params,omitempty"`
+	Version int    `json:"version,omitempty" doc:"Of params. The attempt does not start before the first."`
+	Applied int    `json:"applied,omitempty" doc:"The last change that the agent has applied; absent before any."`
+	Error   string `json:"error,omitempty" doc:"Why params could not be brought up to date."`
 }

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/musterfleet/muster/internal/cli"
+	"github.com/musterfleet/muster/cmd/muster/internal/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

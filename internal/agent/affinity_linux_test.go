@@ -19,8 +19,8 @@ import (
 	"github.com/musterfleet/muster/internal/agent/agenttest"
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/topology"
 	"github.com/musterfleet/muster/model"
 )
 

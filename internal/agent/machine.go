@@ -13,10 +13,10 @@ import (
 
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler/numa"
-	"github.com/musterfleet/muster/internal/topology"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 // machine is what the agent tells the server of its hardware. Only the poll uses it.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/proc"
-	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -45,9 +45,9 @@ type Options struct {
 	SpotNoticeURL string
 }
 
-// ReadBootstrap makes these the options of a launched host, from a file that holds a cloud.Bootstrap.
+// ReadBootstrap makes these the options of a launched host, from a file that holds a protocol.Bootstrap.
 func (o *Options) ReadBootstrap(path string) error {
-	bootstrap, err := disk.Read[cloud.Bootstrap](path)
+	bootstrap, err := disk.Read[protocol.Bootstrap](path)
 	if err != nil {
 		return errors.Wrap(err, "bootstrap file")
 	}

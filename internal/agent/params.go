@@ -9,8 +9,8 @@ import (
 
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
-	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/topology"
+	"github.com/musterfleet/muster/internal/agent/topology"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -27,13 +27,13 @@ type params struct {
 
 // readParams passes over a value that makes no sense, so that it does not cost the task its other limits.
 func readParams(ctx context.Context, a *attempt) params {
-	cpus, err := topology.ParseList(param[string](ctx, a, scheduler.ParamCPUSet))
+	cpus, err := topology.ParseList(param[string](ctx, a, protocol.ParamCPUSet))
 	if err != nil {
-		grip.Warningf(ctx, "parameter %s of task %s is ignored: %v", scheduler.ParamCPUSet, a.Task, err)
+		grip.Warningf(ctx, "parameter %s of task %s is ignored: %v", protocol.ParamCPUSet, a.Task, err)
 	}
 	return params{
-		cpus: cpus, quota: param[model.CPU](ctx, a, scheduler.ParamCPU), memory: param[model.Bytes](ctx, a, scheduler.ParamMemory),
-		env: param[[]string](ctx, a, scheduler.ParamEnv),
+		cpus: cpus, quota: param[model.CPU](ctx, a, protocol.ParamCPU), memory: param[model.Bytes](ctx, a, protocol.ParamMemory),
+		env: param[[]string](ctx, a, protocol.ParamEnv),
 	}
 }
 

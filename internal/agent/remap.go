@@ -9,10 +9,10 @@ import (
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
+	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler/numa"
-	"github.com/musterfleet/muster/internal/topology"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 // cores is the ledger's view of the CPUs.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 func TestLaunchCredentialWorksOnce(t *testing.T) {

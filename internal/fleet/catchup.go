@@ -6,13 +6,14 @@ import (
 	"slices"
 
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // inStep reports whether a poll tells nothing that the host's record lacks, which is nearly always.
-func inStep(h *model.Host, poll protocol.Poll, paused bool) bool {
+func inStep(h *record.Host, poll protocol.Poll, paused bool) bool {
 	rebooted := h.BootID != poll.BootID && (!paused || !losesWork(h, poll))
 	away := h.State == model.HostOrphan || h.State == model.HostUnreachable
 	reclaimed := poll.Reclaimed != "" && !h.Reclaimed && !h.Physical
@@ -20,18 +21,18 @@ func inStep(h *model.Host, poll protocol.Poll, paused bool) bool {
 }
 
 // losesWork reports whether a reboot has taken attempts that may have run, or what a group's members left behind.
-func losesWork(h *model.Host, poll protocol.Poll) bool {
+func losesWork(h *record.Host, poll protocol.Poll) bool {
 	if h.BootID == "" || h.BootID == poll.BootID {
 		return false
 	}
-	return len(forgottenGroups(h, poll)) > 0 || slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return heldIndex(poll, a) < 0 })
+	return len(forgottenGroups(h, poll)) > 0 || slices.ContainsFunc(h.Work, func(a record.Assignment) bool { return heldIndex(poll, a) < 0 })
 }
 
 // forgottenGroups returns the single-host groups that the host is in and its agent knows nothing of.
-func forgottenGroups(h *model.Host, poll protocol.Poll) []string {
+func forgottenGroups(h *record.Host, poll protocol.Poll) []string {
 	var forgotten []string
 	for _, g := range h.Groups {
-		held := slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return a.Group == g.ID && heldIndex(poll, a) >= 0 })
+		held := slices.ContainsFunc(h.Work, func(a record.Assignment) bool { return a.Group == g.ID && heldIndex(poll, a) >= 0 })
 		if g.SingleHost && g.LeavingAt.IsZero() && !held && !slices.Contains(poll.Groups, g.ID) {
 			forgotten = append(forgotten, g.ID)
 		}
@@ -39,16 +40,16 @@ func forgottenGroups(h *model.Host, poll protocol.Poll) []string {
 	return forgotten
 }
 
-func resized(h *model.Host, poll protocol.Poll) bool {
+func resized(h *record.Host, poll protocol.Poll) bool {
 	same := h.Capacity.Holds(poll.Capacity) && poll.Capacity.Holds(h.Capacity)
 	return h.Physical && !same && checkCapacity(poll.Capacity) == nil
 }
 
 // strays returns what the agent is running that the host's record does not have.
-func strays(h *model.Host, poll protocol.Poll) []protocol.Held {
+func strays(h *record.Host, poll protocol.Poll) []protocol.Held {
 	var found []protocol.Held
 	for _, held := range poll.Held {
-		if !held.Stopping && assignmentIndex(h, held.Task, held.Attempt) < 0 {
+		if !held.Stopping && h.WorkIndex(held.Task, held.Attempt) < 0 {
 			found = append(found, held)
 		}
 	}
@@ -56,7 +57,7 @@ func strays(h *model.Host, poll protocol.Poll) []protocol.Held {
 }
 
 // catchUp brings a host's record up to date with its agent. It returns the record, and the attempts to stop.
-func (f *Fleet) catchUp(ctx context.Context, id string, poll protocol.Poll) (*model.Host, []protocol.Stop, error) {
+func (f *Fleet) catchUp(ctx context.Context, id string, poll protocol.Poll) (*record.Host, []protocol.Stop, error) {
 	stops, err := writeFor(ctx, f, store.Reads{Hosts: []string{id}}, func(c change, stops *[]protocol.Stop) error {
 		h := c.Hosts.Get(id)
 		if h == nil || h.State == model.HostTerminated {
@@ -86,7 +87,7 @@ func (f *Fleet) catchUp(ctx context.Context, id string, poll protocol.Poll) (*mo
 	return h, stops, err
 }
 
-func (c change) noteBoot(h *model.Host, poll protocol.Poll) {
+func (c change) noteBoot(h *record.Host, poll protocol.Poll) {
 	if h.BootID == poll.BootID {
 		return
 	}
@@ -110,7 +111,7 @@ func (c change) noteBoot(h *model.Host, poll protocol.Poll) {
 
 // settleStray says why an attempt must stop, if it was given away. One that the database has never heard of means
 // that the database was restored from a backup: that work goes on, and holds its room.
-func (c change) settleStray(h *model.Host, held protocol.Held) (stop string) {
+func (c change) settleStray(h *record.Host, held protocol.Held) (stop string) {
 	t := c.Tasks.Get(held.Task)
 	if t != nil && held.Attempt >= 1 && held.Attempt <= len(t.Attempts) && t.Attempts[held.Attempt-1].Host == h.ID {
 		return "this attempt has ended: " + t.Attempts[held.Attempt-1].Reason
@@ -118,14 +119,14 @@ func (c change) settleStray(h *model.Host, held protocol.Held) (stop string) {
 	if h.State == model.HostDecommissioned || c.adoptAttempt(h, held) {
 		return ""
 	}
-	c.hold(h, model.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Pin: held.Pin, Zones: held.Zones, Unrecorded: true})
+	c.hold(h, record.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Pin: held.Pin, Zones: held.Zones, Unrecorded: true})
 	c.Record("host.unrecorded_work", h.ID, h.Pool, fmt.Sprintf("it runs attempt %d of %.40s, which the database did not give it, and is left to finish", held.Attempt, held.Task))
 	return ""
 }
 
 // adoptAttempt records the next attempt of a queued task as this host's, so that the task does not run twice. It
 // takes a host's word for that only where a restore is likely, or any host could claim tasks.
-func (c change) adoptAttempt(h *model.Host, held protocol.Held) bool {
+func (c change) adoptAttempt(h *record.Host, held protocol.Held) bool {
 	if h.State != model.HostOrphan && !c.Settings().Paused {
 		return false
 	}
@@ -141,7 +142,7 @@ func (c change) adoptAttempt(h *model.Host, held protocol.Held) bool {
 }
 
 // noteReturn puts a host back in service. One that was away first gets rid of what was given to others.
-func (c change) noteReturn(h *model.Host, poll protocol.Poll) {
+func (c change) noteReturn(h *record.Host, poll protocol.Poll) {
 	switch {
 	case h.State == model.HostOrphan:
 		c.setHostState(h, model.HostRunning, fmt.Sprintf("adopted: it had no record, and its agent reports in with %d tasks", len(poll.Held)))

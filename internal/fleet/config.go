@@ -9,7 +9,7 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/github"
+	"github.com/musterfleet/muster/internal/ci/github"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"

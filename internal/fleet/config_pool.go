@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -21,7 +22,7 @@ func (c change) applyPool(by string, settings model.Pool) (changes []model.Chang
 		if pool.Settings.Provider != settings.Provider && c.PoolInUse(name) {
 			return nil, fmt.Sprintf("pool %s has hosts or tasks of provider %s: let it empty first, or make a pool with another name", name, pool.Settings.Provider)
 		}
-		if whereabouts(&pool.Settings) != whereabouts(&settings) && slices.ContainsFunc(c.LiveHosts(name), func(h *model.Host) bool { return h.MachineID != "" }) {
+		if whereabouts(&pool.Settings) != whereabouts(&settings) && slices.ContainsFunc(c.LiveHosts(name), func(h *record.Host) bool { return h.MachineID != "" }) {
 			return nil, fmt.Sprintf("pool %s has machines that another region, endpoint or plug-in could not end: let it empty first, or make a pool with another name", name)
 		}
 		changes = spec.DiffPool(pool.Settings, settings)
@@ -38,7 +39,7 @@ func (c change) applyPool(by string, settings model.Pool) (changes []model.Chang
 	}
 	if !reflect.DeepEqual(launchSettings(&pool.Settings), launchSettings(&settings)) {
 		// The change may be the cure.
-		pool.Trouble = model.Trouble{Shortfall: pool.Trouble.Shortfall}
+		pool.Trouble = record.Trouble{Trouble: model.Trouble{Shortfall: pool.Trouble.Shortfall}}
 	}
 	pool.Settings, pool.Deleting = settings, false
 	c.poolChanged(pool)

@@ -8,12 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
 // phaseOf returns nothing for a host that has no machine, or is out of reach and so of no use to anyone.
-func phaseOf(h *model.Host) model.Phase {
+func phaseOf(h *record.Host) model.Phase {
 	switch {
 	case h.State == "" || h.State == model.HostTerminated || h.State == model.HostUnreachable:
 		return ""
@@ -28,7 +29,7 @@ func phaseOf(h *model.Host) model.Phase {
 }
 
 // accrue closes a host's account up to now. It comes before every change to its state, work or drain.
-func (c change) accrue(h *model.Host) {
+func (c change) accrue(h *record.Host) {
 	if !hadMachine(h) {
 		return
 	}
@@ -37,9 +38,9 @@ func (c change) accrue(h *model.Host) {
 }
 
 // hadMachine is false until a launch is known to have worked. The time until then is entered once it is.
-func hadMachine(h *model.Host) bool { return h.MachineID != "" || !h.JoinedAt.IsZero() }
+func hadMachine(h *record.Host) bool { return h.MachineID != "" || !h.JoinedAt.IsZero() }
 
-func addHostTime(costs store.Costs, h *model.Host, from, to time.Time) {
+func addHostTime(costs store.Costs, h *record.Host, from, to time.Time) {
 	phase := phaseOf(h)
 	if phase == "" || !from.Before(to) {
 		return

@@ -10,9 +10,10 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/mongodb/grip/message"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 const (
@@ -156,7 +157,7 @@ func (f *Fleet) Assign(ctx context.Context, placements []scheduler.Placement) (i
 		reads.Tasks, reads.Hosts = append(reads.Tasks, p.Task), append(reads.Hosts, p.Host)
 	}
 	return writeFor(ctx, f, reads, func(c change, assigned *int) error {
-		given := map[*model.Host]bool{}
+		given := map[*record.Host]bool{}
 		for _, p := range placements {
 			t, h := c.Tasks.Get(p.Task), c.Hosts.Get(p.Host)
 			if t == nil || h == nil || t.State != model.TaskQueued {
@@ -176,7 +177,7 @@ func (f *Fleet) Assign(ctx context.Context, placements []scheduler.Placement) (i
 }
 
 // makeRoom reports whether the host can take the task, and if so pre-empts the idle work that is in the way.
-func (c change) makeRoom(settings *Settings, h *model.Host, t *model.Task) (scheduler.Grant, bool) {
+func (c change) makeRoom(settings *Settings, h *record.Host, t *record.Task) (scheduler.Grant, bool) {
 	if share := settings.Share(t.User); share.MaxSlots > 0 && !t.Idle {
 		if user := schedulerUser(c.user(t.User), share, c.Now); !user.HasRoomFor(t.Slots) {
 			return scheduler.Grant{}, false

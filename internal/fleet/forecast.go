@@ -9,8 +9,8 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // Only the oldest blocked tasks are looked at, which are the nearest to being ready.

@@ -8,23 +8,23 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/actions"
-	"github.com/musterfleet/muster/internal/github"
+	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/ci/github"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
 // Concerns reports whether a job is one that Muster has runners for, or one that a runner of its own took.
-func (s *Settings) Concerns(job actions.Sighting) bool {
+func (s *Settings) Concerns(job ci.Sighting) bool {
 	if s.GitHub == nil || !github.Covers(s.GitHub, job.Repository) {
 		return false
 	}
-	return actions.Match(s.GitHub.Runners, job.Labels) != nil || actions.TaskOf(s.Installation, job.RunnerName) != ""
+	return ci.Match(s.GitHub.Runners, job.Labels) != nil || ci.TaskOf(s.Installation, job.RunnerName) != ""
 }
 
 // SeeJobs stores what events or the API say of GitHub's jobs, and returns what was news.
-func (f *Fleet) SeeJobs(ctx context.Context, sightings []actions.Sighting, dryRun bool) (news []model.Decision, err error) {
+func (f *Fleet) SeeJobs(ctx context.Context, sightings []ci.Sighting, dryRun bool) (news []model.Decision, err error) {
 	settings, err := f.Settings(ctx)
 	if err != nil || len(sightings) == 0 {
 		return nil, err
@@ -40,10 +40,10 @@ func (f *Fleet) SeeJobs(ctx context.Context, sightings []actions.Sighting, dryRu
 			if job == nil && !settings.Concerns(s) {
 				continue
 			} else if job == nil {
-				job = &actions.Job{}
+				job = &ci.Job{}
 			}
 			before := job.Status
-			if !job.See(s, actions.TaskOf(settings.Installation, s.RunnerName), c.Now) {
+			if !job.See(s, ci.TaskOf(settings.Installation, s.RunnerName), c.Now) {
 				continue
 			}
 			c.GitHubJobs.Save(job.Key, job)
@@ -63,13 +63,13 @@ func (f *Fleet) SeeJobs(ctx context.Context, sightings []actions.Sighting, dryRu
 	return news, err
 }
 
-func describeJob(job *actions.Job) string {
+func describeJob(job *ci.Job) string {
 	return fmt.Sprintf("job %d (%s) of %s", job.ID, job.Name, job.Repository)
 }
 
 // GitHubSnapshot is the jobs and runners at one moment.
 type GitHubSnapshot struct {
-	actions.Snapshot
+	ci.Snapshot
 	store.GitHubState
 	Settings *Settings
 }
@@ -102,7 +102,7 @@ func (f *Fleet) GitHubSnapshot(ctx context.Context) (s *GitHubSnapshot, err erro
 }
 
 // ShareGitHubState tells other processes of a rate limit and, unless it is nil, of how far the periodic check has got.
-func (f *Fleet) ShareGitHubState(ctx context.Context, notBefore time.Time, rota *actions.Rota) error {
+func (f *Fleet) ShareGitHubState(ctx context.Context, notBefore time.Time, rota *ci.Rota) error {
 	return f.write(ctx, store.Reads{}, func(c change) error {
 		state := c.ChangeGitHubState()
 		if notBefore.After(state.NotBefore) {

@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/musterfleet/muster/internal/actions"
-	"github.com/musterfleet/muster/internal/github"
+	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/ci/github"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -21,14 +22,15 @@ const (
 )
 
 // awaitsRegistration reports whether an assigned task is a runner that cannot be started yet.
-func awaitsRegistration(t *model.Task) bool {
-	return t.GitHub != nil && t.Env[runnerConfigVariable] == ""
+func awaitsRegistration(t *record.Task) bool {
+	return len(t.Gates) > 0
 }
 
 // followRunner comes with each change of a runner task's state.
-func (c change) followRunner(t *model.Task) {
+func (c change) followRunner(t *record.Task) {
 	delete(t.Env, runnerConfigVariable) // it is kept only until its host has it
-	if t.State == model.TaskAssigned {
+	if t.Gates = nil; t.State == model.TaskAssigned {
+		t.Gates = []record.Gate{record.GateRegistration}
 		c.Prompt(model.JobGitHubRegister, "")
 	} else if t.State.Final() {
 		c.Prompt(model.JobGitHubMatch, "")
@@ -36,11 +38,11 @@ func (c change) followRunner(t *model.Task) {
 }
 
 // changeRunner does nothing to one whose record has gone.
-func (f *Fleet) changeRunner(ctx context.Context, task string, apply func(change, *actions.Runner, *model.Task)) error {
+func (f *Fleet) changeRunner(ctx context.Context, task string, apply func(change, *ci.Runner, *record.Task)) error {
 	return f.write(ctx, store.Reads{Tasks: []string{task}}, func(c change) error {
 		t := c.Tasks.Get(task)
 		if t == nil {
-			t = &model.Task{ID: task, State: model.TaskCancelled} // pruned
+			t = &record.Task{ID: task, State: model.TaskCancelled} // pruned
 		}
 		if r := c.GitHubRunners.Get(task); r != nil {
 			c.GitHubRunners.Save(task, r)
@@ -53,10 +55,10 @@ func (f *Fleet) changeRunner(ctx context.Context, task string, apply func(change
 // BeginRegistration returns a new name for a runner that a host has taken, or nothing if it needs none. The name is
 // stored first, so that the periodic check can tell this registration from one whose answer was lost.
 func (f *Fleet) BeginRegistration(ctx context.Context, installation, task string) (name string, err error) {
-	err = f.changeRunner(ctx, task, func(_ change, r *actions.Runner, t *model.Task) {
+	err = f.changeRunner(ctx, task, func(_ change, r *ci.Runner, t *record.Task) {
 		if name = ""; r.Registration == 0 && t.State == model.TaskAssigned && !t.Cancelling {
 			r.Tries++
-			r.Name = actions.RunnerName(installation, task, r.Tries)
+			r.Name = ci.RunnerName(installation, task, r.Tries)
 			name = r.Name
 		}
 	})
@@ -65,7 +67,7 @@ func (f *Fleet) BeginRegistration(ctx context.Context, installation, task string
 
 // Registered lets a runner start.
 func (f *Fleet) Registered(ctx context.Context, task, name string, id int64, config string) error {
-	return f.changeRunner(ctx, task, func(c change, r *actions.Runner, t *model.Task) {
+	return f.changeRunner(ctx, task, func(c change, r *ci.Runner, t *record.Task) {
 		if r.Name != name {
 			return
 		}
@@ -73,6 +75,7 @@ func (f *Fleet) Registered(ctx context.Context, task, name string, id int64, con
 		if t.State != model.TaskAssigned || t.Cancelling {
 			return
 		}
+		t.Gates = nil
 		t.Env, t.Reason = map[string]string{runnerConfigVariable: config}, "registered with GitHub as "+name
 		c.Tasks.Save(t.ID, t)
 		c.Record("task.github", t.ID, t.Pool, t.Reason)
@@ -84,7 +87,7 @@ func (f *Fleet) Registered(ctx context.Context, task, name string, id int64, con
 }
 
 // HoldRunners says why runners that hosts have taken are not registered.
-func (f *Fleet) HoldRunners(ctx context.Context, runners []*actions.Runner, why string) error {
+func (f *Fleet) HoldRunners(ctx context.Context, runners []*ci.Runner, why string) error {
 	var reads store.Reads
 	for _, r := range runners {
 		reads.Tasks = append(reads.Tasks, r.Task)
@@ -101,7 +104,7 @@ func (f *Fleet) HoldRunners(ctx context.Context, runners []*actions.Runner, why 
 
 // Deregistered stores GitHub's answer. One that it refuses for a runner that has ended is left to the periodic check.
 func (f *Fleet) Deregistered(ctx context.Context, task string, removal github.Removal, reason string) error {
-	return f.changeRunner(ctx, task, func(c change, r *actions.Runner, t *model.Task) {
+	return f.changeRunner(ctx, task, func(c change, r *ci.Runner, t *record.Task) {
 		c.Prompt(model.JobGitHubMatch, "")
 		switch {
 		case r.Ended:
@@ -121,7 +124,7 @@ func (f *Fleet) Deregistered(ctx context.Context, task string, removal github.Re
 }
 
 // CorrectRunners stores what a listing showed.
-func (f *Fleet) CorrectRunners(ctx context.Context, findings []actions.Finding) error {
+func (f *Fleet) CorrectRunners(ctx context.Context, findings []ci.Finding) error {
 	return f.write(ctx, store.Reads{}, func(c change) error {
 		for _, found := range findings {
 			if r := c.GitHubRunners.Get(found.Task); r != nil {

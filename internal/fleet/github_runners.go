@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/musterfleet/muster/internal/actions"
+	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
 // MatchRunners makes a plan's changes to the records, unless another plan has been applied since its snapshot.
-func (f *Fleet) MatchRunners(ctx context.Context, s *GitHubSnapshot, plan actions.Plan) (Applied, error) {
+func (f *Fleet) MatchRunners(ctx context.Context, s *GitHubSnapshot, plan ci.Plan) (Applied, error) {
 	reads := store.Reads{Creates: len(plan.Create)}
 	var jobs []string
 	for _, pairing := range slices.Concat(plan.Bind, plan.Pair) {
@@ -62,7 +63,7 @@ type matcher struct {
 }
 
 // newRunnerTask has no retries, because its registration is good for one start. A job that is still queued gets another.
-func newRunnerTask(c change, kind *model.GitHubRunner, pool *model.Pool) *model.Task {
+func newRunnerTask(c change, kind *model.GitHubRunner, pool *model.Pool) *record.Task {
 	asked := model.TaskSpec{Command: kind.Command, Resources: kind.Resources, Selector: kind.Selector, Pin: kind.Pin, Priority: kind.Priority, Retries: new(0)}
 	if len(asked.Command) == 0 {
 		asked.Command = spec.DefaultRunnerCommand()
@@ -70,28 +71,28 @@ func newRunnerTask(c change, kind *model.GitHubRunner, pool *model.Pool) *model.
 	return newTask(c, asked, "", pool)
 }
 
-func jobRef(job *actions.Job, taken bool) *model.GitHubJob {
-	return &model.GitHubJob{Repository: job.Repository, JobID: job.ID, URL: job.URL, Taken: taken}
+func jobRef(job *ci.Job, taken bool) *model.Origin {
+	return &model.Origin{Kind: "github", Repository: job.Repository, JobID: job.ID, URL: job.URL, Taken: taken}
 }
 
-func (m matcher) create(creation actions.Creation) {
+func (m matcher) create(creation ci.Creation) {
 	job, pool := m.GitHubJobs.Get(creation.Job.Key), m.Pools.Get(creation.Kind.Pool)
-	if job == nil || job.Status != actions.Queued || pool == nil || pool.Deleting {
+	if job == nil || job.Status != ci.Queued || pool == nil || pool.Deleting {
 		return
 	}
 	t := newRunnerTask(m.change, creation.Kind, &pool.Settings)
-	t.Name, t.User, t.GitHub = job.Name, job.Repository, jobRef(job, false)
+	t.Name, t.User, t.Origin = job.Name, job.Repository, jobRef(job, false)
 	reason := "a runner for GitHub's " + describeJob(job)
 	if job.Failures > 0 {
 		reason += fmt.Sprintf("; earlier runners that ended without taking a job: %d", job.Failures)
 	}
 	m.countSubmission(pool)
 	m.setTaskState(t, model.TaskQueued, reason)
-	m.GitHubRunners.Save(t.ID, &actions.Runner{Task: t.ID, Kind: actions.KindOf(creation.Kind), Labels: creation.Kind.Labels, Job: job.Key})
+	m.GitHubRunners.Save(t.ID, &ci.Runner{Task: t.ID, Kind: ci.KindOf(creation.Kind), Labels: creation.Kind.Labels, Job: job.Key})
 	m.did("create", t.ID, reason)
 }
 
-func (m matcher) bind(pairing actions.Pairing) {
+func (m matcher) bind(pairing ci.Pairing) {
 	if job := m.GitHubJobs.Get(pairing.Job.Key); job != nil && !job.Bound {
 		job.Bound = true
 		m.GitHubJobs.Save(job.Key, job)
@@ -100,9 +101,9 @@ func (m matcher) bind(pairing actions.Pairing) {
 }
 
 // pair has a runner's task go by a job's name, and be charged to its repository.
-func (m matcher) pair(pairing actions.Pairing, taken bool) {
+func (m matcher) pair(pairing ci.Pairing, taken bool) {
 	job, t := pairing.Job, m.Tasks.Get(pairing.Task)
-	if t == nil || t.GitHub == nil || t.GitHub.Taken {
+	if t == nil || t.Origin == nil || t.Origin.Taken {
 		return
 	}
 	if r := m.GitHubRunners.Get(t.ID); r != nil {
@@ -114,14 +115,14 @@ func (m matcher) pair(pairing actions.Pairing, taken bool) {
 		action, reason = "bind", "GitHub gave it "+describeJob(job)
 	}
 	m.rename(t, job.Name, job.Repository)
-	t.GitHub = jobRef(job, taken)
+	t.Origin = jobRef(job, taken)
 	m.Tasks.Save(t.ID, t)
 	m.Record("task.github", t.ID, t.Pool, reason)
 	m.did(action, t.ID, reason)
 }
 
 // rename charges a task to another user from now on.
-func (c change) rename(t *model.Task, name, user string) {
+func (c change) rename(t *record.Task, name, user string) {
 	if t.Name == name && t.User == user {
 		return
 	}
@@ -133,7 +134,7 @@ func (c change) rename(t *model.Task, name, user string) {
 		return
 	}
 	if h := c.Hosts.Get(t.Host); h != nil {
-		if i := assignmentIndex(h, t.ID, len(t.Attempts)); i >= 0 {
+		if i := h.WorkIndex(t.ID, len(t.Attempts)); i >= 0 {
 			c.accrue(h)
 			h.Work[i].Name, h.Work[i].User = name, user
 			c.Hosts.Save(h.ID, h)
@@ -142,7 +143,7 @@ func (c change) rename(t *model.Task, name, user string) {
 }
 
 // dismiss stops a runner only if GitHub cannot give it a job. It may have been registered since the plan.
-func (m matcher) dismiss(dismissal actions.Dismissal) {
+func (m matcher) dismiss(dismissal ci.Dismissal) {
 	r, t := m.GitHubRunners.Get(dismissal.Task), m.Tasks.Get(dismissal.Task)
 	if r == nil || t == nil || r.Registration != 0 && r.StopAt.IsZero() {
 		m.Conflicts++
@@ -156,13 +157,13 @@ func (m matcher) dismiss(dismissal actions.Dismissal) {
 	m.did("cancel", t.ID, dismissal.Reason)
 }
 
-func (m matcher) ended(planned *actions.Runner) {
+func (m matcher) ended(planned *ci.Runner) {
 	r := m.GitHubRunners.Get(planned.Task)
 	if r == nil {
 		return
 	}
 	if r.State = planned.State; r.Fruitless() {
-		if job := m.GitHubJobs.Get(r.Job); job != nil && job.Status == actions.Queued {
+		if job := m.GitHubJobs.Get(r.Job); job != nil && job.Status == ci.Queued {
 			job.Fail(r.Kind, m.Now)
 			m.GitHubJobs.Save(job.Key, job)
 			m.did("retry", r.Task, fmt.Sprintf("it ended without taking a job, so %s gets another runner in %s", describeJob(job), brief(job.RetryAt.Sub(m.Now))))

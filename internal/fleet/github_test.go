@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/actions"
+	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -22,10 +22,10 @@ func TestOnlyALiveRegistrationKeepsTheGitHubSectionFromChanging(t *testing.T) {
 		}}, false))
 	}
 	runner := func() string {
-		job := actions.Sighting{Facts: actions.Facts{ID: 1, Repository: "acme/app", Name: "build", Labels: []string{"linux"}}, Status: actions.Queued}
-		must(p.SeeJobs(p.ctx, []actions.Sighting{job}, false))
+		job := ci.Sighting{Facts: ci.Facts{ID: 1, Repository: "acme/app", Name: "build", Labels: []string{"linux"}}, Status: ci.Queued}
+		must(p.SeeJobs(p.ctx, []ci.Sighting{job}, false))
 		s := must(p.GitHubSnapshot(p.ctx))
-		plan := actions.Decide(s.Snapshot)
+		plan := ci.Decide(s.Snapshot)
 		made := must(p.MatchRunners(p.ctx, s, plan)).Done[0].Subject
 		assert.Equal(t, 1, must(p.MatchRunners(p.ctx, s, plan)).Conflicts, "the same plan makes no second runner")
 		return made

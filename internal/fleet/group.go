@@ -5,9 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 func schedulerGroup(g *store.Group) scheduler.Group {
@@ -17,12 +18,12 @@ func schedulerGroup(g *store.Group) scheduler.Group {
 	return scheduler.Group{MaxHosts: g.Spec.MaxHosts, Hosts: len(g.Hosts), Unfinished: g.Unfinished, LastSucceeded: g.LastSucceeded}
 }
 
-func groupIndex(h *model.Host, id string) int {
+func groupIndex(h *record.Host, id string) int {
 	return slices.IndexFunc(h.Groups, func(g model.HostGroup) bool { return g.ID == id })
 }
 
 // enterGroup writes the group's document, so two processes cannot both take its last place.
-func (c change) enterGroup(h *model.Host, id string) {
+func (c change) enterGroup(h *record.Host, id string) {
 	g := c.Groups.Get(id)
 	if g == nil || groupIndex(h, id) >= 0 {
 		return
@@ -35,7 +36,7 @@ func (c change) enterGroup(h *model.Host, id string) {
 }
 
 // leaveGroup orders the teardown, and frees the host's place in the group.
-func (c change) leaveGroup(h *model.Host, id, reason string) {
+func (c change) leaveGroup(h *record.Host, id, reason string) {
 	i, g := groupIndex(h, id), c.Groups.Get(id)
 	if i < 0 || !h.Groups[i].LeavingAt.IsZero() || g == nil {
 		return
@@ -52,9 +53,9 @@ func (c change) leaveGroup(h *model.Host, id, reason string) {
 }
 
 // leaveUnusedGroups frees the places that a host holds in groups whose work it has put aside.
-func (c change) leaveUnusedGroups(h *model.Host) {
+func (c change) leaveUnusedGroups(h *record.Host) {
 	for _, g := range h.Groups {
-		inUse := slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return a.Group == g.ID })
+		inUse := slices.ContainsFunc(h.Work, func(a record.Assignment) bool { return a.Group == g.ID })
 		if !inUse && !g.SingleHost {
 			c.leaveGroup(h, g.ID, "it was given other work")
 		}
@@ -62,7 +63,7 @@ func (c change) leaveUnusedGroups(h *model.Host) {
 }
 
 // leftGroup records that a teardown has ended.
-func (c change) leftGroup(h *model.Host, id, failure string) {
+func (c change) leftGroup(h *record.Host, id, failure string) {
 	i := groupIndex(h, id)
 	if i < 0 || h.Groups[i].LeavingAt.IsZero() {
 		return
@@ -80,7 +81,7 @@ func (c change) leftGroup(h *model.Host, id, failure string) {
 	}
 }
 
-func (c change) memberEnded(t *model.Task) {
+func (c change) memberEnded(t *record.Task) {
 	g := c.Groups.Get(t.Group)
 	if g == nil {
 		return
@@ -101,10 +102,10 @@ func (c change) memberEnded(t *model.Task) {
 
 // restartGroup runs a single-host group from its first member, because what the earlier ones left in the work
 // folder has gone with the host. It is the one case in which a task leaves a final state.
-func (c change) restartGroup(g *store.Group, lost *model.Host) {
+func (c change) restartGroup(g *store.Group, lost *record.Host) {
 	c.Tasks.Load(g.Members...)
-	var done []*model.Task
-	var next *model.Task
+	var done []*record.Task
+	var next *record.Task
 	for _, id := range g.Members {
 		if next = c.Tasks.Get(id); next == nil || next.State != model.TaskSucceeded {
 			break
@@ -115,7 +116,7 @@ func (c change) restartGroup(g *store.Group, lost *model.Host) {
 		return
 	}
 	why := fmt.Sprintf("group %s lost its host %s", g.Spec.Name, lost.ID)
-	if i := slices.IndexFunc(done, func(t *model.Task) bool { return t.Retries == 0 || t.RetriesUsed >= t.Retries && !lost.Reclaimed }); i >= 0 {
+	if i := slices.IndexFunc(done, func(t *record.Task) bool { return t.Retries == 0 || t.RetriesUsed >= t.Retries && !lost.Reclaimed }); i >= 0 {
 		c.finish(next, model.TaskFailed, fmt.Sprintf("%s and cannot start again, because %s has no retry left", why, done[i].ID))
 		return
 	}

@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/cloud"
-	"github.com/musterfleet/muster/internal/mongotest"
+	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 func TestMain(m *testing.M) { mongotest.Main(m) }
@@ -112,10 +113,10 @@ func (p *process) submitGroup(pool string, maxHosts, members, retries int) []str
 	return must(p.Submit(p.ctx, admin, sub)).Tasks
 }
 
-func (p *process) task(id string) model.Task { return must(p.Task(p.ctx, id)) }
-func (p *process) host(id string) model.Host { return must(p.Host(p.ctx, id)) }
-func (p *process) dispatch() int             { return must(p.Dispatch(p.ctx)) }
-func (p *process) snapshot() *Snapshot       { return must(p.Snapshot(p.ctx, "linux")) }
+func (p *process) task(id string) record.Task { return must(p.Task(p.ctx, id)) }
+func (p *process) host(id string) record.Host { return must(p.Host(p.ctx, id)) }
+func (p *process) dispatch() int              { return must(p.Dispatch(p.ctx)) }
+func (p *process) snapshot() *Snapshot        { return must(p.Snapshot(p.ctx, "linux")) }
 
 func (p *process) events(subject, eventType string) []model.Event {
 	return must(p.store.ListEvents(p.ctx, model.Filter{Subject: subject, Type: eventType, Limit: 1000})).Items
@@ -129,7 +130,7 @@ func (p *process) expect(state model.TaskState, tasks ...string) {
 	}
 }
 
-func (p *process) order(s *Snapshot, count int) (intents []model.Host) {
+func (p *process) order(s *Snapshot, count int) (intents []record.Host) {
 	for _, done := range must(p.Order(p.ctx, s, []scheduler.Launch{{Size: s.Pool.Sizes[0], Count: count, Reason: "wanted"}})).Done {
 		intents = append(intents, p.host(done.Subject))
 	}
@@ -171,7 +172,7 @@ func (p *process) join(caller Caller, join protocol.Join) *agent {
 // launch brings up idle hosts in linux.
 func (p *process) launch(count int) (agents []*agent) {
 	for _, h := range p.order(p.snapshot(), count) {
-		must(p.RecordLaunches(p.ctx, []model.Host{h}, []cloud.Launched{{MachineID: "m-" + h.ID}}))
+		must(p.RecordLaunches(p.ctx, []record.Host{h}, []cloud.Launched{{MachineID: "m-" + h.ID}}))
 		agents = append(agents, p.join(p.launchCaller(h.ID), protocol.Join{}))
 	}
 	return agents

@@ -4,14 +4,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/vacancy"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // setHostState is the only place where a host's state changes, and so keeps its pool's counters. A new host has
 // no state yet.
-func (c change) setHostState(h *model.Host, state model.HostState, reason string) {
+func (c change) setHostState(h *record.Host, state model.HostState, reason string) {
 	c.accrue(h)
 	billed := func(s model.HostState) bool { return s != "" && s != model.HostTerminated }
 	if pool := c.Pools.Get(h.Pool); pool != nil && !h.Physical {
@@ -55,7 +55,7 @@ func count(condition bool) int {
 	return 0
 }
 
-func (c change) supplyChanged(h *model.Host) {
+func (c change) supplyChanged(h *record.Host) {
 	c.WakeDispatch()
 	for _, name := range h.Pools {
 		c.Prompt(model.JobAllocate, name)
@@ -63,8 +63,8 @@ func (c change) supplyChanged(h *model.Host) {
 	c.promptIdleSubmit(h)
 }
 
-func (c change) promptIdleSubmit(h *model.Host) {
-	if !h.Physical || !vacancy.Open(h) || h.Busy() {
+func (c change) promptIdleSubmit(h *record.Host) {
+	if !h.Physical || !h.TakesWork() || h.Busy() {
 		return
 	}
 	for _, name := range h.Pools {
@@ -75,9 +75,9 @@ func (c change) promptIdleSubmit(h *model.Host) {
 }
 
 // hold charges an attempt to a host, once: after a restore, a host may be given the very attempt that it runs unrecorded.
-func (c change) hold(h *model.Host, a model.Assignment) {
+func (c change) hold(h *record.Host, a record.Assignment) {
 	c.accrue(h)
-	if i := assignmentIndex(h, a.Task, a.Attempt); i >= 0 {
+	if i := h.WorkIndex(a.Task, a.Attempt); i >= 0 {
 		h.Work = slices.Delete(h.Work, i, i+1)
 	}
 	a.AssignedAt = c.Now
@@ -88,8 +88,8 @@ func (c change) hold(h *model.Host, a model.Assignment) {
 }
 
 // release undoes hold.
-func (c change) release(h *model.Host, task string, attempt int) {
-	i := assignmentIndex(h, task, attempt)
+func (c change) release(h *record.Host, task string, attempt int) {
+	i := h.WorkIndex(task, attempt)
 	if i < 0 {
 		return
 	}
@@ -109,12 +109,8 @@ func (c change) release(h *model.Host, task string, attempt int) {
 	c.supplyChanged(h)
 }
 
-func assignmentIndex(h *model.Host, task string, attempt int) int {
-	return slices.IndexFunc(h.Work, func(a model.Assignment) bool { return a.Task == task && a.Attempt == attempt })
-}
-
 // evict takes everything off a host that can no longer be trusted to finish it.
-func (c change) evict(h *model.Host, reason string) {
+func (c change) evict(h *record.Host, reason string) {
 	for _, a := range slices.Clone(h.Work) {
 		c.loseAttempt(h, a, reason)
 	}
@@ -126,7 +122,7 @@ func (c change) evict(h *model.Host, reason string) {
 	c.Hosts.Save(h.ID, h)
 }
 
-func (c change) loseAttempt(h *model.Host, a model.Assignment, reason string) {
+func (c change) loseAttempt(h *record.Host, a record.Assignment, reason string) {
 	if t := c.current(h, a.Task, a.Attempt); t != nil {
 		if h.MAC != "" {
 			c.blameTemplate(h, t)
@@ -138,7 +134,7 @@ func (c change) loseAttempt(h *model.Host, a model.Assignment, reason string) {
 }
 
 // current returns the task if this attempt, on this host, is the one that counts.
-func (c change) current(h *model.Host, task string, attempt int) *model.Task {
+func (c change) current(h *record.Host, task string, attempt int) *record.Task {
 	t := c.Tasks.Get(task)
 	if t == nil || !t.State.OnHost() || t.Host != h.ID || len(t.Attempts) != attempt {
 		return nil
@@ -147,7 +143,7 @@ func (c change) current(h *model.Host, task string, attempt int) *model.Task {
 }
 
 // retire decommissions a host that has no work. Its groups' teardowns still run.
-func (c change) retire(h *model.Host, reason string) {
+func (c change) retire(h *record.Host, reason string) {
 	for _, g := range slices.Clone(h.Groups) {
 		c.leaveGroup(h, g.ID, "the host is being retired")
 	}

@@ -7,27 +7,28 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
 // Host returns the host with this id, or the physical machine with this name.
-func (f *Fleet) Host(ctx context.Context, id string) (model.Host, error) {
+func (f *Fleet) Host(ctx context.Context, id string) (record.Host, error) {
 	h, err := f.store.Host(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		h, err = f.store.HostNamed(ctx, id)
 	}
 	if err != nil {
-		return model.Host{}, orNoSuch(err, "host", id)
+		return record.Host{}, orNoSuch(err, "host", id)
 	}
-	hosts := []model.Host{*h}
+	hosts := []record.Host{*h}
 	err = f.store.FillLastSeen(ctx, hosts)
 	return hosts[0], err
 }
 
 // changeHost runs an admin's change on a host that is not terminated, and returns the host afterwards.
-func (f *Fleet) changeHost(ctx context.Context, idOrName string, apply func(change, *model.Host) error) (model.Host, error) {
+func (f *Fleet) changeHost(ctx context.Context, idOrName string, apply func(change, *record.Host) error) (record.Host, error) {
 	found, err := f.Host(ctx, idOrName)
 	if err != nil {
 		return found, err
@@ -40,14 +41,14 @@ func (f *Fleet) changeHost(ctx context.Context, idOrName string, apply func(chan
 		return apply(c, h)
 	})
 	if err != nil {
-		return model.Host{}, err
+		return record.Host{}, err
 	}
 	return f.Host(ctx, found.ID)
 }
 
 // ActOnHost carries out an admin's action. Only a forced termination ends running work.
-func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action model.HostAction, force bool) (model.Host, error) {
-	return f.changeHost(ctx, id, func(c change, h *model.Host) error {
+func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action model.HostAction, force bool) (record.Host, error) {
+	return f.changeHost(ctx, id, func(c change, h *record.Host) error {
 		if action == model.ActionTerminate {
 			return c.terminateByAdmin(h, caller, force)
 		}
@@ -85,7 +86,7 @@ func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action 
 	})
 }
 
-func (c change) terminateByAdmin(h *model.Host, caller Caller, force bool) error {
+func (c change) terminateByAdmin(h *record.Host, caller Caller, force bool) error {
 	reason := "terminated by " + caller.User
 	switch {
 	case c.Settings().Paused:
@@ -107,11 +108,11 @@ func (c change) terminateByAdmin(h *model.Host, caller Caller, force bool) error
 }
 
 // UpdateHost changes a physical machine's pools or labels. What it is running goes on.
-func (f *Fleet) UpdateHost(ctx context.Context, caller Caller, id string, update model.HostUpdate) (model.Host, error) {
+func (f *Fleet) UpdateHost(ctx context.Context, caller Caller, id string, update model.HostUpdate) (record.Host, error) {
 	if err := spec.CheckLabels(update.Labels); err != nil {
-		return model.Host{}, Refuse(Invalid, "%s", err)
+		return record.Host{}, Refuse(Invalid, "%s", err)
 	}
-	return f.changeHost(ctx, id, func(c change, h *model.Host) error {
+	return f.changeHost(ctx, id, func(c change, h *record.Host) error {
 		if !h.Physical {
 			return Refuse(Conflict, "host %s was launched by pool %s and has its labels: only a physical machine's can be changed", h.ID, h.Pool)
 		}

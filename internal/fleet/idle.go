@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
-	"github.com/musterfleet/muster/internal/vacancy"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // IdleInput loads what idle-submit decides from.
@@ -43,7 +43,7 @@ func (f *Fleet) SubmitIdle(ctx context.Context, name string, plan scheduler.Idle
 		reads.Hosts = append(reads.Hosts, order.Host)
 	}
 	return writeFor(ctx, f, reads, func(c change, applied *Applied) error {
-		var h *model.Host
+		var h *record.Host
 		for i, order := range plan.Orders {
 			if i == 0 || order.Host != plan.Orders[i-1].Host {
 				h = c.unchanged(order.Verdict, applied)
@@ -63,7 +63,7 @@ func (f *Fleet) SubmitIdle(ctx context.Context, name string, plan scheduler.Idle
 	})
 }
 
-func (c change) queueIdle(h *model.Host, pool *store.Pool, order scheduler.IdleOrder) *model.Task {
+func (c change) queueIdle(h *record.Host, pool *store.Pool, order scheduler.IdleOrder) *record.Task {
 	template := order.Template
 	t := newTask(c, model.TaskSpec{
 		Name: template.Name, Command: template.Command, Env: template.Env, Resources: template.Resources,
@@ -88,7 +88,7 @@ func (c change) queueIdle(h *model.Host, pool *store.Pool, order scheduler.IdleO
 }
 
 // idleEnded notes how an idle task fared. One that was pre-empted or cancelled has neither failed nor had its run.
-func (c change) idleEnded(t *model.Task) {
+func (c change) idleEnded(t *record.Task) {
 	h := c.Hosts.Get(t.ForHost)
 	if h == nil {
 		return
@@ -110,7 +110,7 @@ func (c change) idleEnded(t *model.Task) {
 }
 
 // cancelIdleWork ends all of a host's idle tasks, queued ones too.
-func (c change) cancelIdleWork(h *model.Host, reason string) {
+func (c change) cancelIdleWork(h *record.Host, reason string) {
 	for _, run := range h.IdleRuns {
 		if run.Task == "" {
 			continue
@@ -122,17 +122,17 @@ func (c change) cancelIdleWork(h *model.Host, reason string) {
 }
 
 // startable leaves out the assignments that wait for their parameters, or for pre-empted work to exit.
-func startable(h *model.Host, absent []model.Assignment) []model.Assignment {
+func startable(h *record.Host, absent []record.Assignment) []record.Assignment {
 	room, yielding, entangled := h.Capacity, false, false
 	for _, a := range h.Work {
-		room, yielding = room.Minus(a.Resources), yielding || vacancy.Yielding(&a)
+		room, yielding = room.Minus(a.Resources), yielding || a.Yielding()
 		// With pins or plug-ins, enough room is not yet the right room.
 		entangled = entangled || a.Pin.Pinned() || len(a.Runtime.Sections) > 0
 	}
 	for _, a := range absent {
 		room = room.Plus(a.Resources)
 	}
-	return slices.DeleteFunc(absent, func(a model.Assignment) bool {
+	return slices.DeleteFunc(absent, func(a record.Assignment) bool {
 		if a.Stop != "" || a.Unrecorded {
 			return false // it is not started, but asked after
 		}

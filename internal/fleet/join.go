@@ -9,6 +9,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -71,16 +72,16 @@ func (f *Fleet) joinLaunched(ctx context.Context, pool, id, secret string) error
 	return err
 }
 
-func errTerminated(h *model.Host) error {
+func errTerminated(h *record.Host) error {
 	return Refuse(Gone, "host %s is %s: %s", h.ID, h.State, h.Reason)
 }
 
-func (c change) hasSecret(h *model.Host, secret string) bool {
+func (c change) hasSecret(h *record.Host, secret string) bool {
 	token := c.Tokens.Get(h.ID)
 	return token != nil && token.Hash == digest(secret)
 }
 
-func (c change) welcome(h *model.Host, secret string) {
+func (c change) welcome(h *record.Host, secret string) {
 	token := model.Token{ID: h.ID, TokenSpec: model.TokenSpec{User: h.ID, Role: model.RoleHost}, CreatedAt: c.Now}
 	c.Tokens.Save(h.ID, &store.Token{Token: token, Hash: digest(secret)})
 	h.JoinedAt, h.IdleSince = c.Now, c.Now
@@ -132,7 +133,7 @@ func (c change) enrol(caller Caller, join protocol.Join) (string, error) {
 	if c.SecretInUse(digest(join.Secret)) {
 		return "", Refuse(Conflict, "this secret belongs to another host: enrol with an empty data folder")
 	}
-	h := &model.Host{ID: ids.Host.New(), Name: join.Name, Physical: true, Labels: join.Labels, Capacity: join.Capacity, CreatedAt: c.Now}
+	h := &record.Host{ID: ids.Host.New(), Name: join.Name, Physical: true, Labels: join.Labels, Capacity: join.Capacity, CreatedAt: c.Now}
 	if err := c.setPools(h, join.Pools); err != nil {
 		return "", err
 	}
@@ -142,7 +143,7 @@ func (c change) enrol(caller Caller, join protocol.Join) (string, error) {
 }
 
 // setPools has a physical machine serve the pools. It writes them, so that none can be removed meanwhile.
-func (c change) setPools(h *model.Host, names []string) error {
+func (c change) setPools(h *record.Host, names []string) error {
 	if len(names) == 0 || len(names) > maxHostPools {
 		return Refuse(Invalid, "a machine must serve between 1 and %d pools", maxHostPools)
 	}

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -15,7 +17,7 @@ import (
 const serverFreshness = time.Minute
 
 // LaunchRequests asks for a machine for each intent.
-func (f *Fleet) LaunchRequests(ctx context.Context, pool *model.Pool, intents []model.Host) ([]cloud.Request, error) {
+func (f *Fleet) LaunchRequests(ctx context.Context, pool *model.Pool, intents []record.Host) ([]cloud.Request, error) {
 	settings, err := f.Settings(ctx)
 	if err != nil {
 		return nil, err
@@ -27,7 +29,7 @@ func (f *Fleet) LaunchRequests(ctx context.Context, pool *model.Pool, intents []
 	if len(servers) == 0 {
 		return nil, Refuse(TryLater, "no server has run lately, so a new host would have nowhere to report: start muster serve")
 	}
-	agent := cloud.Bootstrap{RunAs: pool.RunAs, Abandon: pool.AbandonAfter, AgentSHA256: map[string]string{}}
+	agent := protocol.Bootstrap{RunAs: pool.RunAs, Abandon: pool.AbandonAfter, AgentSHA256: map[string]string{}}
 	for _, server := range servers {
 		if servers[0].Seen.Sub(server.Seen) < serverFreshness && !slices.Contains(agent.URLs, server.URL) {
 			agent.URLs, agent.CA = append(agent.URLs, server.URL), agent.CA+server.CA
@@ -50,7 +52,7 @@ const Refused = "refused"
 
 // RecordLaunches stores the machines that the provider made, and ends the intents that it refused. The others stay,
 // and are tried again.
-func (f *Fleet) RecordLaunches(ctx context.Context, intents []model.Host, results []cloud.Launched) (Applied, error) {
+func (f *Fleet) RecordLaunches(ctx context.Context, intents []record.Host, results []cloud.Launched) (Applied, error) {
 	return writeFor(ctx, f, store.Reads{Hosts: hostIDs(intents)}, func(c change, applied *Applied) error {
 		pool := c.Pools.Get(intents[0].Pool)
 		if pool != nil && !slices.ContainsFunc(results, func(r cloud.Launched) bool { return r.Err != nil }) {
@@ -74,7 +76,7 @@ func (f *Fleet) RecordLaunches(ctx context.Context, intents []model.Host, result
 	})
 }
 
-func (c change) launched(h *model.Host, machine string) {
+func (c change) launched(h *record.Host, machine string) {
 	h.MachineID, h.LaunchedAt = machine, c.Now
 	reason := "the provider started machine " + machine
 	if h.State == model.HostIntent {
@@ -91,7 +93,7 @@ func (c change) launched(h *model.Host, machine string) {
 }
 
 // RecordGone terminates decommissioned hosts whose machines the provider has confirmed gone.
-func (f *Fleet) RecordGone(ctx context.Context, hosts []model.Host) (Applied, error) {
+func (f *Fleet) RecordGone(ctx context.Context, hosts []record.Host) (Applied, error) {
 	return writeFor(ctx, f, store.Reads{Hosts: hostIDs(hosts)}, func(c change, applied *Applied) error {
 		for _, seen := range hosts {
 			h := c.Hosts.Get(seen.ID)

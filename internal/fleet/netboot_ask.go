@@ -10,6 +10,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -21,10 +22,10 @@ const bootHold = 5 * time.Second
 // the script was first handed out. Between attempts BootID is empty, and LaunchedAt is when the last one ended.
 func bootKey(task string, attempt int) string { return fmt.Sprintf("%s.%d", task, attempt) }
 
-func handedOut(h *model.Host) (model.Assignment, bool) {
-	i := slices.IndexFunc(h.Work, func(a model.Assignment) bool { return bootKey(a.Task, a.Attempt) == h.BootID })
+func handedOut(h *record.Host) (record.Assignment, bool) {
+	i := slices.IndexFunc(h.Work, func(a record.Assignment) bool { return bootKey(a.Task, a.Attempt) == h.BootID })
 	if i < 0 {
-		return model.Assignment{}, false
+		return record.Assignment{}, false
 	}
 	return h.Work[i], true
 }
@@ -61,7 +62,7 @@ func (f *Fleet) AskBoot(ctx context.Context, id string, loadable Loadable) (*net
 }
 
 // needsAnswer spares the database a transaction for a machine that merely goes on waiting.
-func needsAnswer(h *model.Host, settings *Settings, arrived bool) bool {
+func needsAnswer(h *record.Host, settings *Settings, arrived bool) bool {
 	hasIdleWork := slices.ContainsFunc(h.Pools, func(name string) bool { return len(settings.Pool(name).IdleTasks) > 0 })
 	return len(h.Work) > 0 || arrived && (h.State != model.HostRunning || hasIdleWork)
 }
@@ -95,7 +96,7 @@ func (c asker) answer(id string, arrived bool) (*netboot.Load, error) {
 }
 
 // offer hands out an attempt, or settles one that is not to be booted. A pause may leave it at neither.
-func (c asker) offer(h *model.Host, a model.Assignment) (load *netboot.Load, settled bool) {
+func (c asker) offer(h *record.Host, a record.Assignment) (load *netboot.Load, settled bool) {
 	t := c.current(h, a.Task, a.Attempt)
 	switch {
 	case t == nil:
@@ -126,7 +127,7 @@ func (c asker) offer(h *model.Host, a model.Assignment) (load *netboot.Load, set
 }
 
 // fault says why a task cannot be booted, and whether that is its own doing.
-func (c asker) fault(t *model.Task, boot model.Boot) (own bool, err error) {
+func (c asker) fault(t *record.Task, boot model.Boot) (own bool, err error) {
 	if boot.Kernel == "" {
 		return false, errors.Errorf("pool %s no longer has a kernel", t.Pool)
 	}
@@ -138,7 +139,7 @@ func (c asker) fault(t *model.Task, boot model.Boot) (own bool, err error) {
 }
 
 // handOut changes nothing the second time, so the deadline holds however often the machine asks.
-func (c asker) handOut(h *model.Host, t *model.Task, boot model.Boot) *netboot.Load {
+func (c asker) handOut(h *record.Host, t *record.Task, boot model.Boot) *netboot.Load {
 	ref := protocol.Ref{Task: t.ID, Attempt: len(t.Attempts)}
 	if key := bootKey(ref.Task, ref.Attempt); h.BootID != key {
 		h.BootID, h.LaunchedAt = key, c.Now
@@ -147,12 +148,12 @@ func (c asker) handOut(h *model.Host, t *model.Task, boot model.Boot) *netboot.L
 	return &netboot.Load{Ref: ref, Boot: boot, Ticket: c.settings.signAttempt(ticketPrefix, BootedAttempt{Host: h.ID, Ref: ref})}
 }
 
-func (c change) setBooting(h *model.Host, reason string) {
+func (c change) setBooting(h *record.Host, reason string) {
 	c.setHostState(h, model.HostBooting, reason)
 	c.Prompt(model.JobReconcile, h.Pool) // for the deadline
 }
 
-func (c change) inContact(h *model.Host, reason string) {
+func (c change) inContact(h *record.Host, reason string) {
 	if h.State != model.HostBooting && h.State != model.HostUnreachable {
 		return
 	}
@@ -164,7 +165,7 @@ func (c change) inContact(h *model.Host, reason string) {
 
 // failBoot gives up on a machine that has not come up. Only a boot of the pool's own making counts against the
 // machine: a task's kernel may be the very thing under test.
-func (c change) failBoot(h *model.Host, reason string) {
+func (c change) failBoot(h *record.Host, reason string) {
 	if a, ok := handedOut(h); ok {
 		if t := c.current(h, a.Task, a.Attempt); t != nil {
 			outcome := model.OutcomeHostError
@@ -177,7 +178,7 @@ func (c change) failBoot(h *model.Host, reason string) {
 	c.lose(h, reason)
 }
 
-func (c change) loseBoot(h *model.Host, t *model.Task, outcome model.Outcome, reason string) {
+func (c change) loseBoot(h *record.Host, t *record.Task, outcome model.Outcome, reason string) {
 	if outcome == model.OutcomeLost {
 		c.blameTemplate(h, t)
 	}
@@ -185,7 +186,7 @@ func (c change) loseBoot(h *model.Host, t *model.Task, outcome model.Outcome, re
 }
 
 // blameTemplate backs off idle work that has taken its machine down, or it would do so without end.
-func (c change) blameTemplate(h *model.Host, t *model.Task) {
+func (c change) blameTemplate(h *record.Host, t *record.Task) {
 	if i := slices.IndexFunc(h.IdleRuns, func(run model.IdleRun) bool { return run.Task == t.ID }); i >= 0 && !t.Cancelling {
 		h.IdleRuns[i].EndedAt = c.Now
 		h.IdleRuns[i].Failures++

@@ -15,6 +15,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -53,7 +54,7 @@ func (s *Settings) signAttempt(prefix string, b BootedAttempt) string {
 }
 
 // openAttempt checks a ticket or credential, and that its attempt is the one that its machine has.
-func (f *Fleet) openAttempt(ctx context.Context, settings *Settings, prefix, secret string) (BootedAttempt, *model.Host, error) {
+func (f *Fleet) openAttempt(ctx context.Context, settings *Settings, prefix, secret string) (BootedAttempt, *record.Host, error) {
 	b := AttemptOf(strings.TrimPrefix(secret, prefix))
 	if !hmac.Equal([]byte(secret), []byte(settings.signAttempt(prefix, b))) {
 		return b, nil, Refuse(Unauthenticated, "this is not the credential of an attempt: ask for a boot script")
@@ -98,7 +99,7 @@ func (f *Fleet) RedeemTicket(ctx context.Context, ticket string) (BootOrder, err
 		Credential: settings.signAttempt(attemptPrefix, b), Host: h.ID, MAC: h.MAC,
 		BootTimeout: settings.Pool(h.Pool).BootTimeout, Start: newStart(t, pool, nil),
 	}
-	if i := assignmentIndex(h, b.Task, b.Attempt); i >= 0 {
+	if i := h.WorkIndex(b.Task, b.Attempt); i >= 0 {
 		task.Start.Version, task.Start.Params = h.Work[i].Runtime.Version, h.Work[i].Runtime.Params
 	}
 	return BootOrder{Task: task, Boot: netboot.Merge(pool.Boot, t.Boot), Labels: h.Labels}, nil
@@ -117,7 +118,7 @@ func (f *Fleet) PollBooted(ctx context.Context, b BootedAttempt, poll protocol.P
 		if err != nil {
 			return 0, orNoSuch(err, "host", b.Host)
 		}
-		i := assignmentIndex(h, b.Task, b.Attempt)
+		i := h.WorkIndex(b.Task, b.Attempt)
 		if i < 0 {
 			return 0, errAttemptEnded(b)
 		}
@@ -141,7 +142,7 @@ func (f *Fleet) ReportBooted(ctx context.Context, b BootedAttempt, report protoc
 }
 
 // followBoot moves a network-booted machine on after a report, before which it had the attempt named by booted.
-func (c change) followBoot(h *model.Host, booted string) {
+func (c change) followBoot(h *record.Host, booted string) {
 	if a, ok := handedOut(h); ok {
 		if t := c.current(h, a.Task, a.Attempt); t != nil && t.State == model.TaskRunning {
 			c.inContact(h, "its agent has started "+t.ID)

@@ -10,6 +10,7 @@ import (
 	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -37,8 +38,8 @@ func (f *Fleet) RegisterHost(ctx context.Context, caller Caller, machine model.H
 		address = servers[0].URL
 	}
 	secret := machinePrefix + rand.Text()
-	host, err := writeFor(ctx, f, store.Reads{}, func(c change, host *model.Host) error {
-		h := &model.Host{
+	host, err := writeFor(ctx, f, store.Reads{}, func(c change, host *record.Host) error {
+		h := &record.Host{
 			ID: ids.Host.New(), Name: machine.Name, MAC: mac, Physical: true, Labels: machine.Labels, Capacity: machine.Capacity, CreatedAt: c.Now,
 		}
 		err := c.register(caller, h, machine.Pools, secret)
@@ -49,12 +50,12 @@ func (f *Fleet) RegisterHost(ctx context.Context, caller Caller, machine model.H
 		return model.RegisteredHost{}, err
 	}
 	return model.RegisteredHost{
-		Host: host, Secret: secret,
+		Host: host.API(), Secret: secret,
 		IPXEURL: address + netboot.ScriptPath(netboot.IPXE, mac, secret), GRUBURL: address + netboot.ScriptPath(netboot.GRUB, mac, secret),
 	}, nil
 }
 
-func (c change) register(caller Caller, h *model.Host, pools []string, secret string) error {
+func (c change) register(caller Caller, h *record.Host, pools []string, secret string) error {
 	if other := c.HostNamed(h.Name); other != nil {
 		return Refuse(Conflict, "a machine named %s is already enrolled as %s: choose another --name, or run muster hosts terminate %s first", h.Name, other.ID, other.ID)
 	}
@@ -72,12 +73,12 @@ func (c change) register(caller Caller, h *model.Host, pools []string, secret st
 
 // Machine returns the network-booted machine that has both the address and the secret. It looks up the secret's
 // hash, so the time taken tells nothing of the secret, and it does not say which of the two is wrong.
-func (f *Fleet) Machine(ctx context.Context, address, secret string) (*model.Host, error) {
+func (f *Fleet) Machine(ctx context.Context, address, secret string) (*record.Host, error) {
 	mac, err := netboot.ParseMAC(address)
 	if err != nil {
 		return nil, Refuse(Invalid, "%s", err)
 	}
-	var h *model.Host
+	var h *record.Host
 	token, err := f.tokenByHash(ctx, machineHash(secret))
 	if err == nil {
 		h, err = f.store.Host(ctx, token.User)

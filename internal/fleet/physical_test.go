@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/mongotest"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 func (p *process) configure(config model.Config) { must(p.Apply(p.ctx, "admin", &config, false)) }

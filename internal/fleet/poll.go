@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -79,7 +80,7 @@ func (f *Fleet) BeginPoll(ctx context.Context, id string, poll protocol.Poll) (*
 	return &OpenPoll{watch: watch, orders: &orders}, nil
 }
 
-func pollWait(orders *protocol.Orders, h *model.Host, poll protocol.Poll, pool *model.Pool) time.Duration {
+func pollWait(orders *protocol.Orders, h *record.Host, poll protocol.Poll, pool *model.Pool) time.Duration {
 	switch {
 	case poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Leave)+len(orders.Missing)+len(orders.Remap)+len(orders.Choose) > 0:
 		return 0
@@ -91,13 +92,13 @@ func pollWait(orders *protocol.Orders, h *model.Host, poll protocol.Poll, pool *
 }
 
 // addOrders adds what the host's record asks for and the poll shows has not been done.
-func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *model.Host, poll protocol.Poll, settings *Settings) error {
+func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *record.Host, poll protocol.Poll, settings *Settings) error {
 	orders.AbandonAfter, orders.HeartbeatTimeout = settings.Pool(h.Pool).AbandonAfter, settings.Pool(h.Pool).HeartbeatTimeout
 	addZoneOrders(orders, h, poll, settings)
 	for _, id := range groupsToLeave(h, poll) {
 		orders.Leave = append(orders.Leave, protocol.Leave{Group: id})
 	}
-	var absent []model.Assignment
+	var absent []record.Assignment
 	for _, a := range h.Work {
 		i := heldIndex(poll, a)
 		if i < 0 {
@@ -113,11 +114,11 @@ func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *model
 	return f.addStarts(ctx, orders, absent, settings)
 }
 
-func heldIndex(poll protocol.Poll, a model.Assignment) int {
+func heldIndex(poll protocol.Poll, a record.Assignment) int {
 	return slices.IndexFunc(poll.Held, func(held protocol.Held) bool { return held.Task == a.Task && held.Attempt == a.Attempt })
 }
 
-func groupsToLeave(h *model.Host, poll protocol.Poll) []string {
+func groupsToLeave(h *record.Host, poll protocol.Poll) []string {
 	var leave []string
 	for _, g := range h.Groups {
 		if !g.LeavingAt.IsZero() {
@@ -125,7 +126,7 @@ func groupsToLeave(h *model.Host, poll protocol.Poll) []string {
 		}
 	}
 	// A group that the record lacks may belong to work that the record lacks too.
-	if !slices.ContainsFunc(h.Work, func(a model.Assignment) bool { return a.Unrecorded }) {
+	if !slices.ContainsFunc(h.Work, func(a record.Assignment) bool { return a.Unrecorded }) {
 		for _, id := range poll.Groups {
 			if groupIndex(h, id) < 0 {
 				leave = append(leave, id)
@@ -136,7 +137,7 @@ func groupsToLeave(h *model.Host, poll protocol.Poll) []string {
 }
 
 // addStarts hands over the attempts that the agent does not hold, unless it once did or they are no longer wanted.
-func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent []model.Assignment, settings *Settings) error {
+func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent []record.Assignment, settings *Settings) error {
 	var taskIDs, groupIDs []string
 	for _, a := range absent {
 		taskIDs = append(taskIDs, a.Task)
@@ -154,7 +155,7 @@ func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent [
 	}
 	for _, a := range absent {
 		ref := protocol.Ref{Task: a.Task, Attempt: a.Attempt}
-		i := slices.IndexFunc(tasks, func(t model.Task) bool { return t.ID == a.Task && len(t.Attempts) == a.Attempt })
+		i := slices.IndexFunc(tasks, func(t record.Task) bool { return t.ID == a.Task && len(t.Attempts) == a.Attempt })
 		switch {
 		case a.Stop != "" || a.Unrecorded:
 			orders.Missing = append(orders.Missing, ref)
@@ -178,7 +179,7 @@ func (f *Fleet) agentGroups(ctx context.Context, ids []string) (map[string]*prot
 	return groups, err
 }
 
-func newStart(t *model.Task, pool *model.Pool, group *protocol.Group) protocol.Start {
+func newStart(t *record.Task, pool *model.Pool, group *protocol.Group) protocol.Start {
 	return protocol.Start{
 		Ref:  protocol.Ref{Task: t.ID, Attempt: len(t.Attempts)},
 		Name: t.Name, Pool: t.Pool, User: t.User, Command: t.Command, Env: t.Env, Resources: t.Resources,

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -42,7 +43,7 @@ func (f *Fleet) statuses(ctx context.Context, pools ...store.Pool) ([]model.Pool
 	statuses := make([]model.PoolStatus, len(pools))
 	for i, pool := range pools {
 		statuses[i] = model.PoolStatus{Name: pool.Name, Settings: pool.Settings, Deleting: pool.Deleting, Hosts: hosts.Of(pool.Name), Tasks: tasks.Of(pool.Name)}
-		statuses[i].HourlySpend, statuses[i].Trouble = float64(pool.Spend)/1e6, pool.Trouble
+		statuses[i].HourlySpend, statuses[i].Trouble = float64(pool.Spend)/1e6, pool.Trouble.Trouble
 		statuses[i].Backoffs = slices.DeleteFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool { return time.Now().After(b.Until) })
 	}
 	return statuses, err
@@ -82,7 +83,7 @@ func (f *Fleet) DeletePool(ctx context.Context, caller Caller, name string) (mod
 
 // RemoveIfDrained takes a deleted pool a step towards its end, and reports whether it has gone. Once its tasks have
 // ended its physical machines leave it, and those that serve no other pool are terminated.
-func (f *Fleet) RemoveIfDrained(ctx context.Context, name string, hosts []model.Host) (bool, error) {
+func (f *Fleet) RemoveIfDrained(ctx context.Context, name string, hosts []record.Host) (bool, error) {
 	err := f.write(ctx, store.Reads{Hosts: hostIDs(hosts)}, func(c change) error {
 		if pool := c.Pools.Get(name); pool == nil || !pool.Deleting || c.Settings().Paused || c.PoolHasTasks(name) {
 			return nil
@@ -109,10 +110,10 @@ func (f *Fleet) RemoveIfDrained(ctx context.Context, name string, hosts []model.
 }
 
 // DeletionHold says what keeps a deleted pool from going.
-func (f *Fleet) DeletionHold(ctx context.Context, name string, hosts []model.Host) (string, error) {
+func (f *Fleet) DeletionHold(ctx context.Context, name string, hosts []record.Host) (string, error) {
 	status, err := f.Pool(ctx, name)
 	waiting := status.Tasks[model.TaskQueued] + status.Tasks[model.TaskBlocked]
-	held := slices.IndexFunc(hosts, func(h model.Host) bool { return !h.Physical && h.State.Up() && !h.Draining && (h.Kept || h.Cordoned) })
+	held := slices.IndexFunc(hosts, func(h record.Host) bool { return !h.Physical && h.State.Up() && !h.Draining && (h.Kept || h.Cordoned) })
 	switch {
 	case held >= 0:
 		return fmt.Sprintf("the deletion waits for host %s, which is kept or cordoned: drain it", hosts[held].ID), err
@@ -122,7 +123,7 @@ func (f *Fleet) DeletionHold(ctx context.Context, name string, hosts []model.Hos
 	return "", err
 }
 
-func (c change) leavePool(h *model.Host, name string) {
+func (c change) leavePool(h *record.Host, name string) {
 	reason := "its pool " + name + " was deleted"
 	switch {
 	case len(h.Pools) > 1:
@@ -160,7 +161,7 @@ func (f *Fleet) NoteHold(ctx context.Context, name string, job model.JobType, ho
 	})
 }
 
-func hostIDs(hosts []model.Host) []string {
+func hostIDs(hosts []record.Host) []string {
 	ids := make([]string, len(hosts))
 	for i := range hosts {
 		ids[i] = hosts[i].ID

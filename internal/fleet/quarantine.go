@@ -3,12 +3,13 @@ package fleet
 import (
 	"fmt"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
 // judgeHost counts a host's own failures, as opposed to its tasks', and takes it out of service after too many in a
 // row. A cloud host is replaced; a physical one waits for an admin.
-func (c change) judgeHost(h *model.Host, end ending) {
+func (c change) judgeHost(h *record.Host, end ending) {
 	switch end.outcome {
 	case model.OutcomeExited, model.OutcomeOutOfMemory:
 		h.Failures = 0
@@ -28,13 +29,13 @@ func (c change) judgeHost(h *model.Host, end ending) {
 	}
 }
 
-func (c change) failing(h *model.Host) bool {
+func (c change) failing(h *record.Host) bool {
 	pool := c.Pools.Get(h.Pool)
 	return pool != nil && pool.Settings.QuarantineAfter > 0 && h.Failures >= pool.Settings.QuarantineAfter
 }
 
 // putInService is for a physical machine that has made contact. Going away and coming back ends no quarantine.
-func (c change) putInService(h *model.Host, reason string) {
+func (c change) putInService(h *record.Host, reason string) {
 	if !h.Busy() {
 		h.IdleSince = c.Now
 	}
@@ -45,7 +46,7 @@ func (c change) putInService(h *model.Host, reason string) {
 	}
 }
 
-func (c change) drain(h *model.Host, reason string) {
+func (c change) drain(h *record.Host, reason string) {
 	c.accrue(h)
 	h.Draining, h.Kept = true, false
 	c.Hosts.Save(h.ID, h)

@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/ids"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // ReconcileInput loads the records' side of what reconcile decides from.
@@ -43,7 +44,7 @@ func (f *Fleet) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.
 		return Applied{}, nil
 	}
 	return writeFor(ctx, f, reads, func(c change, applied *Applied) error {
-		each := func(action string, verdicts []scheduler.Verdict, apply func(*model.Host, string)) {
+		each := func(action string, verdicts []scheduler.Verdict, apply func(*record.Host, string)) {
 			for _, v := range verdicts {
 				if h := c.unchanged(v, applied); h != nil {
 					apply(h, v.Reason)
@@ -56,8 +57,8 @@ func (f *Fleet) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.
 			each("failed_boot", plan.FailedBoot, c.giveUpBoot)
 			each("reap", plan.Reap, c.retire)
 		}
-		each("missing", plan.Missing, func(h *model.Host, reason string) { c.setMissing(h, c.Now, "host.missing", reason) })
-		each("found", plan.Found, func(h *model.Host, reason string) { c.setMissing(h, time.Time{}, "host.found", reason) })
+		each("missing", plan.Missing, func(h *record.Host, reason string) { c.setMissing(h, c.Now, "host.missing", reason) })
+		each("found", plan.Found, func(h *record.Host, reason string) { c.setMissing(h, time.Time{}, "host.found", reason) })
 		for _, machine := range plan.Unrecorded {
 			if h := c.recordOrphan(pool, machine); h != nil {
 				applied.did("orphan", h.ID, h.Reason)
@@ -67,7 +68,7 @@ func (f *Fleet) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.
 	})
 }
 
-func (c change) giveUpBoot(h *model.Host, reason string) {
+func (c change) giveUpBoot(h *record.Host, reason string) {
 	if h.MAC != "" {
 		c.failBoot(h, reason)
 	} else {
@@ -77,7 +78,7 @@ func (c change) giveUpBoot(h *model.Host, reason string) {
 }
 
 // lose gives up on a silent host. A physical one may come back.
-func (c change) lose(h *model.Host, reason string) {
+func (c change) lose(h *record.Host, reason string) {
 	c.evict(h, reason)
 	if h.Physical {
 		c.setHostState(h, model.HostUnreachable, reason)
@@ -86,7 +87,7 @@ func (c change) lose(h *model.Host, reason string) {
 	}
 }
 
-func (c change) setMissing(h *model.Host, since time.Time, eventType, reason string) {
+func (c change) setMissing(h *record.Host, since time.Time, eventType, reason string) {
 	h.MissingSince = since
 	c.Hosts.Save(h.ID, h)
 	c.Record(eventType, h.ID, h.Pool, reason)
@@ -94,7 +95,7 @@ func (c change) setMissing(h *model.Host, since time.Time, eventType, reason str
 
 // recordOrphan gives a listed machine a record: under the id that it was launched with if that is free, so that
 // its agent can claim it. Both that id and the other are the same in every process, so it cannot get two.
-func (c change) recordOrphan(pool *model.Pool, machine scheduler.Machine) *model.Host {
+func (c change) recordOrphan(pool *model.Pool, machine scheduler.Machine) *record.Host {
 	id := machine.Host
 	if !strings.HasPrefix(id, string(ids.Host)) || spec.CheckName("host", id) != nil {
 		id = string(ids.Host) + "0" + digest(machine.ID)[:15]

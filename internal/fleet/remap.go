@@ -8,16 +8,17 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/plugin"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // UsePlugins names this process's plug-in folder. Call it before anything else.
 func (f *Fleet) UsePlugins(folder plugin.Folder) { f.plugins = folder }
 
 // RunPlugins asks, all at once, the executable plug-ins that concern a host's tasks.
-func (f *Fleet) RunPlugins(ctx context.Context, h *model.Host) map[string]scheduler.PluginRun {
+func (f *Fleet) RunPlugins(ctx context.Context, h *record.Host) map[string]record.PluginRun {
 	// Work that is yielding is left out, so that what it holds can be promised to the task that waits for it.
 	work := scheduler.Settled(h.Work)
 	names := map[string]bool{}
@@ -26,7 +27,7 @@ func (f *Fleet) RunPlugins(ctx context.Context, h *model.Host) map[string]schedu
 			names[name] = true
 		}
 	}
-	runs := make(map[string]scheduler.PluginRun, len(names))
+	runs := make(map[string]record.PluginRun, len(names))
 	var mutex sync.Mutex
 	var all sync.WaitGroup
 	for name := range names {
@@ -43,8 +44,8 @@ func (f *Fleet) RunPlugins(ctx context.Context, h *model.Host) map[string]schedu
 
 // HostRuns is what plug-ins said of a host as it was.
 type HostRuns struct {
-	Host *model.Host
-	Runs map[string]scheduler.PluginRun
+	Host *record.Host
+	Runs map[string]record.PluginRun
 }
 
 // Remap stores the differences in the hosts' runtime parameters. The built-in ones are worked out from the host as it
@@ -69,7 +70,7 @@ func (f *Fleet) Remap(ctx context.Context, hosts []HostRuns) (Applied, error) {
 	})
 }
 
-func (c change) remap(h *model.Host, runs map[string]scheduler.PluginRun) (done []model.Decision) {
+func (c change) remap(h *record.Host, runs map[string]record.PluginRun) (done []model.Decision) {
 	for _, remapped := range scheduler.Remap(h, runs) {
 		a, reason := &h.Work[remapped.Index], clip(remapped.Reason)
 		first := a.Runtime.Version == 0
@@ -92,15 +93,15 @@ func (c change) remap(h *model.Host, runs map[string]scheduler.PluginRun) (done 
 }
 
 // awaitsPlugins reports whether a task could start if only its plug-ins were asked.
-func awaitsPlugins(h *model.Host) bool {
-	return slices.ContainsFunc(scheduler.Settled(h.Work), func(a model.Assignment) bool {
+func awaitsPlugins(h *record.Host) bool {
+	return slices.ContainsFunc(scheduler.Settled(h.Work), func(a record.Assignment) bool {
 		return len(a.Runtime.Sections) > 0 && a.Runtime.Version == 0 && a.Runtime.Error == "" && a.Stop == ""
 	})
 }
 
 // prepareStarts runs plug-ins for tasks that are about to start, without waiting for the queue. It returns the host
 // as that leaves it.
-func (f *Fleet) prepareStarts(ctx context.Context, h *model.Host) (*model.Host, error) {
+func (f *Fleet) prepareStarts(ctx context.Context, h *record.Host) (*record.Host, error) {
 	if !awaitsPlugins(h) {
 		return h, nil
 	}
@@ -126,11 +127,11 @@ func sectionsFor(own model.Params, pool *model.Pool) model.Params {
 // Overdue is an attempt that has passed its start deadline.
 type Overdue struct {
 	Host string
-	model.Assignment
+	record.Assignment
 }
 
 // Overdue finds the hosts' attempts that are still reserved or held past their deadline, and when the next will be.
-func (f *Fleet) Overdue(ctx context.Context, hosts []model.Host) (overdue []Overdue, next time.Time, err error) {
+func (f *Fleet) Overdue(ctx context.Context, hosts []record.Host) (overdue []Overdue, next time.Time, err error) {
 	settings, err := f.Settings(ctx)
 	if err != nil {
 		return nil, next, err
@@ -159,14 +160,14 @@ func (f *Fleet) Expire(ctx context.Context, overdue []Overdue) (Applied, error) 
 			if h == nil || c.Settings().Paused {
 				continue
 			}
-			t, i := c.current(h, late.Task, late.Attempt), assignmentIndex(h, late.Task, late.Attempt)
+			t, i := c.current(h, late.Task, late.Attempt), h.WorkIndex(late.Task, late.Attempt)
 			if t == nil || i < 0 || t.State != model.TaskAssigned || !h.Work[i].Assumed && h.Work[i].Runtime.Version > 0 {
 				continue
 			}
 			end := ending{outcome: model.OutcomeHostError, reason: "host " + h.ID + " did not report its reservation in time", at: c.Now}
 			if runtime := h.Work[i].Runtime; runtime.Error != "" && runtime.Version == 0 {
 				end = ending{outcome: model.OutcomeStopped, reason: "it was held for too long: " + runtime.Error, at: c.Now}
-			} else if t.GitHub != nil {
+			} else if t.Origin != nil {
 				// An outage at GitHub must not quarantine the hosts.
 				end = ending{outcome: model.OutcomeStopped, reason: "it was not registered and started in time", at: c.Now}
 			}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -52,7 +53,7 @@ func (f *Fleet) Report(ctx context.Context, id string, report protocol.Report) (
 type reporter struct {
 	change
 	settings *Settings
-	host     *model.Host
+	host     *record.Host
 	skew     time.Duration // from the agent's clock to ours
 }
 
@@ -81,7 +82,7 @@ func (r *reporter) progress(p protocol.Progress) protocol.Ack {
 	return protocol.Ack{Offset: offset, Done: true}
 }
 
-func (c change) started(t *model.Task, at time.Time) {
+func (c change) started(t *record.Task, at time.Time) {
 	t.StartedAt, t.Current().StartedAt = at, at
 	if !t.Idle {
 		c.Waited(t.Pool, max(at.Sub(t.ReadyAt), 0))
@@ -106,7 +107,7 @@ func (r *reporter) localTime(at, notBefore time.Time) time.Time {
 }
 
 // output stores what is new. It returns where the agent should go on, and false if there was a gap.
-func (r *reporter) output(t *model.Task, p protocol.Progress) (next int64, whole bool) {
+func (r *reporter) output(t *record.Task, p protocol.Progress) (next int64, whole bool) {
 	attempt, limit := t.Current(), int64(r.settings.Pool(t.Pool).MaxOutput)
 	stored, end := attempt.OutputSize, p.Offset+int64(len(p.Output))
 	if p.Offset < 0 || p.Offset > stored && stored < limit {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/ids"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // Applied is what came of a plan.
@@ -50,16 +52,16 @@ func (f *Fleet) Order(ctx context.Context, s *Snapshot, launches []scheduler.Lau
 	})
 }
 
-func newCloudHost(c change, id string, pool *model.Pool, size model.Size) *model.Host {
-	return &model.Host{
+func newCloudHost(c change, id string, pool *model.Pool, size model.Size) *record.Host {
+	return &record.Host{
 		ID: id, Pool: pool.Name, Pools: []string{pool.Name}, Labels: pool.Labels,
 		Size: size.Name, Price: size.Price, Capacity: size.Resources, CreatedAt: c.Now,
-		Type: cmp.Or(size.Type, size.Name), Market: size.Market, Image: scheduler.Image(pool), SingleUse: pool.SingleUse,
+		Type: cmp.Or(size.Type, size.Name), Market: size.Market, Image: cloud.TargetOf(pool).Image, SingleUse: pool.SingleUse,
 	}
 }
 
 // unchanged returns the host if it is exactly as the scheduler saw it.
-func (c change) unchanged(v scheduler.Verdict, applied *Applied) *model.Host {
+func (c change) unchanged(v scheduler.Verdict, applied *Applied) *record.Host {
 	if h := c.Hosts.Get(v.Host); h != nil && h.Revision == v.Revision {
 		return h
 	}

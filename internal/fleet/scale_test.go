@@ -6,10 +6,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 func TestDispatchRacesDrawdown(t *testing.T) {
@@ -111,7 +112,7 @@ func TestLaunchRecordsSurviveDisorder(t *testing.T) {
 	lost := scheduler.ReconcilePlan{Lost: p.verdict(early)}
 	a.lose()
 	assert.Empty(t, must(p.RecordGone(p.ctx, intents[:1])).Done, "that answer was not about its machine")
-	stale := []model.Host{p.host(early)}
+	stale := []record.Host{p.host(early)}
 	for range 2 {
 		must(p.RecordGone(p.ctx, stale))
 		must(p.RecordLaunches(p.ctx, intents, results))

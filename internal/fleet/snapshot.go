@@ -7,9 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // Snapshot is a pool at one moment.
@@ -140,7 +141,7 @@ func (f *Fleet) loadRunTimes(ctx context.Context, s *scheduler.Snapshot) (err er
 }
 
 // groups loads the groups that the tasks and hosts are in.
-func (f *Fleet) groups(ctx context.Context, tasks []scheduler.Task, hosts []model.Host) (map[string]scheduler.Group, error) {
+func (f *Fleet) groups(ctx context.Context, tasks []scheduler.Task, hosts []record.Host) (map[string]scheduler.Group, error) {
 	groups := map[string]scheduler.Group{}
 	for i := range tasks {
 		if id := tasks[i].Group; id != "" {
@@ -165,14 +166,13 @@ func (s *Settings) views(queued []store.Queued) []scheduler.Task {
 	for i, q := range queued {
 		pool := s.Pool(q.Pool)
 		tasks[i] = scheduler.Task{
-			ID: q.ID, Name: q.Name, Pool: q.Pool, User: q.User, Group: q.Group, Priority: q.Priority, Resources: q.Resources,
-			Selector: q.Selector, ReadyAt: q.ReadyAt, Slots: q.Slots, IdleHost: q.ForHost, Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot),
-			Pin: q.Pin, Placement: pool.Placement,
+			ID: q.ID, Name: q.Name, ReadyAt: q.ReadyAt, Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot), Placement: pool.Placement,
+			Shape: record.Shape{Pool: q.Pool, User: q.User, Group: q.Group, Priority: q.Priority, Resources: q.Resources, Selector: q.Selector, Slots: q.Slots, ForHost: q.ForHost, Pin: q.Pin},
 		}
 	}
 	return tasks
 }
 
-func (s *Settings) view(t *model.Task) scheduler.Task {
+func (s *Settings) view(t *record.Task) scheduler.Task {
 	return s.views([]store.Queued{store.QueuedOf(t)})[0]
 }

@@ -12,10 +12,11 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/ids"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // maxDependents keeps a task's document, and the transaction that ends it, small enough.
@@ -115,9 +116,9 @@ func (c change) countSubmission(pool *store.Pool) {
 }
 
 // build makes the tasks, and checks what only the database can tell.
-func (s *submission) build(c change) ([]*model.Task, error) {
+func (s *submission) build(c change) ([]*record.Task, error) {
 	var problems spec.Problems
-	tasks := make([]*model.Task, len(s.Tasks))
+	tasks := make([]*record.Task, len(s.Tasks))
 	for i, asked := range s.Tasks {
 		refuse := func(field, format string, args ...any) {
 			problems = append(problems, spec.Problem{Path: fmt.Sprintf("tasks[%d]%s", i, field), Message: fmt.Sprintf(format, args...)})
@@ -150,18 +151,16 @@ func (s *submission) build(c change) ([]*model.Task, error) {
 	return tasks, nil
 }
 
-func newTask(c change, asked model.TaskSpec, user string, pool *model.Pool) *model.Task {
+func newTask(c change, asked model.TaskSpec, user string, pool *model.Pool) *record.Task {
 	request := scheduler.WithDefaults(asked.Resources, pool.Slot)
-	return &model.Task{
-		ID: ids.Task.New(), Name: asked.Name, Pool: pool.Name, User: user,
-		Command: asked.Command, Env: asked.Env, Resources: request, Slots: request.Slots(pool.Slot), Selector: asked.Selector,
-		Priority: asked.Priority, Timeout: asked.Timeout, Retries: *asked.Retries, Boot: asked.Boot,
-		Pin: asked.Pin, Plugins: sectionsFor(asked.Plugins, pool), SubmittedAt: c.Now,
+	return &record.Task{
+		ID: ids.Task.New(), Name: asked.Name, Command: asked.Command, Env: asked.Env, Timeout: asked.Timeout, Retries: *asked.Retries, Plugins: sectionsFor(asked.Plugins, pool), SubmittedAt: c.Now,
+		Shape: record.Shape{Pool: pool.Name, User: user, Resources: request, Slots: request.Slots(pool.Slot), Selector: asked.Selector, Priority: asked.Priority, Boot: asked.Boot, Pin: asked.Pin},
 	}
 }
 
 // neverFits says why no host that the pool could launch would do. A physical machine that does may still enrol.
-func (c change) neverFits(t *model.Task, pool *model.Pool) string {
+func (c change) neverFits(t *record.Task, pool *model.Pool) string {
 	if pool.Physical() && t.Boot != nil && t.Boot.Kernel == "" && scheduler.KernelFor(pool, nil) == scheduler.NoKernel {
 		return fmt.Sprintf("its boot section names no kernel, and pool %s has none: give it one", pool.Name)
 	}
@@ -188,14 +187,14 @@ func (c change) neverFits(t *model.Task, pool *model.Pool) string {
 	return fmt.Sprintf("it needs %s, which fits no size of pool %s (%s): ask for less, or add a size", needs, pool.Name, strings.Join(sizes, "; "))
 }
 
-func (s *submission) addGroups(c change, tasks []*model.Task) error {
+func (s *submission) addGroups(c change, tasks []*record.Task) error {
 	groups := make(map[string]*store.Group, len(s.Groups))
 	for _, asked := range s.Groups {
 		g := &store.Group{ID: ids.Group.New(), Spec: asked}
 		groups[asked.Name] = g
 		c.Groups.Save(g.ID, g)
 	}
-	inOrder := map[string][]*model.Task{}
+	inOrder := map[string][]*record.Task{}
 	for i, t := range tasks {
 		if g := groups[s.Tasks[i].Group]; g != nil {
 			t.Group = g.ID
@@ -217,7 +216,7 @@ func (s *submission) addGroups(c change, tasks []*model.Task) error {
 
 // unify has each member of a single-host group ask for what any of them needs. Otherwise the first could take a
 // host that a later one cannot use.
-func (c change) unify(members []*model.Task, pool *model.Pool) (whyNot string) {
+func (c change) unify(members []*record.Task, pool *model.Pool) (whyNot string) {
 	need, selector := model.Resources{Devices: map[string]int{}}, model.Labels{}
 	for _, t := range members {
 		need.CPUs, need.Memory = max(need.CPUs, t.Resources.CPUs), max(need.Memory, t.Resources.Memory)
@@ -237,8 +236,8 @@ func (c change) unify(members []*model.Task, pool *model.Pool) (whyNot string) {
 
 // link joins tasks to their dependencies. It returns, for each task, one that has already ended without success.
 // An unfinished parent is written, so that it cannot end unaware of a new dependent.
-func (s *submission) link(c change, tasks []*model.Task) []*model.Task {
-	doomed := make([]*model.Task, len(tasks))
+func (s *submission) link(c change, tasks []*record.Task) []*record.Task {
+	doomed := make([]*record.Task, len(tasks))
 	for i, t := range tasks {
 		for _, j := range s.within[i] {
 			t.DependsOn, t.WaitingOn = append(t.DependsOn, tasks[j].ID), append(t.WaitingOn, tasks[j].ID)

@@ -5,12 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // setTaskState is the only place where a task's state changes.
-func (c change) setTaskState(t *model.Task, state model.TaskState, reason string) {
+func (c change) setTaskState(t *record.Task, state model.TaskState, reason string) {
 	c.account(t, state)
 	t.State, t.Reason = state, reason
 	c.Tasks.Save(t.ID, t)
@@ -19,7 +20,7 @@ func (c change) setTaskState(t *model.Task, state model.TaskState, reason string
 		t.ReadyAt = c.Now
 		c.WakeDispatch()
 	}
-	if t.GitHub != nil {
+	if t.Origin != nil {
 		c.followRunner(t)
 	}
 	// Allocate may launch ahead for a blocked task.
@@ -29,7 +30,7 @@ func (c change) setTaskState(t *model.Task, state model.TaskState, reason string
 }
 
 // assign starts a new attempt on a host that has room for it.
-func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reason string) {
+func (c change) assign(t *record.Task, h *record.Host, grant scheduler.Grant, reason string) {
 	attempt := model.Attempt{Number: len(t.Attempts) + 1, Host: h.ID, AssignedAt: c.Now, Slots: t.Slots}
 	if !t.Resources.Holds(grant.Charge) {
 		if pool := c.Pools.Get(t.Pool); pool != nil {
@@ -38,9 +39,9 @@ func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reas
 	}
 	t.Attempts, t.Host, t.ExitCode, t.StartedAt = append(t.Attempts, attempt), h.ID, nil, time.Time{}
 	c.setTaskState(t, model.TaskAssigned, fmt.Sprintf("given to %s: %s", h.ID, reason))
-	c.hold(h, model.Assignment{
+	c.hold(h, record.Assignment{
 		Task: t.ID, Attempt: attempt.Number, Name: t.Name, User: t.User, Group: t.Group, Idle: t.Idle, Resources: grant.Charge,
-		ReadyAt: t.ReadyAt, Pin: t.Pin, Zones: grant.Zones, Assumed: t.Pin.Pinned(), Runtime: model.Runtime{Sections: t.Plugins},
+		ReadyAt: t.ReadyAt, Pin: t.Pin, Zones: grant.Zones, Assumed: t.Pin.Pinned(), Runtime: record.Runtime{Sections: t.Plugins},
 	})
 	if t.Pin.Pinned() {
 		c.Prompt(model.JobRemap, h.Pool) // which watches the reservation's deadline
@@ -54,7 +55,7 @@ func (c change) assign(t *model.Task, h *model.Host, grant scheduler.Grant, reas
 }
 
 // holdTask says, once, why an assigned task does not start.
-func (c change) holdTask(t *model.Task, why string) {
+func (c change) holdTask(t *record.Task, why string) {
 	if reason := clip("held on " + t.Host + ": " + why); t.Reason != reason && !t.Cancelling {
 		t.Reason = reason
 		c.Tasks.Save(t.ID, t)
@@ -71,7 +72,7 @@ type ending struct {
 }
 
 // endAttempt frees the room of a task's current attempt, and finishes or requeues the task.
-func (c change) endAttempt(t *model.Task, end ending) {
+func (c change) endAttempt(t *record.Task, end ending) {
 	attempt := t.Current()
 	attempt.Outcome, attempt.Reason, attempt.EndedAt = end.outcome, end.reason, end.at
 	t.ExitCode = end.exitCode
@@ -102,21 +103,21 @@ func (c change) endAttempt(t *model.Task, end ending) {
 	}
 }
 
-func (c change) requeue(t *model.Task, reason string) {
+func (c change) requeue(t *record.Task, reason string) {
 	t.Host, t.ExitCode, t.StartedAt = "", nil, time.Time{}
 	c.setTaskState(t, model.TaskQueued, reason)
 }
 
 // finish gives a task that holds no room its final state, and releases or skips all that waits for it.
-func (c change) finish(t *model.Task, state model.TaskState, reason string) {
+func (c change) finish(t *record.Task, state model.TaskState, reason string) {
 	c.conclude(t, state, reason)
-	for wave := []*model.Task{t}; len(wave) > 0; {
+	for wave := []*record.Task{t}; len(wave) > 0; {
 		var dependents []string
 		for _, parent := range wave {
 			dependents = append(dependents, parent.Dependents...)
 		}
 		c.Tasks.Load(dependents...)
-		var skipped []*model.Task
+		var skipped []*record.Task
 		for _, parent := range wave {
 			skipped = append(skipped, c.settleDependents(parent)...)
 		}
@@ -124,7 +125,7 @@ func (c change) finish(t *model.Task, state model.TaskState, reason string) {
 	}
 }
 
-func (c change) conclude(t *model.Task, state model.TaskState, reason string) {
+func (c change) conclude(t *record.Task, state model.TaskState, reason string) {
 	if t.State == model.TaskQueued {
 		// Demand has fallen, and a host may have been reserved for it.
 		c.Prompt(model.JobAllocate, t.Pool)
@@ -140,7 +141,7 @@ func (c change) conclude(t *model.Task, state model.TaskState, reason string) {
 	}
 }
 
-func (c change) settleDependents(parent *model.Task) (skipped []*model.Task) {
+func (c change) settleDependents(parent *record.Task) (skipped []*record.Task) {
 	for _, id := range parent.Dependents {
 		t := c.Tasks.Get(id)
 		if t == nil || t.State != model.TaskBlocked || !slices.Contains(t.WaitingOn, parent.ID) {
@@ -162,7 +163,7 @@ func (c change) settleDependents(parent *model.Task) (skipped []*model.Task) {
 	return skipped
 }
 
-func skipReason(parent *model.Task) string {
+func skipReason(parent *record.Task) string {
 	how := "was " + string(parent.State)
 	if parent.State == model.TaskFailed {
 		how = "failed"
@@ -170,7 +171,7 @@ func skipReason(parent *model.Task) string {
 	return fmt.Sprintf("it depends on %s (%s), which %s", parent.ID, parent.Name, how)
 }
 
-func blockReason(t *model.Task) string {
+func blockReason(t *record.Task) string {
 	if others := len(t.WaitingOn) - 1; others > 0 {
 		return fmt.Sprintf("waiting for %s and %d more to succeed", t.WaitingOn[0], others)
 	}

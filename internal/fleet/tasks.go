@@ -4,32 +4,33 @@ import (
 	"context"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 const outputWait = 20 * time.Second
 
 // StoredTask returns a task as it is stored.
-func (f *Fleet) StoredTask(ctx context.Context, id string) (*model.Task, error) {
+func (f *Fleet) StoredTask(ctx context.Context, id string) (*record.Task, error) {
 	t, err := f.store.Task(ctx, id)
 	return t, orNoSuch(err, "task", id)
 }
 
 // Task returns a task, with why it waits if it is queued.
-func (f *Fleet) Task(ctx context.Context, id string) (model.Task, error) {
+func (f *Fleet) Task(ctx context.Context, id string) (record.Task, error) {
 	t, err := f.StoredTask(ctx, id)
 	if err != nil {
-		return model.Task{}, err
+		return record.Task{}, err
 	}
-	tasks := []model.Task{*t}
+	tasks := []record.Task{*t}
 	err = f.Explain(ctx, tasks)
 	return tasks[0], err
 }
 
 // Tasks returns a page of tasks, with why the queued ones wait.
-func (f *Fleet) Tasks(ctx context.Context, filter model.Filter) (model.Page[model.Task], error) {
+func (f *Fleet) Tasks(ctx context.Context, filter model.Filter) (model.Page[record.Task], error) {
 	page, err := f.store.ListTasks(ctx, filter)
 	if err != nil {
 		return page, err
@@ -38,14 +39,14 @@ func (f *Fleet) Tasks(ctx context.Context, filter model.Filter) (model.Page[mode
 }
 
 // Explain sets the reasons of the tasks that are queued. A stored one would go stale as hosts come and go.
-func (f *Fleet) Explain(ctx context.Context, tasks []model.Task) error {
+func (f *Fleet) Explain(ctx context.Context, tasks []record.Task) error {
 	settings, err := f.Settings(ctx)
 	if err != nil {
 		return err
 	}
-	var queued []*model.Task
+	var queued []*record.Task
 	var views []scheduler.Task
-	hosts, shortfalls := map[string][]model.Host{}, map[string]*model.Shortfall{}
+	hosts, shortfalls := map[string][]record.Host{}, map[string]*model.Shortfall{}
 	for i := range tasks {
 		t := &tasks[i]
 		if t.State != model.TaskQueued || t.Idle {
@@ -73,8 +74,8 @@ func (f *Fleet) Explain(ctx context.Context, tasks []model.Task) error {
 }
 
 // Cancel ends a task that waits, and has the host stop one that runs. Cancelling twice is harmless.
-func (f *Fleet) Cancel(ctx context.Context, caller Caller, id string) (model.Task, error) {
-	return writeFor(ctx, f, store.Reads{Tasks: []string{id}}, func(c change, result *model.Task) error {
+func (f *Fleet) Cancel(ctx context.Context, caller Caller, id string) (record.Task, error) {
+	return writeFor(ctx, f, store.Reads{Tasks: []string{id}}, func(c change, result *record.Task) error {
 		t := c.Tasks.Get(id)
 		switch {
 		case t == nil:
@@ -90,7 +91,7 @@ func (f *Fleet) Cancel(ctx context.Context, caller Caller, id string) (model.Tas
 	})
 }
 
-func (c change) cancel(t *model.Task, reason string) {
+func (c change) cancel(t *record.Task, reason string) {
 	if t.State.Final() || t.Cancelling {
 		return
 	}
@@ -102,7 +103,7 @@ func (c change) cancel(t *model.Task, reason string) {
 	c.Tasks.Save(t.ID, t)
 	c.Record("task.cancelling", t.ID, t.Pool, reason)
 	if h := c.Hosts.Get(t.Host); h != nil {
-		if i := assignmentIndex(h, t.ID, len(t.Attempts)); i >= 0 {
+		if i := h.WorkIndex(t.ID, len(t.Attempts)); i >= 0 {
 			h.Work[i].Stop = reason
 			c.Hosts.Save(h.ID, h)
 		}
@@ -129,7 +130,7 @@ func (f *Fleet) Output(ctx context.Context, id string, attempt int, offset int64
 	return out, err
 }
 
-func (f *Fleet) readOutput(ctx context.Context, t *model.Task, number int, offset int64) (model.Output, error) {
+func (f *Fleet) readOutput(ctx context.Context, t *record.Task, number int, offset int64) (model.Output, error) {
 	if number == 0 {
 		number = len(t.Attempts)
 	}

@@ -7,15 +7,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/cloud"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
 // refuseIntent ends an intent for which the provider certainly made no machine, and backs its size off. It reports
 // false for the errors after which the same launch is repeated instead.
-func (c change) refuseIntent(pool *store.Pool, h *model.Host, err error) bool {
+func (c change) refuseIntent(pool *store.Pool, h *record.Host, err error) bool {
 	backoff := model.Backoff{Size: h.Size, Until: c.Now.Add(pool.Settings.CapacityBackoff.Std()), Reason: clip(fmt.Sprintf("%s (%s)", err, cloud.KindOf(err)))}
 	switch cloud.KindOf(err) {
 	case cloud.NoCapacity, cloud.Invalid:
@@ -52,10 +52,10 @@ func (c change) launchedWell(pool *store.Pool) {
 }
 
 // bootFailed counts toward the breaker, which stops a broken image from being launched without end.
-func (c change) bootFailed(h *model.Host) {
+func (c change) bootFailed(h *record.Host) {
 	pool := c.Pools.Get(h.Pool)
 	// A host that never had a machine, or whose image has been replaced, says nothing of the image.
-	if pool == nil || h.MachineID == "" || h.Image != scheduler.Image(&pool.Settings) {
+	if pool == nil || h.MachineID == "" || h.Image != cloud.TargetOf(&pool.Settings).Image {
 		return
 	}
 	// The fault may lie with this size or location alone. The last one left stays, for the breaker to probe with.
@@ -74,9 +74,9 @@ func (c change) bootFailed(h *model.Host) {
 	c.Pools.Save(pool.Name, pool)
 }
 
-func (c change) hasAlternative(pool *store.Pool, h *model.Host) bool {
+func (c change) hasAlternative(pool *store.Pool, h *record.Host) bool {
 	for _, size := range pool.Settings.Sizes {
-		for _, location := range scheduler.Locations(&pool.Settings) {
+		for _, location := range cloud.TargetOf(&pool.Settings).Locations {
 			backedOff := slices.ContainsFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool {
 				return b.Size == size.Name && (b.Location == "" || b.Location == location) && b.Until.After(c.Now)
 			})
@@ -88,9 +88,9 @@ func (c change) hasAlternative(pool *store.Pool, h *model.Host) bool {
 	return false
 }
 
-func (c change) bootSucceeded(h *model.Host) {
+func (c change) bootSucceeded(h *record.Host) {
 	pool := c.Pools.Get(h.Pool)
-	if pool == nil || pool.Trouble.BootFailures == 0 || h.Image != scheduler.Image(&pool.Settings) {
+	if pool == nil || pool.Trouble.BootFailures == 0 || h.Image != cloud.TargetOf(&pool.Settings).Image {
 		return
 	}
 	if !pool.Trouble.ProbeAt.IsZero() {
@@ -120,7 +120,7 @@ func (f *Fleet) NoteShortfall(ctx context.Context, s *Snapshot, slots float64, r
 }
 
 // reclaim drains a host that its provider is about to take back. Its tasks have until then to finish.
-func (c change) reclaim(h *model.Host, notice string) {
+func (c change) reclaim(h *record.Host, notice string) {
 	if notice != "" && !h.Reclaimed && !h.Physical {
 		c.drain(h, "its provider is taking it back: "+clip(notice))
 		h.Reclaimed = true

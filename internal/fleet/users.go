@@ -8,9 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // Running slots are stored in millionths, so that adding and removing a task leaves no remainder.
@@ -30,7 +31,7 @@ func (c change) user(name string) *store.User {
 
 // account keeps a user's counts as a task changes state. Because every such change writes the user's document, two
 // processes cannot both take the last of a limit.
-func (c change) account(t *model.Task, state model.TaskState) {
+func (c change) account(t *record.Task, state model.TaskState) {
 	waits := func(s model.TaskState) bool { return s == model.TaskQueued || s == model.TaskBlocked }
 	if t.Idle || waits(state) == waits(t.State) && state.OnHost() == t.State.OnHost() {
 		return

@@ -8,10 +8,11 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 const (
@@ -115,7 +116,7 @@ func (f *Fleet) whyHost(ctx context.Context, id string) (model.Explanation, erro
 	return model.Explanation{Kind: model.SubjectHost, ID: id, Name: h.Name, State: string(h.State), Reasons: scheduler.WhyHost(q, &h)}, nil
 }
 
-func (f *Fleet) whyTask(ctx context.Context, t *model.Task) (e model.Explanation, err error) {
+func (f *Fleet) whyTask(ctx context.Context, t *record.Task) (e model.Explanation, err error) {
 	e = model.Explanation{Kind: model.SubjectTask, ID: t.ID, Name: t.Name, State: string(t.State)}
 	switch {
 	case t.State == model.TaskBlocked:
@@ -131,7 +132,7 @@ func (f *Fleet) whyTask(ctx context.Context, t *model.Task) (e model.Explanation
 }
 
 // whyBlocked also follows the dependencies to the head of a chain, where the real cause is.
-func (f *Fleet) whyBlocked(ctx context.Context, t *model.Task) ([]model.Reason, error) {
+func (f *Fleet) whyBlocked(ctx context.Context, t *record.Task) ([]model.Reason, error) {
 	waitingOn, err := f.leastAdvanced(ctx, t.WaitingOn)
 	if err != nil {
 		return nil, err
@@ -153,14 +154,14 @@ func (f *Fleet) whyBlocked(ctx context.Context, t *model.Task) ([]model.Reason, 
 }
 
 // leastAdvanced returns the tasks with those that have not started first.
-func (f *Fleet) leastAdvanced(ctx context.Context, ids []string) ([]model.Task, error) {
+func (f *Fleet) leastAdvanced(ctx context.Context, ids []string) ([]record.Task, error) {
 	tasks, err := f.store.Tasks(ctx, ids[:min(len(ids), dependenciesRead)])
 	order := spec.TaskStates()
-	slices.SortStableFunc(tasks, func(a, b model.Task) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
+	slices.SortStableFunc(tasks, func(a, b record.Task) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
 	return tasks, err
 }
 
-func (f *Fleet) whyQueued(ctx context.Context, t *model.Task) ([]model.Reason, error) {
+func (f *Fleet) whyQueued(ctx context.Context, t *record.Task) ([]model.Reason, error) {
 	settings, err := f.Settings(ctx)
 	if err != nil {
 		return nil, err
@@ -179,7 +180,7 @@ func (f *Fleet) whyQueued(ctx context.Context, t *model.Task) ([]model.Reason, e
 	return scheduler.WhyQueued(q, overflow, t, &task), nil
 }
 
-func (f *Fleet) whyOnHost(ctx context.Context, t *model.Task) ([]model.Reason, error) {
+func (f *Fleet) whyOnHost(ctx context.Context, t *record.Task) ([]model.Reason, error) {
 	settings, err := f.Settings(ctx)
 	if err != nil {
 		return nil, err

@@ -5,18 +5,19 @@ import (
 	"slices"
 
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/scheduler/numa"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/numa"
 )
 
-func newerReport(h *model.Host, poll protocol.Poll) bool {
+func newerReport(h *record.Host, poll protocol.Poll) bool {
 	return poll.Report != nil && (h.Report == nil || poll.Report.Serial > h.Report.Serial)
 }
 
 // confirmed returns the host's work as the poll's consumers and applied versions leave it.
-func confirmed(h *model.Host, poll protocol.Poll) []model.Assignment {
+func confirmed(h *record.Host, poll protocol.Poll) []record.Assignment {
 	var consumers []scheduler.Consumer
 	for _, held := range poll.Held {
 		if len(held.Zones) > 0 {
@@ -37,18 +38,18 @@ func confirmed(h *model.Host, poll protocol.Poll) []model.Assignment {
 	return work
 }
 
-func sameConfirmations(a, b []model.Assignment) bool {
-	return slices.EqualFunc(a, b, func(x, y model.Assignment) bool {
+func sameConfirmations(a, b []record.Assignment) bool {
+	return slices.EqualFunc(a, b, func(x, y record.Assignment) bool {
 		return x.Assumed == y.Assumed && x.Runtime.Applied == y.Runtime.Applied
 	})
 }
 
-func zonesInStep(h *model.Host, poll protocol.Poll) bool {
+func zonesInStep(h *record.Host, poll protocol.Poll) bool {
 	return !newerReport(h, poll) && sameConfirmations(h.Work, confirmed(h, poll))
 }
 
 // noteZones stores what a poll says of the machine's zones and their consumers.
-func (c change) noteZones(h *model.Host, poll protocol.Poll) {
+func (c change) noteZones(h *record.Host, poll protocol.Poll) {
 	if zonesInStep(h, poll) {
 		return
 	}
@@ -61,7 +62,7 @@ func (c change) noteZones(h *model.Host, poll protocol.Poll) {
 	c.supplyChanged(h)
 }
 
-func (c change) noteReport(h *model.Host, report *model.HostReport) {
+func (c change) noteReport(h *record.Host, report *model.HostReport) {
 	if !h.Physical {
 		spreadDevices(report.Topology.Zones, h.Capacity.Devices)
 	}
@@ -98,7 +99,7 @@ func (c change) layout(pool string, size *model.Size) *model.Topology {
 }
 
 // addZoneOrders asks the host to choose zones, and passes on parameters that it has not applied.
-func addZoneOrders(orders *protocol.Orders, h *model.Host, poll protocol.Poll, settings *Settings) {
+func addZoneOrders(orders *protocol.Orders, h *record.Host, poll protocol.Poll, settings *Settings) {
 	if h.Report != nil {
 		orders.Reported = h.Report.Serial
 	}

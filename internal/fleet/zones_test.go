@@ -11,9 +11,10 @@ import (
 
 	"github.com/musterfleet/muster/internal/plugin"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler/numa"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 func (a *agent) send(poll protocol.Poll) protocol.Orders {
@@ -115,7 +116,7 @@ func TestAReservationEndsAtItsDeadlineButNotThroughAnOutage(t *testing.T) {
 	overdueIfUpSince := func(since time.Time) []Overdue {
 		require.NoError(t, p.store.SaveHeartbeats(p.ctx, nil, store.Server{ID: "s", UpSince: since, Seen: time.Now().Add(time.Hour)}))
 		p.submitOne("linux") // a majority write, after which the heartbeat can be read
-		overdue, _, err := p.Overdue(p.ctx, []model.Host{p.host(machine.id)})
+		overdue, _, err := p.Overdue(p.ctx, []record.Host{p.host(machine.id)})
 		require.NoError(t, err)
 		return overdue
 	}

@@ -47,7 +47,7 @@ func (s *stream) add(last bool, entries ...entry) error {
 	}
 	archive := cpio.NewWriter(io.MultiWriter(compressor, s))
 	for _, e := range entries {
-		if err := archive.WriteHeader(&cpio.Header{Name: path.Join(Folder, e.name), Mode: e.mode, Size: int64(len(e.content)), Links: 1}); err != nil {
+		if err := archive.WriteHeader(&cpio.Header{Name: path.Join(protocol.BootFolder, e.name), Mode: e.mode, Size: int64(len(e.content)), Links: 1}); err != nil {
 			return errors.WithStack(err)
 		}
 		if _, err := archive.Write(e.content); err != nil {
@@ -71,8 +71,8 @@ func PackAgent(executable []byte) (*PackedAgent, error) {
 	front := stream{packed: []byte(gzipHeader)}
 	err := front.add(false,
 		entry{mode: cpio.TypeDir | 0o755},
-		entry{name: AgentName, mode: cpio.TypeReg | 0o755, content: executable},
-		entry{name: InitName, mode: cpio.TypeSymlink | 0o777, content: []byte(AgentName)})
+		entry{name: protocol.BootAgentName, mode: cpio.TypeReg | 0o755, content: executable},
+		entry{name: protocol.BootInitName, mode: cpio.TypeSymlink | 0o777, content: []byte(protocol.BootAgentName)})
 	return &PackedAgent{front: front}, err
 }
 
@@ -83,7 +83,7 @@ func (p *PackedAgent) Archive(task protocol.BootTask) (*io.SectionReader, error)
 		return nil, errors.WithStack(err)
 	}
 	back := stream{checksum: p.front.checksum, length: p.front.length}
-	if err := back.add(true, entry{name: TaskName, mode: cpio.TypeReg | 0o600, content: content}); err != nil {
+	if err := back.add(true, entry{name: protocol.BootTaskName, mode: cpio.TypeReg | 0o600, content: content}); err != nil {
 		return nil, err
 	}
 	back.packed = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(back.packed, back.checksum), back.length)

@@ -1,24 +1,5 @@
 package netboot
 
-import (
-	"fmt"
-
-	"github.com/musterfleet/muster/internal/protocol"
-)
-
-// The archive holds one folder, with these in it.
-const (
-	Folder    = "muster"
-	AgentName = "muster"
-	InitName  = "init" // a link to the agent, which knows by this name that it is to run the task beside it
-	TaskName  = "task.json"
-)
-
-const markerKey = "muster.boot="
-
-// Marker is the kernel argument by which an agent knows that its machine was booted for the attempt.
-func Marker(ref protocol.Ref) string { return fmt.Sprintf("%s%s.%d", markerKey, ref.Task, ref.Attempt) }
-
 // ScriptPath is where a machine asks for its script.
 func ScriptPath(firmware Firmware, mac, secret string) string {
 	return "/boot/" + string(firmware) + "/" + mac + "/" + secret

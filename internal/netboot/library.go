@@ -10,6 +10,7 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -35,7 +36,7 @@ func NewLibrary(dir string) *Library { return &Library{dir: dir, packed: map[str
 // Path returns where a file of the boot folder is.
 func (l *Library) Path(name string) (string, error) {
 	path := filepath.Join(l.dir, name)
-	if namePattern.MatchString(name) {
+	if !spec.IsURL(name) && spec.CheckBootFile(name) == nil {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			return path, nil
 		}
@@ -46,7 +47,7 @@ func (l *Library) Path(name string) (string, error) {
 // Check says what the library lacks for booting the machine so.
 func (l *Library) Check(labels model.Labels, boot model.Boot) error {
 	for _, file := range Files(boot) {
-		if IsURL(file) {
+		if spec.IsURL(file) {
 			continue
 		}
 		if _, err := l.Path(file); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -53,12 +54,12 @@ func (s Script) Render() (string, error) {
 
 // words returns the kernel and then the initrds, and the kernel's arguments.
 func (s Script) words() (files, args []string, err error) {
-	boot, marker := s.Load.Boot, Marker(s.Load.Ref)
-	if err := cmp.Or(CheckFile(boot.Kernel), s.Firmware.Check(boot), CheckArg(strings.TrimPrefix(marker, markerKey))); err != nil {
+	boot, marker := s.Load.Boot, protocol.BootMarker(s.Load.Ref)
+	if err := cmp.Or(spec.CheckBootFile(boot.Kernel), s.Firmware.Check(boot), spec.CheckBootArg(strings.TrimPrefix(marker, protocol.BootMarkerKey))); err != nil {
 		return nil, nil, err
 	}
 	for _, file := range append(Files(boot), s.Server+ArchivePath(s.Load.Ticket)) {
-		if !IsURL(file) {
+		if !spec.IsURL(file) {
 			file = s.Server + FilePath(s.Load.Ticket, file)
 		}
 		if file, err = s.Firmware.locate(file); err != nil {
@@ -67,14 +68,14 @@ func (s Script) words() (files, args []string, err error) {
 		files = append(files, file)
 	}
 	// The kernel takes the last of a repeated argument, so the user's override these.
-	return files, slices.Concat([]string{marker, "rdinit=/" + Folder + "/" + InitName, "panic=10"}, boot.Args), nil
+	return files, slices.Concat([]string{marker, "rdinit=/" + protocol.BootFolder + "/" + protocol.BootInitName, "panic=10"}, boot.Args), nil
 }
 
 // Check says why the firmware cannot load a boot section.
 func (f Firmware) Check(boot model.Boot) error {
 	for _, file := range Files(boot) {
-		err := CheckFile(file)
-		if err == nil && IsURL(file) {
+		err := spec.CheckBootFile(file)
+		if err == nil && spec.IsURL(file) {
 			_, err = f.locate(file)
 		}
 		if err != nil {
@@ -82,7 +83,7 @@ func (f Firmware) Check(boot model.Boot) error {
 		}
 	}
 	for _, arg := range boot.Args {
-		if err := CheckArg(arg); err != nil {
+		if err := spec.CheckBootArg(arg); err != nil {
 			return err
 		}
 	}
@@ -91,7 +92,7 @@ func (f Firmware) Check(boot model.Boot) error {
 
 // locate writes a URL as one word of the firmware's language.
 func (f Firmware) locate(address string) (string, error) {
-	if err := checkURL(address); err != nil || f == IPXE {
+	if err := spec.CheckBootURL(address); err != nil || f == IPXE {
 		return address, err
 	}
 	rest, plain := strings.CutPrefix(address, "http://")

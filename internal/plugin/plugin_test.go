@@ -11,8 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 func install(t *testing.T, script string) Folder {
@@ -21,17 +23,17 @@ func install(t *testing.T, script string) Folder {
 	return Folder(dir)
 }
 
-func sampleWork() []model.Assignment {
-	return []model.Assignment{
-		{Task: "mine", Runtime: model.Runtime{Sections: model.Params{"p": []byte(`{"n":1}`), "other": []byte(`"hidden"`)}}},
-		{Task: "theirs", Runtime: model.Runtime{Sections: model.Params{"other": []byte(`"hidden"`)}}},
+func sampleWork() []record.Assignment {
+	return []record.Assignment{
+		{Task: "mine", Runtime: record.Runtime{Sections: model.Params{"p": []byte(`{"n":1}`), "other": []byte(`"hidden"`)}}},
+		{Task: "theirs", Runtime: record.Runtime{Sections: model.Params{"other": []byte(`"hidden"`)}}},
 	}
 }
 
 func TestAPluginSeesOnlyItsOwnSectionsAndNoneOfOurSecrets(t *testing.T) {
 	t.Setenv("MUSTER_MONGO_URI", "mongodb://secret")
 	folder := install(t, `cat >request; echo noise >&2; echo "{\"version\": 1, \"tasks\": {\"mine\": {\"uri\": \"$MUSTER_MONGO_URI\", \"l\": [ 1 ]}, \"theirs\": {}}}"`)
-	run := folder.Resources(t.Context(), "p", &model.Host{ID: "h"}, sampleWork())
+	run := folder.Resources(t.Context(), "p", &record.Host{ID: "h"}, sampleWork())
 	assert.Equal(t, map[string]model.Params{"mine": {"uri": []byte(`""`), "l": []byte(`[1]`)}}, run.Results)
 
 	request, err := os.ReadFile(filepath.Join(string(folder), "request"))
@@ -51,7 +53,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		`echo '{"version": 1, "tasks": {"mine": {"$a": 1}}}'`:                  "not a parameter's name",
 		`echo '{"version": 1, "tasks": {"mine": {"env": ["MUSTER_POOL=x"]}}}'`: "env must be a list",
 	} {
-		run := install(t, script).Resources(t.Context(), "p", &model.Host{}, sampleWork())
+		run := install(t, script).Resources(t.Context(), "p", &record.Host{}, sampleWork())
 		assert.Empty(t, run.Results, script)
 		assert.Contains(t, run.Errors["mine"], want, script)
 	}
@@ -60,7 +62,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 func TestAPluginIsKilledWithItsChildrenAtItsLimit(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	run := install(t, `sleep 600 & wait`).Resources(ctx, "p", &model.Host{}, sampleWork())
+	run := install(t, `sleep 600 & wait`).Resources(ctx, "p", &record.Host{}, sampleWork())
 	assert.Contains(t, run.Errors["mine"], "time limit")
 }
 
@@ -80,7 +82,7 @@ func FuzzResourceReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var reply resourceReply
 		err := json.Unmarshal(data, &reply)
-		run := readResourceReply(newResourceRequest("p", &model.Host{}, sampleWork()), reply, err)
+		run := readResourceReply(newResourceRequest("p", &record.Host{}, sampleWork()), reply, err)
 		require.Equal(t, 1, len(run.Results)+len(run.Errors))
 		if why, failed := run.Errors["mine"]; failed && err == nil {
 			require.NotEmpty(t, why)
@@ -92,7 +94,7 @@ func FuzzResourceReply(f *testing.F) {
 		for key, value := range again {
 			require.Equal(t, run.Results["mine"][key], value)
 		}
-		require.NotContains(t, again, scheduler.ParamCPUSet)
+		require.NotContains(t, again, protocol.ParamCPUSet)
 		merged, _ := scheduler.Merge(map[string]model.Params{"a": {"mounts": []byte(`["y"]`)}, "p": run.Results["mine"]})
 		_, err = json.Marshal(merged)
 		require.NoError(t, err)

@@ -14,7 +14,8 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -64,7 +65,7 @@ type (
 )
 
 // Resources asks a resource plug-in about those of the work that it concerns. Its failure is that of each of them.
-func (f Folder) Resources(ctx context.Context, name string, host *model.Host, work []model.Assignment) scheduler.PluginRun {
+func (f Folder) Resources(ctx context.Context, name string, host *record.Host, work []record.Assignment) record.PluginRun {
 	ctx, cancel := context.WithTimeout(ctx, resourceLimit)
 	defer cancel()
 	request := newResourceRequest(name, host, work)
@@ -72,7 +73,7 @@ func (f Folder) Resources(ctx context.Context, name string, host *model.Host, wo
 	return readResourceReply(request, reply, err)
 }
 
-func newResourceRequest(name string, host *model.Host, work []model.Assignment) resourceRequest {
+func newResourceRequest(name string, host *record.Host, work []record.Assignment) resourceRequest {
 	request := resourceRequest{Version: resourceVersion, Kind: "resource", Host: resourceHost{
 		ID: host.ID, Name: host.Name, Labels: host.Labels, Devices: host.Capacity.Devices[name], Zones: []resourceZone{},
 	}}
@@ -95,11 +96,11 @@ func newResourceRequest(name string, host *model.Host, work []model.Assignment) 
 	return request
 }
 
-func readResourceReply(request resourceRequest, reply resourceReply, failure error) scheduler.PluginRun {
+func readResourceReply(request resourceRequest, reply resourceReply, failure error) record.PluginRun {
 	if failure == nil && reply.Version != resourceVersion {
 		failure = errors.Errorf(`its reply has "version": %d, and must have %d`, reply.Version, resourceVersion)
 	}
-	run := scheduler.PluginRun{Results: map[string]model.Params{}, Errors: map[string]string{}}
+	run := record.PluginRun{Results: map[string]model.Params{}, Errors: map[string]string{}}
 	for _, task := range request.Tasks {
 		params, err := checkParams(reply.Tasks[task.ID])
 		switch why, refused := reply.Errors[task.ID]; {
@@ -132,14 +133,14 @@ func checkParams(given model.Params) (model.Params, error) {
 		}
 		params[key] = compact.Bytes()
 	}
-	if _, set := params[scheduler.ParamCPUSet]; set {
+	if _, set := params[protocol.ParamCPUSet]; set {
 		return nil, errors.New("only Muster sets cpuset: ask for a pin instead")
 	}
 	var quota model.CPU
-	if cpu, set := params[scheduler.ParamCPU]; set && (json.Unmarshal(cpu, &quota) != nil || quota <= 0) {
+	if cpu, set := params[protocol.ParamCPU]; set && (json.Unmarshal(cpu, &quota) != nil || quota <= 0) {
 		return nil, errors.New("cpu must be a number of CPUs, such as 1.5")
 	}
-	if env, set := params[scheduler.ParamEnv]; set {
+	if env, set := params[protocol.ParamEnv]; set {
 		var variables []string
 		wrong := func(variable string) bool {
 			return !envVariable.MatchString(variable) || strings.HasPrefix(variable, "MUSTER_")

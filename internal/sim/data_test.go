@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/trace"
+	"github.com/musterfleet/muster/internal/sim/trace"
 	"github.com/musterfleet/muster/model"
 )
 

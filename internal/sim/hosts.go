@@ -5,8 +5,10 @@ import (
 	"sort"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // allocate does what the allocate job does, and then the drawdown that it asks for.
@@ -65,10 +67,10 @@ func (w *world) drawdown(limit scheduler.Cap) bool {
 
 func (w *world) launch(size model.Size, location string) {
 	id := serial(w.books.Launches)
-	w.Hosts = append(w.Hosts, model.Host{
+	w.Hosts = append(w.Hosts, record.Host{
 		ID: id, State: model.HostBooting, Pool: w.Pool.Name, Pools: []string{w.Pool.Name}, Labels: w.Pool.Labels,
 		Size: size.Name, Price: size.Price, Capacity: size.Resources, Market: size.Market, Location: location,
-		Image: scheduler.Image(&w.Pool), SingleUse: w.Pool.SingleUse, CreatedAt: w.Now, LaunchedAt: w.Now,
+		Image: cloud.TargetOf(&w.Pool).Image, SingleUse: w.Pool.SingleUse, CreatedAt: w.Now, LaunchedAt: w.Now,
 	})
 	w.books.Launches++
 	w.books.PeakHosts = max(w.books.PeakHosts, len(w.Hosts))
@@ -87,7 +89,7 @@ func (w *world) retire(id string) {
 	w.Hosts = slices.Delete(w.Hosts, i, i+1)
 }
 
-func (w *world) bill(host *model.Host) {
+func (w *world) bill(host *record.Host) {
 	billed := w.Now.Sub(host.LaunchedAt)
 	if w.Pool.HourlyBilling {
 		billed = (billed + time.Hour - 1).Truncate(time.Hour)
@@ -96,7 +98,7 @@ func (w *world) bill(host *model.Host) {
 }
 
 // host is nil for one that has been retired.
-func (w *world) host(id string) *model.Host {
+func (w *world) host(id string) *record.Host {
 	if i := w.hostIndex(id); i < len(w.Hosts) && w.Hosts[i].ID == id {
 		return &w.Hosts[i]
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/trace"
+	"github.com/musterfleet/muster/internal/sim/trace"
 )
 
 // Result is what a run cost, and how long its tasks waited.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/trace"
+	"github.com/musterfleet/muster/internal/sim/trace"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // Setup is the fleet that a trace is replayed on.

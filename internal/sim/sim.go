@@ -10,9 +10,9 @@ import (
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/trace"
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/sim/trace"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 const (
@@ -37,7 +37,7 @@ type world struct {
 	agenda   agenda
 	lanes    []scheduler.Lane // the queue again, by key
 	users    users
-	roomy    []model.Host // reused by each dispatch
+	roomy    []record.Host // reused by each dispatch
 
 	allocatedAt time.Time
 	allocateAt  time.Time // zero when nothing has asked for a run

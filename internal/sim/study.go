@@ -11,7 +11,7 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/musterfleet/muster/internal/trace"
+	"github.com/musterfleet/muster/internal/sim/trace"
 	"github.com/musterfleet/muster/model"
 )
 

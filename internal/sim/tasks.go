@@ -8,9 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/vacancy"
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 const runsKept = 50
@@ -27,8 +26,8 @@ func place(id string) int {
 func (w *world) enqueue(n int) {
 	traced := &w.arrivals[n]
 	task := scheduler.Task{
-		ID: serial(n), Name: traced.Name, User: traced.User, Pool: w.Pool.Name, Placement: w.Pool.Placement,
-		Resources: traced.Resources, Slots: traced.Resources.Slots(w.Pool.Slot), ReadyAt: w.Now,
+		ID: serial(n), Name: traced.Name, Placement: w.Pool.Placement, ReadyAt: w.Now,
+		Shape: record.Shape{User: traced.User, Pool: w.Pool.Name, Resources: traced.Resources, Slots: traced.Resources.Slots(w.Pool.Slot)},
 	}
 	w.Queue = append(w.Queue, task)
 	key := w.laneKey(&task)
@@ -83,16 +82,16 @@ func (w *world) dispatch() {
 func (w *world) gatherRoom() (open bool) {
 	w.roomy = w.roomy[:0]
 	for i := range w.Hosts {
-		if host := &w.Hosts[i]; !host.Draining && vacancy.Free(host).CPUs > 0 {
-			w.roomy, open = append(w.roomy, *host), open || vacancy.Open(host)
+		if host := &w.Hosts[i]; !host.Draining && host.Free().CPUs > 0 {
+			w.roomy, open = append(w.roomy, *host), open || host.TakesWork()
 		}
 	}
 	return open
 }
 
-func (w *world) start(task scheduler.Task, host *model.Host) {
+func (w *world) start(task scheduler.Task, host *record.Host) {
 	before := usedShare(host)
-	host.Work = append(host.Work, model.Assignment{
+	host.Work = append(host.Work, record.Assignment{
 		Task: task.ID, Attempt: 1, Name: task.Name, User: task.User, Resources: task.Resources, ReadyAt: task.ReadyAt, AssignedAt: w.Now,
 	})
 	host.IdleSince, host.Draining = time.Time{}, host.SingleUse
@@ -106,7 +105,7 @@ func (w *world) start(task scheduler.Task, host *model.Host) {
 func (w *world) end(hostID, taskID string) {
 	host, task := w.host(hostID), &w.arrivals[place(taskID)]
 	before := usedShare(host)
-	host.Work = slices.DeleteFunc(host.Work, func(a model.Assignment) bool { return a.Task == taskID })
+	host.Work = slices.DeleteFunc(host.Work, func(a record.Assignment) bool { return a.Task == taskID })
 	if host.TasksRun++; len(host.Work) == 0 {
 		host.IdleSince = w.Now
 	}
@@ -118,6 +117,6 @@ func (w *world) end(hostID, taskID string) {
 }
 
 // usedShare is how much of the host its tasks take, by the resource that they take most of.
-func usedShare(host *model.Host) float64 {
-	return host.Capacity.Minus(vacancy.Free(host)).Slots(host.Capacity)
+func usedShare(host *record.Host) float64 {
+	return host.Capacity.Minus(host.Free()).Slots(host.Capacity)
 }

@@ -3,8 +3,8 @@ package sim
 import (
 	"time"
 
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // users keeps each user's share and recent use.

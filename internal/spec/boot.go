@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -19,11 +18,11 @@ func (c *checker) boot(path string, boot *model.Boot) {
 	dropEmptyList(&boot.Initrds)
 	dropEmptyList(&boot.Args)
 	if boot.Kernel != "" {
-		c.passes(path+".kernel", netboot.CheckFile(boot.Kernel))
+		c.passes(path+".kernel", CheckBootFile(boot.Kernel))
 	}
 	if c.atMost(path+".initrds", len(boot.Initrds), maxInitrds, "initrds") {
 		for i, initrd := range boot.Initrds {
-			c.passes(itemPath(path+".initrds", i), netboot.CheckFile(initrd))
+			c.passes(itemPath(path+".initrds", i), CheckBootFile(initrd))
 		}
 	}
 	if size := commandBytes(boot.Args); size > maxKernelArgBytes {
@@ -31,6 +30,6 @@ func (c *checker) boot(path string, boot *model.Boot) {
 		return
 	}
 	for i, arg := range boot.Args {
-		c.passes(itemPath(path+".args", i), netboot.CheckArg(arg))
+		c.passes(itemPath(path+".args", i), CheckBootArg(arg))
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 
-	"github.com/musterfleet/muster/internal/mongotest"
+	"github.com/musterfleet/muster/internal/store/mongotest"
 )
 
 // It is not parallel, since it ends any transaction on the shared server that stands still for long.

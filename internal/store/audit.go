@@ -8,7 +8,8 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo/options"
 
-	"github.com/musterfleet/muster/internal/actions"
+	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -55,17 +56,17 @@ type Sheet[T any] struct {
 }
 
 // TaskSheet returns the tasks that follow an id, finished ones too.
-func (s *Store) TaskSheet(ctx context.Context, after string, size int) (Sheet[model.Task], error) {
+func (s *Store) TaskSheet(ctx context.Context, after string, size int) (Sheet[record.Task], error) {
 	return readSheet(ctx, s.newTx(ctx).Tasks, after, size)
 }
 
 // HostSheet returns the hosts that follow an id, terminated ones too.
-func (s *Store) HostSheet(ctx context.Context, after string, size int) (Sheet[model.Host], error) {
+func (s *Store) HostSheet(ctx context.Context, after string, size int) (Sheet[record.Host], error) {
 	return readSheet(ctx, s.newTx(ctx).Hosts, after, size)
 }
 
 // GitHubJobSheet returns the jobs that follow a key.
-func (s *Store) GitHubJobSheet(ctx context.Context, after string, size int) (Sheet[actions.Job], error) {
+func (s *Store) GitHubJobSheet(ctx context.Context, after string, size int) (Sheet[ci.Job], error) {
 	return readSheet(ctx, s.newTx(ctx).GitHubJobs, after, size)
 }
 
@@ -79,12 +80,12 @@ func readSheet[T any](ctx context.Context, table *Table[T], after string, size i
 		if i == size-1 {
 			sheet.Next = id
 		}
-		var record T
-		if err := bson.Unmarshal(document, &record); err != nil {
+		var value T
+		if err := decode(document, &value); err != nil {
 			sheet.Unreadable[id] = err
 			continue
 		}
-		fresh, err := table.encode(&record)
+		fresh, err := table.encode(&value)
 		if err != nil {
 			sheet.Unreadable[id] = err
 			continue
@@ -92,24 +93,24 @@ func readSheet[T any](ctx context.Context, table *Table[T], after string, size i
 		if stale := staleFields(document, fresh, own); len(stale) > 0 {
 			sheet.Stale[id] = stale
 		}
-		sheet.Records = append(sheet.Records, record)
+		sheet.Records = append(sheet.Records, value)
 	}
 	return sheet, err
 }
 
 // TaskOutlines returns, of those tasks that exist, the fields that other records must agree with.
-func (s *Store) TaskOutlines(ctx context.Context, ids []string) ([]model.Task, error) {
-	return readable[model.Task](ctx, s, tasksName, bson.M{"_id": oneOf(ids...)}, "state", "host", "attempts", "dependents", "github")
+func (s *Store) TaskOutlines(ctx context.Context, ids []string) ([]record.Task, error) {
+	return readable[record.Task](ctx, s, tasksName, bson.M{"_id": oneOf(ids...)}, "state", "host", "attempts", "dependents")
 }
 
 // HostsWork returns the work of those hosts that exist.
-func (s *Store) HostsWork(ctx context.Context, ids []string) ([]model.Host, error) {
-	return readable[model.Host](ctx, s, hostsName, bson.M{"_id": oneOf(ids...)}, "work.task", "work.attempt", "work.unrecorded")
+func (s *Store) HostsWork(ctx context.Context, ids []string) ([]record.Host, error) {
+	return readable[record.Host](ctx, s, hostsName, bson.M{"_id": oneOf(ids...)}, "work.task", "work.attempt", "work.unrecorded")
 }
 
 // HostOutlines returns, of every host that is not terminated, what is counted or must be unique.
-func (s *Store) HostOutlines(ctx context.Context) ([]model.Host, error) {
-	return readable[model.Host](ctx, s, hostsName, bson.M{"state": liveHosts()},
+func (s *Store) HostOutlines(ctx context.Context) ([]record.Host, error) {
+	return readable[record.Host](ctx, s, hostsName, bson.M{"state": liveHosts()},
 		"state", "pool", "pools", "physical", "price", "machine_id", "name", "mac", "groups", "created_at")
 }
 
@@ -120,8 +121,8 @@ func (s *Store) OpenGroups(ctx context.Context, ids []string) ([]Group, error) {
 }
 
 // RunnersOf returns the runner records that the tasks have.
-func (s *Store) RunnersOf(ctx context.Context, tasks []string) ([]actions.Runner, error) {
-	return findByIDs[actions.Runner](ctx, s, githubRunnersName, tasks)
+func (s *Store) RunnersOf(ctx context.Context, tasks []string) ([]ci.Runner, error) {
+	return findByIDs[ci.Runner](ctx, s, githubRunnersName, tasks)
 }
 
 // readable passes over a document that cannot be decoded, so that one such does not end an audit.
@@ -129,9 +130,9 @@ func readable[T any](ctx context.Context, s *Store, collection string, filter bs
 	documents, err := findAll[bson.Raw](ctx, s.db.Collection(collection), filter, options.Find().SetProjection(ascending(fields...)))
 	records := make([]T, 0, len(documents))
 	for _, document := range documents {
-		var record T
-		if bson.Unmarshal(document, &record) == nil {
-			records = append(records, record)
+		var value T
+		if decode(document, &value) == nil {
+			records = append(records, value)
 		}
 	}
 	return records, err

@@ -19,14 +19,15 @@ import (
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/fleet/fleettest"
-	"github.com/musterfleet/muster/internal/mongotest"
-	"github.com/musterfleet/muster/internal/queue"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
-	"github.com/musterfleet/muster/internal/units"
-	"github.com/musterfleet/muster/internal/units/unitstest"
+	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/units"
+	"github.com/musterfleet/muster/units/queue"
+	"github.com/musterfleet/muster/units/unitstest"
 )
 
 var (
@@ -118,7 +119,7 @@ func resume(t *testing.T, folder string) {
 	assert.Empty(t, fleettest.Audit(t, f.Store()).Breaches)
 }
 
-func requireDispatched(t *testing.T, f *fleet.Fleet, waiting []model.Task) {
+func requireDispatched(t *testing.T, f *fleet.Fleet, waiting []record.Task) {
 	require.NotEmpty(t, waiting)
 	for range len(waiting) + 1 {
 		must(fleettest.Work(t.Context(), f))

@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/mongo"
 	"go.mongodb.org/mongo-driver/mongo/options"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -52,7 +53,7 @@ func (s *Store) FirstBlocked(ctx context.Context, pool string, limit int) ([]Blo
 }
 
 // RunningAmong returns those of the tasks that are on a host.
-func (s *Store) RunningAmong(ctx context.Context, ids []string) ([]model.Task, error) {
-	return findAll[model.Task](ctx, s.db.Collection(tasksName), bson.M{"_id": oneOf(ids...), "state": oneOf(model.TaskAssigned, model.TaskRunning)},
+func (s *Store) RunningAmong(ctx context.Context, ids []string) ([]record.Task, error) {
+	return findAll[record.Task](ctx, s.db.Collection(tasksName), bson.M{"_id": oneOf(ids...), "state": oneOf(model.TaskAssigned, model.TaskRunning)},
 		options.Find().SetProjection(ascending("name", "pool", "slots", "attempts")).SetHint(ascending("_id")))
 }

@@ -7,7 +7,8 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo/options"
 
-	"github.com/musterfleet/muster/internal/actions"
+	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -18,17 +19,17 @@ type GitHubState struct {
 	// Epoch grows with each plan that is applied, which voids any other made from the same records.
 	Epoch int64 `bson:"epoch"`
 	// NotBefore is when a rate limit ends.
-	NotBefore time.Time    `bson:"not_before,omitempty"`
-	Rota      actions.Rota `bson:"rota"`
+	NotBefore time.Time `bson:"not_before,omitempty"`
+	Rota      ci.Rota   `bson:"rota"`
 }
 
 // githubJobDocument adds to a job what is derived for an index.
 type githubJobDocument struct {
-	*actions.Job `bson:",inline"`
-	OpenIn       string `bson:"open_in,omitempty"`
+	*ci.Job `bson:",inline"`
+	OpenIn  string `bson:"open_in,omitempty"`
 }
 
-func encodeGitHubJob(job *actions.Job) ([]byte, error) {
+func encodeGitHubJob(job *ci.Job) ([]byte, error) {
 	document := githubJobDocument{Job: job}
 	if job.Open() {
 		document.OpenIn = job.Repository
@@ -47,13 +48,13 @@ func (tx *Tx) ChangeGitHubState() *GitHubState {
 }
 
 // AllGitHubRunners returns every runner that has a record.
-func (tx *Tx) AllGitHubRunners() []*actions.Runner {
-	return tx.GitHubRunners.all(bson.M{}, func(*actions.Runner) bool { return true })
+func (tx *Tx) AllGitHubRunners() []*ci.Runner {
+	return tx.GitHubRunners.all(bson.M{}, func(*ci.Runner) bool { return true })
 }
 
 // OpenGitHubJobs returns the jobs that have not completed.
-func (tx *Tx) OpenGitHubJobs() []*actions.Job {
-	return tx.GitHubJobs.all(openGitHubJobs(), (*actions.Job).Open)
+func (tx *Tx) OpenGitHubJobs() []*ci.Job {
+	return tx.GitHubJobs.all(openGitHubJobs(), (*ci.Job).Open)
 }
 
 func openGitHubJobs() bson.M { return bson.M{"open_in": bson.M{"$gt": ""}} }
@@ -68,13 +69,13 @@ func (s *Store) GitHubState(ctx context.Context) (*GitHubState, error) {
 }
 
 // GitHubJobs returns the jobs that are open or have one of the keys.
-func (s *Store) GitHubJobs(ctx context.Context, keys []string) ([]actions.Job, error) {
-	return findAll[actions.Job](ctx, s.db.Collection(githubJobsName), bson.M{"$or": []bson.M{openGitHubJobs(), {"_id": oneOf(keys...)}}})
+func (s *Store) GitHubJobs(ctx context.Context, keys []string) ([]ci.Job, error) {
+	return findAll[ci.Job](ctx, s.db.Collection(githubJobsName), bson.M{"$or": []bson.M{openGitHubJobs(), {"_id": oneOf(keys...)}}})
 }
 
 // GitHubRunners returns every runner that has a record, with its task's state.
-func (s *Store) GitHubRunners(ctx context.Context) ([]actions.Runner, error) {
-	runners, err := findAll[actions.Runner](ctx, s.db.Collection(githubRunnersName), bson.M{}, options.Find().SetSort(ascending("_id")))
+func (s *Store) GitHubRunners(ctx context.Context) ([]ci.Runner, error) {
+	runners, err := findAll[ci.Runner](ctx, s.db.Collection(githubRunnersName), bson.M{}, options.Find().SetSort(ascending("_id")))
 	if err != nil || len(runners) == 0 {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (s *Store) GitHubRunners(ctx context.Context) ([]actions.Runner, error) {
 		// It stays so if its task has been pruned.
 		ids[i], index[runners[i].Task], runners[i].State = runners[i].Task, i, model.TaskCancelled
 	}
-	tasks, err := findAll[model.Task](ctx, s.db.Collection(tasksName), bson.M{"_id": oneOf(ids...)}, options.Find().SetProjection(ascending("state", "cancelling")))
+	tasks, err := findAll[record.Task](ctx, s.db.Collection(tasksName), bson.M{"_id": oneOf(ids...)}, options.Find().SetProjection(ascending("state", "cancelling")))
 	for i := range tasks {
 		r := &runners[index[tasks[i].ID]]
 		r.State, r.Cancelling = tasks[i].State, tasks[i].Cancelling

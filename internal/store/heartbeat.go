@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/mongo/options"
 	"go.mongodb.org/mongo-driver/mongo/writeconcern"
 
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/internal/record"
 )
 
 // Heartbeats have their own collection, so they neither change a host's revision nor conflict with its transactions.
@@ -52,7 +52,7 @@ func (s *Store) Servers(ctx context.Context) ([]Server, error) {
 }
 
 // FillLastSeen sets each host's LastSeen.
-func (s *Store) FillLastSeen(ctx context.Context, hosts []model.Host) error {
+func (s *Store) FillLastSeen(ctx context.Context, hosts []record.Host) error {
 	ids := make([]string, len(hosts))
 	index := make(map[string]int, len(hosts))
 	for i := range hosts {

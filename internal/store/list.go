@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/mongo/options"
 
 	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -46,15 +47,15 @@ func Matching(fields map[string]string) bson.M {
 }
 
 // ListTasks returns a page of tasks.
-func (s *Store) ListTasks(ctx context.Context, f model.Filter) (model.Page[model.Task], error) {
+func (s *Store) ListTasks(ctx context.Context, f model.Filter) (model.Page[record.Task], error) {
 	query := Matching(map[string]string{"pool": f.Pool, "state": f.State, "user": f.User, "host": f.Host})
-	return ListPage(ctx, s.db.Collection(tasksName), query, f, "_id", func(t *model.Task) string { return t.ID })
+	return ListPage(ctx, s.db.Collection(tasksName), query, f, "_id", func(t *record.Task) string { return t.ID })
 }
 
 // ListHosts returns a page of hosts, with when each was last seen.
-func (s *Store) ListHosts(ctx context.Context, f model.Filter) (model.Page[model.Host], error) {
+func (s *Store) ListHosts(ctx context.Context, f model.Filter) (model.Page[record.Host], error) {
 	query := Matching(map[string]string{"pools": f.Pool, "state": f.State})
-	page, err := ListPage(ctx, s.db.Collection(hostsName), query, f, "_id", func(h *model.Host) string { return h.ID })
+	page, err := ListPage(ctx, s.db.Collection(hostsName), query, f, "_id", func(h *record.Host) string { return h.ID })
 	if err != nil {
 		return page, err
 	}

@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo/options"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -35,12 +36,12 @@ func (s *Store) Pools(ctx context.Context) ([]Pool, error) {
 }
 
 // Task returns one task.
-func (s *Store) Task(ctx context.Context, id string) (*model.Task, error) {
+func (s *Store) Task(ctx context.Context, id string) (*record.Task, error) {
 	return s.tasks.one(ctx, id)
 }
 
 // Tasks returns those of the tasks that exist.
-func (s *Store) Tasks(ctx context.Context, ids []string) ([]model.Task, error) {
+func (s *Store) Tasks(ctx context.Context, ids []string) ([]record.Task, error) {
 	return s.tasks.all(ctx, ids...)
 }
 
@@ -67,32 +68,32 @@ func findByIDs[T any](ctx context.Context, s *Store, collection string, ids []st
 }
 
 // Host returns one host.
-func (s *Store) Host(ctx context.Context, id string) (*model.Host, error) {
+func (s *Store) Host(ctx context.Context, id string) (*record.Host, error) {
 	return s.hosts.one(ctx, id)
 }
 
 // HostNamed returns the physical machine that has the name and is not terminated.
-func (s *Store) HostNamed(ctx context.Context, name string) (*model.Host, error) {
-	return findOne[model.Host](ctx, s.db.Collection(hostsName), bson.M{"live_name": name})
+func (s *Store) HostNamed(ctx context.Context, name string) (*record.Host, error) {
+	return findOne[record.Host](ctx, s.db.Collection(hostsName), bson.M{"live_name": name})
 }
 
 // LiveHosts returns the hosts that serve one of the pools and are not terminated.
-func (s *Store) LiveHosts(ctx context.Context, pools ...string) ([]model.Host, error) {
+func (s *Store) LiveHosts(ctx context.Context, pools ...string) ([]record.Host, error) {
 	return s.hostsByState(ctx, bson.M{"state": liveHosts(), "pools": oneOf(pools...)})
 }
 
 // hostsByState names its index, since the one for listing a pool would read its terminated hosts too.
-func (s *Store) hostsByState(ctx context.Context, filter bson.M) ([]model.Host, error) {
-	return findAll[model.Host](ctx, s.db.Collection(hostsName), filter, options.Find().SetHint(hostStateIndex()))
+func (s *Store) hostsByState(ctx context.Context, filter bson.M) ([]record.Host, error) {
+	return findAll[record.Host](ctx, s.db.Collection(hostsName), filter, options.Find().SetHint(hostStateIndex()))
 }
 
 // HostsIn returns the pool's hosts that are in the state.
-func (s *Store) HostsIn(ctx context.Context, pool string, state model.HostState) ([]model.Host, error) {
+func (s *Store) HostsIn(ctx context.Context, pool string, state model.HostState) ([]record.Host, error) {
 	return s.hostsByState(ctx, bson.M{"state": state, "pools": pool})
 }
 
 // HostsWithRoom returns the hosts that serve one of the pools, or soon will, and have a CPU that no user's task holds.
-func (s *Store) HostsWithRoom(ctx context.Context, pools []string) ([]model.Host, error) {
+func (s *Store) HostsWithRoom(ctx context.Context, pools []string) ([]record.Host, error) {
 	up := oneOf(model.HostIntent, model.HostBooting, model.HostRunning)
 	return s.hostsByState(ctx, bson.M{"state": up, "pools": oneOf(pools...), "full": false})
 }
@@ -100,7 +101,7 @@ func (s *Store) HostsWithRoom(ctx context.Context, pools []string) ([]model.Host
 // BootTimes returns how long those of the pool's latest hosts that were ordered and have joined took to do so.
 func (s *Store) BootTimes(ctx context.Context, pool string, latest int) ([]time.Duration, error) {
 	joined := bson.M{"pools": pool, "physical": bson.M{"$ne": true}, "joined_at": bson.M{"$exists": true}}
-	hosts, err := findAll[model.Host](ctx, s.db.Collection(hostsName), joined,
+	hosts, err := findAll[record.Host](ctx, s.db.Collection(hostsName), joined,
 		options.Find().SetProjection(ascending("created_at", "joined_at")).SetSort(bson.M{"_id": -1}).SetLimit(int64(latest)))
 	boots := make([]time.Duration, len(hosts))
 	for i := range hosts {

@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/mongo/options"
 	"go.mongodb.org/mongo-driver/x/bsonx/bsoncore"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -34,7 +35,7 @@ type Queued struct {
 }
 
 // QueuedOf returns that part of a task.
-func QueuedOf(t *model.Task) Queued {
+func QueuedOf(t *record.Task) Queued {
 	return Queued{
 		ID: t.ID, Name: t.Name, Pool: t.Pool, User: t.User, Group: t.Group, Priority: t.Priority, Resources: t.Resources,
 		Selector: t.Selector, ReadyAt: t.ReadyAt, Slots: t.Slots, ForHost: t.ForHost, Boot: t.Boot, Pin: t.Pin,

@@ -8,6 +8,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/bson"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -96,13 +97,13 @@ func recall[T any](r *recent, id string) (record T, found bool) {
 	}
 	found = found && r.hearing
 	r.mutex.Unlock()
-	return record, found && time.Since(known.at) < recentFor && bson.Unmarshal(known.document, &record) == nil
+	return record, found && time.Since(known.at) < recentFor && decode(known.document, &record) == nil
 }
 
 // RecentHost is Host for a caller that will be woken by the notice of any change. It may miss one that another
 // process has made in the last moment, and never misses this process's own.
-func (s *Store) RecentHost(ctx context.Context, id string) (*model.Host, error) {
-	if h, found := recall[model.Host](&s.recent, id); found {
+func (s *Store) RecentHost(ctx context.Context, id string) (*record.Host, error) {
+	if h, found := recall[record.Host](&s.recent, id); found {
 		return &h, nil
 	}
 	return s.Host(ctx, id)
@@ -112,11 +113,11 @@ func (s *Store) RecentHost(ctx context.Context, id string) (*model.Host, error) 
 func (s *Store) ForgetHost(id string) { s.recent.forget(Notice{Hosts: []string{id}}) }
 
 // RecentTasks is Tasks in the same way.
-func (s *Store) RecentTasks(ctx context.Context, ids []string) ([]model.Task, error) {
-	var tasks []model.Task
+func (s *Store) RecentTasks(ctx context.Context, ids []string) ([]record.Task, error) {
+	var tasks []record.Task
 	var others []string
 	for _, id := range ids {
-		if t, found := recall[model.Task](&s.recent, id); found {
+		if t, found := recall[record.Task](&s.recent, id); found {
 			tasks = append(tasks, t)
 		} else {
 			others = append(others, id)

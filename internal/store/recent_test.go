@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/mongotest"
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/store/mongotest"
 )
 
 func TestARecentHostIsNeverOlderThanTheLastNotice(t *testing.T) {
@@ -25,7 +25,7 @@ func TestARecentHostIsNeverOlderThanTheLastNotice(t *testing.T) {
 	write := func(s *Store, reason string) {
 		require.NoError(t, s.Write(t.Context(), Reads{}, func(tx *Tx) error {
 			tx.Hosts.Get("h")
-			tx.Hosts.Save("h", &model.Host{ID: "h", Reason: reason})
+			tx.Hosts.Save("h", &record.Host{ID: "h", Reason: reason})
 			return nil
 		}))
 	}
@@ -59,7 +59,7 @@ func TestARecentHostIsNeverOlderThanTheLastNotice(t *testing.T) {
 
 func TestACommitIsNotRememberedIfANoticeOvertookIt(t *testing.T) {
 	var r recent
-	tx := &Tx{Tasks: &Table[model.Task]{}, Hosts: &Table[model.Host]{changed: []string{"a", "b"}, rows: map[string]*row[model.Host]{
+	tx := &Tx{Tasks: &Table[record.Task]{}, Hosts: &Table[record.Host]{changed: []string{"a", "b"}, rows: map[string]*row[record.Host]{
 		"a": {written: []byte{5, 0, 0, 0, 0}}, "b": {written: []byte{5, 0, 0, 0, 0}},
 	}}}
 	r.begin()
@@ -71,12 +71,12 @@ func TestACommitIsNotRememberedIfANoticeOvertookIt(t *testing.T) {
 
 func TestNothingIsRecalledWithoutNoticesOrAfterASlowCommit(t *testing.T) {
 	var r recent
-	tx := &Tx{Tasks: &Table[model.Task]{}, Hosts: &Table[model.Host]{changed: []string{"a"}, rows: map[string]*row[model.Host]{"a": {written: []byte{5, 0, 0, 0, 0}}}}}
+	tx := &Tx{Tasks: &Table[record.Task]{}, Hosts: &Table[record.Host]{changed: []string{"a"}, rows: map[string]*row[record.Host]{"a": {written: []byte{5, 0, 0, 0, 0}}}}}
 	recalled := func(hearing bool, began time.Time) bool {
 		r.setHearing(hearing)
 		r.began = began
 		r.remember(tx)
-		_, found := recall[model.Host](&r, "a")
+		_, found := recall[record.Host](&r, "a")
 		return found
 	}
 	assert.True(t, recalled(true, time.Now().Add(time.Hour)))

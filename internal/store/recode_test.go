@@ -22,11 +22,11 @@ type recoder func(bson.Raw) ([]byte, error)
 
 func recodeWith[T any](encode func(*T) ([]byte, error)) recoder {
 	return func(document bson.Raw) ([]byte, error) {
-		var record T
-		if err := bson.Unmarshal(document, &record); err != nil {
+		var value T
+		if err := decode(document, &value); err != nil {
 			return nil, err
 		}
-		return encode(&record)
+		return encode(&value)
 	}
 }
 

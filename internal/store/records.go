@@ -1,12 +1,9 @@
 package store
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
-	"fmt"
 	"time"
 
-	"github.com/musterfleet/muster/internal/vacancy"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -47,7 +44,7 @@ type Pool struct {
 
 	Spend int64 `bson:"spend"` // the billed hosts' prices, in millionths
 
-	Trouble model.Trouble `bson:"trouble"`
+	Trouble record.Trouble `bson:"trouble"`
 	// Holds is what each job last said it was holding back, so that the event is stored once.
 	Holds map[model.JobType]string `bson:"holds,omitempty"`
 }
@@ -88,50 +85,4 @@ type Submission struct {
 	Digest    string    `bson:"digest"`
 	Tasks     []string  `bson:"tasks"`
 	CreatedAt time.Time `bson:"created_at"`
-}
-
-// taskDocument adds to a task what is derived for indexes.
-type taskDocument struct {
-	*model.Task `bson:",inline"`
-	Lane        string `bson:"lane,omitempty"`
-	IdleKey     string `bson:"idle_key,omitempty"`
-	WaitsIn     string `bson:"waits_in,omitempty"` // the pool, while a user's task is queued
-}
-
-func newTaskDocument(t *model.Task) taskDocument {
-	document := taskDocument{Task: t}
-	if t.State == model.TaskQueued {
-		document.Lane = laneOf(t)
-	}
-	if t.State == model.TaskQueued && !t.Idle {
-		document.WaitsIn = t.Pool
-	}
-	if t.Idle && !t.State.Final() {
-		document.IdleKey = t.ForHost + "/" + t.Pool + "/" + t.Name
-	}
-	return document
-}
-
-// laneOf is equal for queued tasks that differ in nothing that dispatch looks at but their age.
-func laneOf(t *model.Task) string {
-	r := t.Resources
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d %d %d %v %q %q %t %q %g",
-		t.Pool, t.User, t.Group, t.Priority, r.CPUs, r.Memory, r.Devices, t.Selector, t.ForHost, t.Boot != nil, t.Pin, t.Slots))
-	return base64.RawURLEncoding.EncodeToString(sum[:12])
-}
-
-// hostDocument adds to a host what is derived for indexes.
-type hostDocument struct {
-	*model.Host `bson:",inline"`
-	Full        bool   `bson:"full"`
-	LiveName    string `bson:"live_name,omitempty"`
-	LiveMAC     string `bson:"live_mac,omitempty"`
-}
-
-func newHostDocument(h *model.Host) hostDocument {
-	document := hostDocument{Host: h, Full: vacancy.Available(h).CPUs <= 0}
-	if h.State != model.HostTerminated {
-		document.LiveName, document.LiveMAC = h.Name, h.MAC
-	}
-	return document
 }

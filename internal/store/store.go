@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"math"
@@ -21,7 +22,7 @@ import (
 	"go.mongodb.org/mongo-driver/x/mongo/driver/connstring"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/internal/record"
 )
 
 const (
@@ -63,8 +64,8 @@ type Store struct {
 	recent  recent
 	hub     hub
 
-	hosts  *loader[model.Host]
-	tasks  *loader[model.Task]
+	hosts  *loader[record.Host]
+	tasks  *loader[record.Task]
 	tokens *loader[Token]
 
 	stop       context.CancelFunc
@@ -93,7 +94,7 @@ func Open(ctx context.Context, uri string) (*Store, error) {
 // startLoaders returns a context that lasts until Close.
 func (s *Store) startLoaders(ctx context.Context) context.Context {
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.hosts, s.tasks = startLoader[model.Host](ctx, s, hostsName, "_id"), startLoader[model.Task](ctx, s, tasksName, "_id")
+	s.hosts, s.tasks = startLoader[record.Host](ctx, s, hostsName, "_id"), startLoader[record.Task](ctx, s, tasksName, "_id")
 	s.tokens = startLoader[Token](ctx, s, tokensName, "hash")
 	return ctx
 }
@@ -182,12 +183,16 @@ func aggregate[T any](ctx context.Context, collection *mongo.Collection, pipelin
 }
 
 func decodeAll[T any](ctx context.Context, collection *mongo.Collection, cursor *mongo.Cursor, err error) ([]T, error) {
-	found := []T{}
-	if err == nil {
-		found = make([]T, 0, cursor.RemainingBatchLength())
-		err = cursor.All(ctx, &found)
+	if err != nil {
+		return []T{}, errors.Wrapf(err, "reading %s", collection.Name())
 	}
-	return found, errors.Wrapf(err, "reading %s", collection.Name())
+	defer func() { _ = cursor.Close(context.WithoutCancel(ctx)) }()
+	found := make([]T, 0, cursor.RemainingBatchLength())
+	for err == nil && cursor.Next(ctx) {
+		found = append(found, *new(T))
+		err = decode(cursor.Current, &found[len(found)-1])
+	}
+	return found, errors.Wrapf(cmp.Or(err, cursor.Err()), "reading %s", collection.Name())
 }
 
 var errClosed = errors.New("the database connection is closed")
@@ -197,7 +202,10 @@ var ErrNotFound = errors.New("not found")
 
 func findOne[T any](ctx context.Context, collection *mongo.Collection, filter bson.M) (*T, error) {
 	found := new(T)
-	err := collection.FindOne(ctx, filter).Decode(found)
+	raw, err := collection.FindOne(ctx, filter).Raw()
+	if err == nil {
+		err = decode(raw, found)
+	}
 	if errors.Is(err, mongo.ErrNoDocuments) {
 		return nil, ErrNotFound
 	}

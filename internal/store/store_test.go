@@ -12,7 +12,8 @@ import (
 	"go.mongodb.org/mongo-driver/mongo"
 
 	"github.com/musterfleet/muster/internal/ids"
-	"github.com/musterfleet/muster/internal/mongotest"
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -39,7 +40,7 @@ func put(t *testing.T, s *Store, change func(*Tx)) {
 	require.NoError(t, s.Write(t.Context(), Reads{}, func(tx *Tx) error { change(tx); return nil }))
 }
 
-func addTask(tx *Tx, task model.Task) string {
+func addTask(tx *Tx, task record.Task) string {
 	task.ID = ids.Task.New()
 	tx.Tasks.Save(task.ID, &task)
 	return task.ID
@@ -79,7 +80,7 @@ func TestNoticesReachOtherProcesses(t *testing.T) {
 	uri := mongotest.URI(t)
 	writer, reader := open(t, uri), open(t, uri)
 	var id string
-	put(t, writer, func(tx *Tx) { id = addTask(tx, model.Task{}) })
+	put(t, writer, func(tx *Tx) { id = addTask(tx, record.Task{}) })
 	own, others := make(chan Notice, 1000), make(chan Notice, 1000)
 	for s, heard := range map[*Store]chan Notice{writer: own, reader: others} {
 		s.Subscribe(func(n Notice) {
@@ -123,9 +124,9 @@ func TestLaneHeadsSkipsThroughTheIndex(t *testing.T) {
 	var all []string
 	put(t, s, func(tx *Tx) {
 		all = nil
-		addTask(tx, model.Task{State: model.TaskRunning})
+		addTask(tx, record.Task{State: model.TaskRunning})
 		for i := range 100 * lanes {
-			all = append(all, addTask(tx, model.Task{State: model.TaskQueued, Priority: i % lanes}))
+			all = append(all, addTask(tx, record.Task{State: model.TaskQueued, Shape: record.Shape{Priority: i % lanes}}))
 		}
 	})
 	var heads []string
@@ -147,7 +148,7 @@ func TestQueuedSinceSkipsThroughTheIndex(t *testing.T) {
 	s := open(t, mongotest.URI(t))
 	put(t, s, func(tx *Tx) {
 		for range 100 {
-			addTask(tx, model.Task{State: model.TaskQueued, Pool: "linux", ReadyAt: tx.Now})
+			addTask(tx, record.Task{State: model.TaskQueued, ReadyAt: tx.Now, Shape: record.Shape{Pool: "linux"}})
 		}
 	})
 	query := bson.D{{Key: "aggregate", Value: tasksName}, {Key: "pipeline", Value: queuedSincePipeline()}, {Key: "cursor", Value: bson.M{}}}
@@ -161,7 +162,7 @@ func TestPaging(t *testing.T) {
 	put(t, s, func(tx *Tx) {
 		id = nil
 		for _, state := range []model.TaskState{model.TaskQueued, model.TaskFailed, model.TaskRunning, model.TaskQueued, model.TaskQueued} {
-			id = append(id, addTask(tx, model.Task{Pool: "linux", State: state}))
+			id = append(id, addTask(tx, record.Task{State: state, Shape: record.Shape{Pool: "linux"}}))
 		}
 	})
 	pages := func(filter model.Filter) (all [][]string) {
@@ -184,9 +185,9 @@ func TestPaging(t *testing.T) {
 func TestAUniqueValuePassesOnWithinATransaction(t *testing.T) {
 	t.Parallel()
 	s, old, heir := open(t, mongotest.URI(t)), ids.Host.New(), ids.Host.New()
-	put(t, s, func(tx *Tx) { tx.Hosts.Save(old, &model.Host{ID: old, Name: "rack1", State: model.HostRunning}) })
+	put(t, s, func(tx *Tx) { tx.Hosts.Save(old, &record.Host{ID: old, Name: "rack1", State: model.HostRunning}) })
 	put(t, s, func(tx *Tx) {
-		tx.Hosts.Save(heir, &model.Host{ID: heir, Name: "rack1", State: model.HostRunning})
+		tx.Hosts.Save(heir, &record.Host{ID: heir, Name: "rack1", State: model.HostRunning})
 		h := tx.Hosts.Get(old)
 		h.State = model.HostTerminated
 		tx.Hosts.Save(old, h)
@@ -211,13 +212,13 @@ func TestPrune(t *testing.T) {
 	var ended, running string
 	live := ids.Host.New()
 	put(t, s, func(tx *Tx) {
-		ended, running = addTask(tx, model.Task{FinishedAt: tx.Now}), addTask(tx, model.Task{State: model.TaskRunning})
+		ended, running = addTask(tx, record.Task{FinishedAt: tx.Now}), addTask(tx, record.Task{State: model.TaskRunning})
 		tx.AppendOutput(ended, 1, 0, make([]byte, 3*maxChunkBytes))
 		tx.AppendOutput(running, 1, 0, []byte("kept"))
-		tx.Hosts.Save(live, &model.Host{ID: live, State: model.HostRunning})
+		tx.Hosts.Save(live, &record.Host{ID: live, State: model.HostRunning})
 		// The second is an orphan's id, which is not made from a time.
 		for _, id := range []string{ids.Host.New(), "h-0fedcba987654321"} {
-			tx.Hosts.Save(id, &model.Host{ID: id, State: model.HostTerminated, TerminatedAt: tx.Now})
+			tx.Hosts.Save(id, &record.Host{ID: id, State: model.HostTerminated, TerminatedAt: tx.Now})
 			tx.Tokens.Save(id, &Token{Token: model.Token{ID: id}, Hash: id})
 		}
 		tx.Record("task.succeeded", ended, "", "done")

@@ -67,7 +67,7 @@ func (t *Table[T]) find(filter bson.M) {
 			continue
 		}
 		value := new(T)
-		t.tx.fail(errors.Wrapf(bson.Unmarshal(document, value), "decoding %s of %s", id, t.collection.Name()))
+		t.tx.fail(errors.Wrapf(decode(document, value), "decoding %s of %s", id, t.collection.Name()))
 		t.rows[id] = &row[T]{value: value, stored: true}
 	}
 }

@@ -8,8 +8,9 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 
-	"github.com/musterfleet/muster/internal/actions"
+	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -18,8 +19,8 @@ type Tx struct {
 	// Now is the time of every change in the transaction, as precise as MongoDB stores it.
 	Now time.Time
 
-	Tasks       *Table[model.Task]
-	Hosts       *Table[model.Host]
+	Tasks       *Table[record.Task]
+	Hosts       *Table[record.Host]
 	Pools       *Table[Pool]
 	Groups      *Table[Group]
 	Users       *Table[User]
@@ -27,8 +28,8 @@ type Tx struct {
 	Tokens      *Table[Token]
 	Submissions *Table[Submission]
 
-	GitHubJobs    *Table[actions.Job]
-	GitHubRunners *Table[actions.Runner]
+	GitHubJobs    *Table[ci.Job]
+	GitHubRunners *Table[ci.Runner]
 	githubState   *Table[GitHubState]
 
 	// Costs is added to the stored books.
@@ -49,20 +50,20 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 	tx.runTimes = map[string][]time.Duration{}
 	// Pools go first, as the likeliest to conflict.
 	tx.Pools = newTable[Pool](tx, poolsName)
-	tx.Hosts = newTable[model.Host](tx, hostsName)
-	tx.Hosts.revision = func(h *model.Host) *int64 { return &h.Revision }
-	tx.Hosts.encode = func(h *model.Host) ([]byte, error) { return bson.Marshal(newHostDocument(h)) }
-	tx.Tasks = newTable[model.Task](tx, tasksName)
-	tx.Tasks.revision = func(t *model.Task) *int64 { return &t.Revision }
-	tx.Tasks.encode = func(t *model.Task) ([]byte, error) { return bson.Marshal(newTaskDocument(t)) }
+	tx.Hosts = newTable[record.Host](tx, hostsName)
+	tx.Hosts.revision = func(h *record.Host) *int64 { return &h.Revision }
+	tx.Hosts.encode = encodeHost
+	tx.Tasks = newTable[record.Task](tx, tasksName)
+	tx.Tasks.revision = func(t *record.Task) *int64 { return &t.Revision }
+	tx.Tasks.encode = encodeTask
 	tx.Groups = newTable[Group](tx, groupsName)
 	tx.Users = newTable[User](tx, usersName)
 	tx.Layouts = newTable[Layout](tx, layoutsName)
 	tx.Tokens = newTable[Token](tx, tokensName)
 	tx.Submissions = newTable[Submission](tx, submissionsName)
-	tx.GitHubJobs = newTable[actions.Job](tx, githubJobsName)
+	tx.GitHubJobs = newTable[ci.Job](tx, githubJobsName)
 	tx.GitHubJobs.encode = encodeGitHubJob
-	tx.GitHubRunners = newTable[actions.Runner](tx, githubRunnersName)
+	tx.GitHubRunners = newTable[ci.Runner](tx, githubRunnersName)
 	tx.githubState = newTable[GitHubState](tx, metaName)
 	tx.meta = newTable[Settings](tx, metaName)
 	return tx
@@ -90,15 +91,15 @@ func (tx *Tx) SaveSettings() {
 }
 
 // HostNamed returns the physical machine that has the name and is not terminated, or nil.
-func (tx *Tx) HostNamed(name string) *model.Host {
-	return tx.Hosts.with("live_name", name, func(h *model.Host) bool {
+func (tx *Tx) HostNamed(name string) *record.Host {
+	return tx.Hosts.with("live_name", name, func(h *record.Host) bool {
 		return h.Name == name && h.State != model.HostTerminated
 	})
 }
 
 // LiveHosts returns the hosts that serve the pool and are not terminated.
-func (tx *Tx) LiveHosts(pool string) []*model.Host {
-	return tx.Hosts.all(bson.M{"state": liveHosts(), "pools": pool}, func(h *model.Host) bool {
+func (tx *Tx) LiveHosts(pool string) []*record.Host {
+	return tx.Hosts.all(bson.M{"state": liveHosts(), "pools": pool}, func(h *record.Host) bool {
 		return h.Serves(pool) && h.State != model.HostTerminated
 	})
 }

@@ -10,7 +10,8 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/musterfleet/muster/internal/mongotest"
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -25,8 +26,11 @@ func TestFailedWriteLeavesNoTraceAndSparesItsBatch(t *testing.T) {
 		"panic":       func(*Tx) error { panic("no") },
 		"duplicate":   func(tx *Tx) error { tx.Tokens.Save("k-2", &Token{Hash: "taken"}); return nil },
 		"undecodable": func(tx *Tx) error { tx.Groups.Get("damaged"); return nil },
-		"unencodable": func(tx *Tx) error { addTask(tx, model.Task{Selector: model.Labels{"\x00": ""}}); return nil },
-		"oversized":   func(tx *Tx) error { addTask(tx, model.Task{Name: strings.Repeat("x", 17<<20)}); return nil },
+		"unencodable": func(tx *Tx) error {
+			addTask(tx, record.Task{Shape: record.Shape{Selector: model.Labels{"\x00": ""}}})
+			return nil
+		},
+		"oversized": func(tx *Tx) error { addTask(tx, record.Task{Name: strings.Repeat("x", 17<<20)}); return nil },
 	} {
 		put(t, s, func(tx *Tx) { tx.Pools.Save(name, &Pool{Name: name}) })
 		succeed := func(*Tx) error { return nil }
@@ -60,7 +64,7 @@ func TestContendedWritesAllCount(t *testing.T) {
 			return stores[i%len(stores)].Write(t.Context(), Reads{}, func(tx *Tx) error {
 				h := tx.Hosts.Get("h-1")
 				if h == nil {
-					h = &model.Host{ID: "h-1"}
+					h = &record.Host{ID: "h-1"}
 				}
 				h.TasksRun++
 				tx.Hosts.Save(h.ID, h)

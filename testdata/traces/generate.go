@@ -14,7 +14,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/trace"
+	"github.com/musterfleet/muster/internal/sim/trace"
 )
 
 // job is a step of the pipeline, of which several copies may run side by side.

@@ -15,7 +15,6 @@ import (
 	"github.com/musterfleet/muster/internal/agent"
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/logging"
-	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
@@ -24,7 +23,7 @@ const cgroupVariable = "MUSTER_INIT_CGROUP"
 
 // Invoked reports whether this program was started under the name of the archive's link. Arguments cannot tell:
 // the kernel passes init every word of its command line that it does not know.
-func Invoked() bool { return filepath.Base(os.Args[0]) == netboot.InitName }
+func Invoked() bool { return filepath.Base(os.Args[0]) == protocol.BootInitName }
 
 // Main returns an exit status, unless it reboots.
 func Main(ctx context.Context) int {
@@ -49,7 +48,7 @@ func run(ctx context.Context) error {
 		return errors.Wrap(err, "finding the agent's own executable: /proc must be mounted")
 	}
 	dir := filepath.Dir(executable)
-	task, err := disk.Read[protocol.BootTask](filepath.Join(dir, netboot.TaskName))
+	task, err := disk.Read[protocol.BootTask](filepath.Join(dir, protocol.BootTaskName))
 	if err != nil {
 		return errors.Wrap(err, "reading the task: keep the archive's muster folder together")
 	}
@@ -59,7 +58,7 @@ func run(ctx context.Context) error {
 		return agent.RunBooted(ctx, task, dir, "")
 	}
 	if first {
-		err = beInit(ctx, task, filepath.Join(dir, netboot.InitName))
+		err = beInit(ctx, task, filepath.Join(dir, protocol.BootInitName))
 	} else if err = agent.RunBooted(ctx, task, dir, os.Getenv(cgroupVariable)); ctx.Err() != nil {
 		return nil //nolint:nilerr // whoever stopped the agent is in charge of the machine
 	}
@@ -72,5 +71,5 @@ func run(ctx context.Context) error {
 
 // bootedFor is what allows a reboot: only a boot script puts this attempt on the kernel's command line.
 func bootedFor(commandLine string, ref protocol.Ref) bool {
-	return slices.Contains(strings.Fields(commandLine), netboot.Marker(ref))
+	return slices.Contains(strings.Fields(commandLine), protocol.BootMarker(ref))
 }

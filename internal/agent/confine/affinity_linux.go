@@ -9,7 +9,7 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 
-	"github.com/musterfleet/muster/internal/topology"
+	"github.com/musterfleet/muster/internal/agent/topology"
 )
 
 // The most CPUs and NUMA nodes that Linux can be built for. unix.CPUSet ends at 1,024 CPUs.

@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 const (

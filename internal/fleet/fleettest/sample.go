@@ -12,15 +12,16 @@ import (
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/actions"
-	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/ci/github/githubtest"
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/github/githubtest"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 //go:embed sample.yaml
@@ -139,7 +140,7 @@ func (s *Sample) addTasks() {
 	s.Exit("succeeded", 0)
 	s.Start("running", "terminated")
 	gone := must(s.ActOnHost(s.ctx, Admin(), s.IDs["terminated"], model.ActionTerminate, true))
-	must(s.RecordGone(s.ctx, []model.Host{gone}))
+	must(s.RecordGone(s.ctx, []record.Host{gone}))
 
 	s.Start("running", "worker")
 	s.Start("failed", "worker")
@@ -178,20 +179,20 @@ func (s *Sample) addPins() {
 
 // addRunners leaves a runner that has taken its job, one that is queued, and a job that has completed.
 func (s *Sample) addRunners() {
-	see := func(id int64, status actions.Status, runner string) []model.Decision {
-		facts := actions.Facts{ID: id, Repository: githubtest.Org + "/app", RunID: 9, Name: "build", Labels: []string{"self-hosted"}}
-		must(s.SeeJobs(s.ctx, []actions.Sighting{{Facts: facts, Status: status, RunnerName: runner}}, false))
+	see := func(id int64, status ci.Status, runner string) []model.Decision {
+		facts := ci.Facts{ID: id, Repository: githubtest.Org + "/app", RunID: 9, Name: "build", Labels: []string{"self-hosted"}}
+		must(s.SeeJobs(s.ctx, []ci.Sighting{{Facts: facts, Status: status, RunnerName: runner}}, false))
 		snapshot := must(s.GitHubSnapshot(s.ctx))
-		return must(s.MatchRunners(s.ctx, snapshot, actions.Decide(snapshot.Snapshot))).Done
+		return must(s.MatchRunners(s.ctx, snapshot, ci.Decide(snapshot.Snapshot))).Done
 	}
-	see(1, actions.Completed, "")
-	s.IDs["runner"] = see(2, actions.Queued, "")[0].Subject
+	see(1, ci.Completed, "")
+	s.IDs["runner"] = see(2, ci.Queued, "")[0].Subject
 	s.Place("runner", "worker")
 	name := must(s.BeginRegistration(s.ctx, must(s.Settings(s.ctx)).Installation, s.IDs["runner"]))
 	require.NoError(s.t, s.Registered(s.ctx, s.IDs["runner"], name, 7, "configuration"))
 	s.report("runner", protocol.Progress{})
-	see(2, actions.InProgress, name)
-	s.IDs["queued runner"] = see(3, actions.Queued, "")[0].Subject
+	see(2, ci.InProgress, name)
+	s.IDs["queued runner"] = see(3, ci.Queued, "")[0].Subject
 }
 
 func (s *Sample) addBookkeeping() {

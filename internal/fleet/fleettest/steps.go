@@ -6,12 +6,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/cloud"
+	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/scheduler"
-	"github.com/musterfleet/muster/internal/scheduler/numa"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 func cpus(n int) model.Resources {
@@ -20,14 +21,14 @@ func cpus(n int) model.Resources {
 
 func hostSecret() string { return protocol.HostSecretPrefix + rand.Text() }
 
-func (s *Sample) task(name string) *model.Task { return must(s.StoredTask(s.ctx, s.IDs[name])) }
+func (s *Sample) task(name string) *record.Task { return must(s.StoredTask(s.ctx, s.IDs[name])) }
 
 // Order stores an intent, and returns it as a batch of one.
-func (s *Sample) Order(pool, name string) []model.Host {
+func (s *Sample) Order(pool, name string) []record.Host {
 	snapshot := must(s.Snapshot(s.ctx, pool))
-	launch := scheduler.Launch{Size: snapshot.Pool.Sizes[0], Location: scheduler.Locations(&snapshot.Pool)[0], Count: 1, Reason: "wanted"}
+	launch := scheduler.Launch{Size: snapshot.Pool.Sizes[0], Location: cloud.TargetOf(&snapshot.Pool).Locations[0], Count: 1, Reason: "wanted"}
 	s.IDs[name] = must(s.Fleet.Order(s.ctx, snapshot, []scheduler.Launch{launch})).Done[0].Subject
-	return []model.Host{must(s.Host(s.ctx, s.IDs[name]))}
+	return []record.Host{must(s.Host(s.ctx, s.IDs[name]))}
 }
 
 // Launch adds a booting host.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/audit"
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/store/audit"
 	"github.com/musterfleet/muster/model"
 )
 

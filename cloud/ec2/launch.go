@@ -1,0 +1,183 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/pkg/errors"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/model"
+)
+
+const launchesAtOnce = 4
+
+// Launch makes a call for each host, as each has its own client token and user data. The look-up by tag covers a
+// request that has changed since its first try, and the token covers a look-up that lags.
+func (p *Provider) Launch(ctx context.Context, requests []cloud.Request) []cloud.Launched {
+	hosts := make([]string, len(requests))
+	for i, request := range requests {
+		hosts[i] = request.Host
+	}
+	existing, err := p.byHost(ctx, hosts)
+	if err != nil {
+		return slices.Repeat([]cloud.Launched{{Err: err}}, len(requests))
+	}
+	results := make([]cloud.Launched, len(requests))
+	dry := &drySources{refusals: map[source]error{}}
+	var group errgroup.Group
+	group.SetLimit(launchesAtOnce)
+	for i, request := range requests {
+		if found := existing[request.Host]; len(found) > 0 {
+			live := slices.IndexFunc(found, func(i instance) bool { return !i.ended() })
+			results[i].MachineID = found[max(live, 0)].ID
+			continue
+		}
+		group.Go(func() error {
+			results[i].MachineID, results[i].Err = p.launchUnlessDry(ctx, request, dry)
+			return nil
+		})
+	}
+	_ = group.Wait() // the errors are in the results
+	return results
+}
+
+func (p *Provider) launchUnlessDry(ctx context.Context, request cloud.Request, dry *drySources) (string, error) {
+	// A host that may have a machine already is always asked for: its token finds that machine.
+	if err := dry.refusal(request); err != nil && !p.unsure.has(request.Host) {
+		return "", err
+	}
+	id, err := p.launch(ctx, request)
+	switch kind := cloud.KindOf(err); {
+	case err == nil:
+		p.unsure.forget(request.Host)
+	case kind == cloud.Unknown:
+		p.unsure.note(request.Host)
+	case kind == cloud.NoCapacity, kind == cloud.Quota:
+		dry.add(request, err)
+	}
+	return id, err
+}
+
+func (p *Provider) launch(ctx context.Context, request cloud.Request) (string, error) {
+	script, err := userData(request)
+	if err != nil {
+		return "", err
+	}
+	output, err := call(ctx, p, p.client.RunInstances, p.runInput(request, script))
+	if err != nil {
+		return "", err
+	}
+	if len(output.Instances) == 0 || aws.ToString(output.Instances[0].InstanceId) == "" {
+		return "", errors.Errorf("EC2 RunInstances named no instance for host %s", request.Host)
+	}
+	return *output.Instances[0].InstanceId, nil
+}
+
+func (p *Provider) runInput(request cloud.Request, script string) *sdk.RunInstancesInput {
+	tags := p.tags(request)
+	input := &sdk.RunInstancesInput{
+		ClientToken:                       &request.Host,
+		MinCount:                          aws.Int32(1),
+		MaxCount:                          aws.Int32(1),
+		InstanceType:                      types.InstanceType(cmp.Or(request.Size.Type, request.Size.Name)),
+		ImageId:                           optional(p.settings.Image),
+		LaunchTemplate:                    launchTemplate(p.settings.LaunchTemplate),
+		SubnetId:                          optional(request.Location),
+		IamInstanceProfile:                instanceProfile(p.settings.InstanceProfile),
+		UserData:                          aws.String(base64.StdEncoding.EncodeToString([]byte(script))),
+		InstanceInitiatedShutdownBehavior: types.ShutdownBehaviorTerminate,
+		MetadataOptions: &types.InstanceMetadataOptionsRequest{
+			HttpEndpoint:            types.InstanceMetadataEndpointStateEnabled,
+			HttpTokens:              types.HttpTokensStateRequired,
+			HttpPutResponseHopLimit: aws.Int32(1),
+			HttpProtocolIpv6:        types.InstanceMetadataProtocolStateDisabled, // the user data guards only IPv4
+		},
+		TagSpecifications: []types.TagSpecification{
+			{ResourceType: types.ResourceTypeInstance, Tags: tags},
+			{ResourceType: types.ResourceTypeVolume, Tags: tags},
+		},
+	}
+	if len(p.settings.SecurityGroups) > 0 {
+		input.SecurityGroupIds = p.settings.SecurityGroups
+	}
+	if request.Size.Market == model.MarketSpot {
+		input.InstanceMarketOptions = &types.InstanceMarketOptionsRequest{
+			MarketType: types.MarketTypeSpot,
+			SpotOptions: &types.SpotMarketOptions{
+				SpotInstanceType:             types.SpotInstanceTypeOneTime,
+				InstanceInterruptionBehavior: types.InstanceInterruptionBehaviorTerminate,
+			},
+		}
+	}
+	return input
+}
+
+// tags are sorted, because a repeated request must be identical.
+func (p *Provider) tags(request cloud.Request) (tags []types.Tag) {
+	all := map[string]string{"Name": "muster-" + p.scope.Pool.Name + "-" + request.Host}
+	maps.Copy(all, p.settings.Tags)
+	all[installationTag], all[poolTag] = p.scope.Installation, p.scope.Pool.Name
+	all[hostTag], all[sizeTag] = request.Host, request.Size.Name
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		tags = append(tags, types.Tag{Key: &key, Value: aws.String(all[key])})
+	}
+	return tags
+}
+
+func launchTemplate(setting string) *types.LaunchTemplateSpecification {
+	name, version, _ := strings.Cut(setting, ":")
+	switch {
+	case name == "":
+		return nil
+	case strings.HasPrefix(name, "lt-") && strings.Trim(name[len("lt-"):], "0123456789abcdef") == "":
+		return &types.LaunchTemplateSpecification{LaunchTemplateId: &name, Version: optional(version)}
+	}
+	return &types.LaunchTemplateSpecification{LaunchTemplateName: &name, Version: optional(version)}
+}
+
+func instanceProfile(setting string) *types.IamInstanceProfileSpecification {
+	switch {
+	case setting == "":
+		return nil
+	case strings.HasPrefix(setting, "arn:"):
+		return &types.IamInstanceProfileSpecification{Arn: &setting}
+	}
+	return &types.IamInstanceProfileSpecification{Name: &setting}
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+type source struct{ size, location string }
+
+// drySources is the sizes and subnets that have run out during one batch.
+type drySources struct {
+	mutex    sync.Mutex
+	refusals map[source]error
+}
+
+func (d *drySources) refusal(request cloud.Request) error {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.refusals[source{request.Size.Name, request.Location}]
+}
+
+func (d *drySources) add(request cloud.Request, err error) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	d.refusals[source{request.Size.Name, request.Location}] = err
+}

@@ -1,0 +1,92 @@
+package ec2
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/musterfleet/muster/cloud"
+)
+
+// Terminate looks before it ends anything, so that it never touches an instance without this pool's tags.
+func (p *Provider) Terminate(ctx context.Context, machines []cloud.Machine) []cloud.Terminated {
+	found, err := p.locate(ctx, machines)
+	if err != nil {
+		return slices.Repeat([]cloud.Terminated{{Err: err}}, len(machines))
+	}
+	ending := map[string]bool{}
+	for _, i := range slices.Concat(found...) {
+		if i.ours && !i.ended() && i.state != types.InstanceStateNameShuttingDown {
+			ending[i.ID] = true
+		}
+	}
+	failures := map[string]error{}
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(ending)), batchSize) {
+		p.end(ctx, batch, failures)
+	}
+	results := make([]cloud.Terminated, len(machines))
+	for i, machine := range machines {
+		results[i] = p.outcome(machine, found[i], failures)
+	}
+	return results
+}
+
+// locate returns each machine's instances.
+func (p *Provider) locate(ctx context.Context, machines []cloud.Machine) ([][]instance, error) {
+	var ids, hosts []string
+	for _, machine := range machines {
+		if machine.ID != "" {
+			ids = append(ids, machine.ID)
+		} else {
+			hosts = append(hosts, machine.Host)
+		}
+	}
+	withID, err := p.byID(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	withHost, err := p.byHost(ctx, hosts)
+	if err != nil {
+		return nil, err
+	}
+	found := make([][]instance, len(machines))
+	for i, machine := range machines {
+		if found[i] = withID[machine.ID]; machine.ID == "" {
+			found[i] = withHost[machine.Host]
+		}
+	}
+	return found, nil
+}
+
+func (p *Provider) end(ctx context.Context, ids []string, failures map[string]error) {
+	_, err := call(ctx, p, p.client.TerminateInstances, &sdk.TerminateInstancesInput{InstanceIds: ids})
+	for _, id := range ids {
+		failures[id] = err
+		// One protected instance fails the whole call, and must not keep the others alive.
+		if len(ids) > 1 && cloud.KindOf(err) == cloud.Invalid {
+			p.end(ctx, []string{id}, failures)
+		}
+	}
+}
+
+func (p *Provider) outcome(machine cloud.Machine, found []instance, failures map[string]error) cloud.Terminated {
+	if len(found) == 0 {
+		return cloud.Terminated{Gone: p.missing.note(machine) >= p.Settle}
+	}
+	p.missing.forget(machine)
+	result := cloud.Terminated{Gone: true}
+	for _, i := range found {
+		if i.ended() {
+			continue
+		}
+		if !i.ours {
+			return cloud.Terminated{Err: invalid("instance %s lacks the tags of pool %s, so it is left alone: restore them or end it by hand", i.ID, p.scope.Pool.Name)}
+		}
+		result = cloud.Terminated{Err: cmp.Or(result.Err, failures[i.ID])}
+	}
+	return result
+}

@@ -1,0 +1,72 @@
+// Package cloud is the interface to the places that machines come from. Providers never see the database.
+package cloud
+
+import (
+	"context"
+
+	"github.com/pkg/errors"
+	"golang.org/x/time/rate"
+
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
+)
+
+// Provider starts, lists and ends one pool's machines. Any call may be repeated, also from another process.
+type Provider interface {
+	// Launch returns a result for each request, in order. A host id that already has a machine gets that machine.
+	Launch(ctx context.Context, requests []Request) []Launched
+	// Terminate returns a result for each machine, in order. The caller repeats it until the machine is gone.
+	Terminate(ctx context.Context, machines []Machine) []Terminated
+	// List returns every live machine of this installation and pool, or an error: never a part of them.
+	List(ctx context.Context) ([]Machine, error)
+}
+
+// Scope is what a provider is built for.
+type Scope struct {
+	Installation string
+	Pool         model.Pool
+	// Limiter paces the calls that leave the process. Nil is no limit.
+	Limiter *rate.Limiter
+}
+
+// Pace waits until the next call may be made.
+func (s Scope) Pace(ctx context.Context) error {
+	if s.Limiter == nil {
+		return nil
+	}
+	return WithKind(Throttled, errors.Wrap(s.Limiter.Wait(ctx), "waiting under rate_limit"))
+}
+
+// Describer is a Provider that knows its machine types.
+type Describer interface {
+	// Describe returns the resources of each type.
+	Describe(ctx context.Context, types []string) (map[string]model.Resources, error)
+}
+
+// Request asks for one machine.
+type Request struct {
+	Host     string     // the idempotency key
+	Size     model.Size // with its Type set
+	Location string     // one of the pool's Locations
+	Agent    protocol.Bootstrap
+}
+
+// Machine is a provider's machine. In Terminate, ID is empty when the launch's outcome was never learnt, and the
+// provider looks for the host id instead.
+type Machine struct {
+	ID   string
+	Host string
+	Size string
+}
+
+// Launched is the outcome of one Request.
+type Launched struct {
+	MachineID string
+	Err       error // see KindOf
+}
+
+// Terminated is the outcome of ending one Machine. With neither field set, it is on its way out.
+type Terminated struct {
+	Gone bool
+	Err  error
+}

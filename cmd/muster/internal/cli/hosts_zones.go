@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/musterfleet/muster/internal/agent/topology"
+	"github.com/musterfleet/muster/internal/words"
+	"github.com/musterfleet/muster/model"
+)
+
+func reportFields(out *page, report *model.HostReport) {
+	if report != nil {
+		out.field("Enforces", cmp.Or(strings.Join(report.Enforces, ", "), "nothing"))
+		out.field("Zone choice", string(report.ZoneChoice))
+	}
+}
+
+func zoneTable(out *page, host model.Host) {
+	if host.Report == nil {
+		return
+	}
+	machine, owners := host.Report.Topology, ownersByCPU(host.Work)
+	out.heading("ZONE", "SOCKETS", "CPUS", "UNPINNED", "MEMORY", "PINNED MEMORY", "DEVICES")
+	for _, z := range topology.ZonesAndStrays(machine) {
+		unpinned := slices.DeleteFunc(slices.Clone(z.CPUs), func(cpu int) bool { return len(owners[cpu]) > 0 })
+		memory, devices := zoneUse(z, host.Work)
+		out.row(zoneName(z.ID), topology.FormatList(z.Sockets), topology.FormatList(z.CPUs), topology.FormatList(unpinned),
+			words.Memory(z.Memory), words.Memory(memory), devices)
+	}
+	if len(owners) > 0 {
+		out.heading("PINNED CPU", "CORE", "ZONE", "OWNERS")
+	}
+	for _, cpu := range machine.CPUs {
+		if len(owners[cpu.ID]) > 0 {
+			out.row(strconv.Itoa(cpu.ID), strconv.Itoa(cpu.Core), zoneName(cpu.Zone), strings.Join(owners[cpu.ID], ", "))
+		}
+	}
+}
+
+func zoneName(id int) string {
+	if id == model.NoZone {
+		return "none"
+	}
+	return strconv.Itoa(id)
+}
+
+func ownersByCPU(work []model.Assignment) map[int][]string {
+	owners := map[int][]string{}
+	for _, a := range work {
+		owner := a.Task
+		if a.Assumed {
+			owner += " (reserved)"
+		}
+		for _, share := range a.Zones {
+			for _, cpu := range share.CPUs {
+				owners[cpu] = append(owners[cpu], owner)
+			}
+			if share.Fraction > 0 {
+				owners[share.SplitCPU] = append(owners[share.SplitCPU], fmt.Sprintf("%s of it for %s", share.Fraction, owner))
+			}
+		}
+	}
+	return owners
+}
+
+// zoneUse returns the zone's memory that pins hold, and its devices as pinned/all.
+func zoneUse(z model.Zone, work []model.Assignment) (memory model.Bytes, devices string) {
+	var used model.Resources
+	for _, a := range work {
+		for _, share := range a.Zones {
+			if share.Zone == z.ID {
+				used = used.Plus(model.Resources{Memory: share.Memory, Devices: share.Devices})
+			}
+		}
+	}
+	var kinds []string
+	for _, kind := range slices.Sorted(maps.Keys(z.Devices)) {
+		kinds = append(kinds, fmt.Sprintf("%s %d/%d", kind, used.Devices[kind], z.Devices[kind]))
+	}
+	return used.Memory, strings.Join(kinds, ", ")
+}
+
+func runtimeTable(out *page, work []model.Assignment) {
+	if len(work) > 0 {
+		out.heading("TASK", "PIN", "ZONES", "CPUS", "RESERVATION", "VERSION", "APPLIED", "ERROR")
+	}
+	for _, a := range work {
+		zones, cpus := placeOf(a)
+		out.row(a.Task, string(a.Pin), zones, cpus, reservation(a), unlessZero(a.Runtime.Version), applied(a.Runtime), a.Runtime.Error)
+	}
+}
+
+func placeOf(a model.Assignment) (zones, cpus string) {
+	if !a.Pin.Pinned() {
+		return "", strings.Trim(string(a.Runtime.Params["cpuset"]), `"`)
+	}
+	var names []string
+	for _, share := range a.Zones {
+		names = append(names, zoneName(share.Zone))
+	}
+	return strings.Join(names, ","), topology.FormatList(topology.PinnedCPUs(a.Zones))
+}
+
+func reservation(a model.Assignment) string {
+	switch {
+	case !a.Assumed:
+		return ""
+	case len(a.Zones) == 0:
+		return "pending in every zone"
+	default:
+		return "pending"
+	}
+}
+
+// applied has no number for the version that a task starts with, since only changes are acknowledged.
+func applied(runtime model.Runtime) string {
+	if runtime.Applied == 0 && runtime.Version > 0 {
+		return "at start"
+	}
+	return unlessZero(runtime.Applied)
+}
+
+func sectionsText(sections model.Params) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(sections)) {
+		parts = append(parts, name+"="+string(sections[name]))
+	}
+	return strings.Join(parts, " ")
+}

@@ -1,0 +1,118 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/store/mongod"
+	"github.com/musterfleet/muster/model"
+)
+
+// dataDir is a server's folder, as an absolute path.
+type dataDir string
+
+func (d dataDir) path(name string) string { return filepath.Join(string(d), name) }
+
+// write replaces a private file whole.
+func (d dataDir) write(name, line string) error {
+	draft := d.path(name + ".new")
+	err := os.WriteFile(draft, []byte(line+"\n"), 0o600)
+	if err == nil {
+		err = os.Rename(draft, d.path(name))
+	}
+	return errors.Wrapf(err, "writing %s", d.path(name))
+}
+
+var errDirInUse = errors.New("another muster serve is using it: stop that one, or give this one its own --data-dir")
+
+func (s *Server) lockDataDir(path string) (dataDir, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		// Others may pass through, to the work folders of run_as accounts. Each secret inside is private.
+		err = os.MkdirAll(path, 0o711)
+	}
+	if err != nil {
+		return "", errors.Wrap(err, "making the data folder")
+	}
+	dir := dataDir(path)
+	lock := flock.New(dir.path("lock"))
+	if locked, err := lock.TryLock(); !locked {
+		return "", errors.Wrapf(cmp.Or(err, errDirInUse), "data folder %s", path)
+	}
+	s.onStop(func(context.Context) error { return errors.WithStack(lock.Unlock()) })
+	return dir, nil
+}
+
+// inheritJobs frees the jobs of the folder's last server, which is dead, since this one has the folder's lock.
+func (s *Server) inheritJobs(ctx context.Context, dir dataDir) error {
+	const name = "job-owner"
+	last, _ := os.ReadFile(dir.path(name)) // without it, the locks time out
+	return dir.write(name, s.units.Queue().Succeed(ctx, strings.TrimSpace(string(last))))
+}
+
+func (s *Server) startMongo(ctx context.Context, dir dataDir, notify func(string)) (uri string, err error) {
+	if notify == nil {
+		notify = func(string) {}
+	}
+	binary, err := mongod.Find(ctx, notify)
+	if err != nil {
+		return "", err
+	}
+	managed, err := mongod.Start(ctx, mongod.Options{Dir: dir.path("mongo"), Binary: binary})
+	if err != nil {
+		return "", err
+	}
+	s.onStop(managed.Stop)
+	return managed.URI(), nil
+}
+
+// RecoverToken makes an admin token for someone who can reach the database: by its URI or, with none, through the
+// data folder of a server that runs its own.
+func RecoverToken(ctx context.Context, path, mongoURI string) (secret string, err error) {
+	s, err := start(ctx, func(s *Server) (err error) {
+		uri := mongoURI
+		if uri == "" {
+			if uri, err = s.reachManagedMongo(ctx, path); err != nil {
+				return err
+			}
+		}
+		db, err := store.Open(ctx, uri)
+		if err != nil {
+			return err
+		}
+		s.onStop(db.Close)
+		secret = fleet.NewSecret()
+		_, err = fleet.New(db).AddToken(ctx, "muster token recover", firstAdmin(), secret)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	return secret, s.Stop(ctx)
+}
+
+func firstAdmin() model.TokenSpec { return model.TokenSpec{User: "admin", Role: model.RoleAdmin} }
+
+// reachManagedMongo uses the running server's MongoDB, or else starts it for the moment.
+func (s *Server) reachManagedMongo(ctx context.Context, path string) (string, error) {
+	uri, err := os.ReadFile(filepath.Join(path, "mongo", "uri"))
+	if err != nil {
+		return "", errors.Wrapf(err, "%s has no MongoDB of its own (give --data-dir, or the database's URI)", path)
+	}
+	dir, err := s.lockDataDir(path)
+	if errors.Is(err, errDirInUse) {
+		return strings.TrimSpace(string(uri)), nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return s.startMongo(ctx, dir, nil)
+}

@@ -1,0 +1,237 @@
+// Package server assembles a running Muster process from its parts, and takes it down in order.
+package server
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/collector"
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/plugin"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/usage"
+	"github.com/musterfleet/muster/service"
+	"github.com/musterfleet/muster/service/dashboard"
+	"github.com/musterfleet/muster/units"
+)
+
+const (
+	formatCheck = 5 * time.Second
+	// failoverPatience is how long a start waits for MongoDB to have a primary. An election takes about 12 s.
+	failoverPatience = time.Minute
+	failoverPause    = 500 * time.Millisecond
+)
+
+// Options are the settings of muster serve.
+type Options struct {
+	DataDir    string
+	Listen     string
+	ConfigFile string
+	MongoURI   string // empty for a MongoDB of Muster's own, in DataDir
+	URL        string // given to the agents that are launched; by default the address listened on
+	TLSCert    string
+	TLSKey     string
+	BootDir    string // by default, boot in DataDir
+	PluginDir  string // by default, plugins in DataDir
+	Paused     bool
+	Notify     func(string) // told of slow steps, such as installing MongoDB
+}
+
+// Server is a running process's share of Muster.
+type Server struct {
+	fleet   *fleet.Fleet
+	units   *units.Units
+	plugins plugin.Folder
+	url     string
+	failed  chan error
+	stops   []func(context.Context) error // in the order of starting
+}
+
+// Start runs the API, dispatch, the workers and the intervals. Once it has returned, only Stop ends them.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	// What can be wrong with the options is found before anything slow.
+	config, err := readConfig(opts.ConfigFile)
+	if err != nil {
+		return nil, usage.Mistake(err)
+	}
+	if info, err := os.Stat(opts.BootDir); opts.BootDir != "" && (err != nil || !info.IsDir()) {
+		return nil, usage.Mistake(errors.Errorf("--boot-dir %s is not a folder: make it, or name another", opts.BootDir))
+	}
+	return start(ctx, func(s *Server) error {
+		if err := s.usePlugins(opts.PluginDir); err != nil {
+			return usage.Mistake(err)
+		}
+		dir, err := s.lockDataDir(opts.DataDir)
+		if err != nil {
+			return err
+		}
+		s.plugins = cmp.Or(s.plugins, plugin.Folder(dir.path("plugins")))
+		endpoint, err := s.listen(opts, "--listen")
+		if err != nil {
+			return err
+		}
+		uri, managed := opts.MongoURI, opts.MongoURI == ""
+		if managed {
+			if uri, err = s.startMongo(ctx, dir, opts.Notify); err != nil {
+				return err
+			}
+		}
+		if err := s.open(ctx, uri); err != nil {
+			return err
+		}
+		if err := s.prepare(ctx, dir, config, opts.Paused, managed); err != nil {
+			return err
+		}
+		if err := s.serve(ctx, dir, endpoint, opts); err != nil {
+			return err
+		}
+		if err := s.inheritJobs(ctx, dir); err != nil {
+			return err
+		}
+		if err := s.work(ctx); err != nil {
+			return err
+		}
+		s.run(ctx, s.fleet.RunDispatch)
+		s.run(ctx, s.units.RunIntervals)
+		s.run(ctx, s.fleet.RunHistory)
+		return nil
+	})
+}
+
+// StartWorker runs jobs only. Of the options it takes the database, the plug-ins, and where to serve metrics, if at all.
+func StartWorker(ctx context.Context, opts Options) (*Server, error) {
+	return start(ctx, func(s *Server) (err error) {
+		if err := s.usePlugins(opts.PluginDir); err != nil {
+			return usage.Mistake(err)
+		}
+		var scraped *endpoint
+		if opts.Listen != "" {
+			if scraped, err = s.listen(opts, "--metrics-listen"); err != nil {
+				return err
+			}
+		}
+		if err := s.open(ctx, opts.MongoURI); err != nil {
+			return err
+		}
+		s.units.Queue().Dedicate()
+		if scraped != nil {
+			s.answer(ctx, scraped, service.ForWorker(s.fleet, s.units))
+		}
+		return s.work(ctx)
+	})
+}
+
+// start undoes the steps if they fail, and repeats them if that was for a fail-over.
+func start(ctx context.Context, steps func(*Server) error) (*Server, error) {
+	deadline, tell := time.Now().Add(failoverPatience), sync.OnceFunc(func() { grip.Warning(ctx, "waiting for MongoDB to elect a primary") })
+	for {
+		s := &Server{failed: make(chan error, 1)}
+		err := steps(s)
+		if err == nil {
+			return s, nil
+		}
+		_ = s.Stop(context.WithoutCancel(ctx))
+		if !store.IsFailover(err) || ctx.Err() != nil || time.Now().After(deadline) {
+			return nil, err
+		}
+		tell()
+		time.Sleep(failoverPause)
+	}
+}
+
+// URL is where this machine reaches the API.
+func (s *Server) URL() string { return s.url }
+
+// SignInLink returns a link that signs a browser in to the dashboard with the token, once.
+func (s *Server) SignInLink(ctx context.Context, token string) (string, error) {
+	return dashboard.SignInLink(ctx, s.fleet, s.url, token)
+}
+
+// Failed delivers an error after which the process should be stopped.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Stop ends everything that was started. Hosts and their tasks go on, and report to the next server.
+func (s *Server) Stop(ctx context.Context) error {
+	failures := grip.NewBasicCatcher()
+	for _, stop := range slices.Backward(s.stops) {
+		failures.Add(stop(ctx))
+	}
+	s.stops = nil
+	return failures.Resolve()
+}
+
+func (s *Server) onStop(stop func(context.Context) error) { s.stops = append(s.stops, stop) }
+
+func (s *Server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default:
+	}
+}
+
+// run keeps a loop going until Stop.
+func (s *Server) run(ctx context.Context, loop func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	running.Go(func() { loop(ctx) })
+	s.onStop(func(context.Context) error {
+		cancel()
+		running.Wait()
+		return nil
+	})
+}
+
+func (s *Server) open(ctx context.Context, mongoURI string) error {
+	db, err := store.Open(ctx, mongoURI)
+	if err != nil {
+		return err
+	}
+	s.onStop(db.Close)
+	db.Subscribe(logEvents)
+	s.fleet = fleet.New(db)
+	if err := s.inheritPlugins(ctx); err != nil {
+		return err
+	}
+	s.fleet.UsePlugins(s.plugins)
+	executable, err := os.Executable()
+	if err != nil {
+		return errors.Wrap(err, "finding this program, which local hosts run too")
+	}
+	clouds := &providers{executable: executable, plugins: s.plugins}
+	s.fleet.UseDescriber(clouds.describe)
+	s.units, err = units.Open(context.WithoutCancel(ctx), s.fleet, clouds.forPool)
+	return err
+}
+
+func (s *Server) work(ctx context.Context) error {
+	s.onStop(func(ctx context.Context) error {
+		s.units.Close(ctx)
+		return nil
+	})
+	s.run(ctx, s.watchFormat)
+	s.run(ctx, collector.Pace)
+	return s.units.Start(ctx)
+}
+
+// watchFormat stops the process once a later release has migrated the database under it.
+func (s *Server) watchFormat(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(formatCheck):
+		}
+		if settings, err := s.fleet.Store().Settings(ctx); err == nil {
+			if err := store.CheckFormat(settings.Format); err != nil {
+				s.fail(err)
+			}
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package ci
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
+)
+
+// A runner exits by itself after its job. One that is still there after this long is let go like a spare.
+const linger = time.Minute
+
+// Snapshot is the jobs and runners at one moment.
+type Snapshot struct {
+	Now   time.Time
+	Kinds []model.GitHubRunner
+	// Jobs holds those that are open, and those that a runner took.
+	Jobs    []Job
+	Runners []Runner
+}
+
+// Pairing names a runner's task after a job.
+type Pairing struct {
+	Task string
+	Job  *Job
+}
+
+// Creation asks for a runner.
+type Creation struct {
+	Job  *Job
+	Kind *model.GitHubRunner
+}
+
+// Dismissal ends a runner.
+type Dismissal struct {
+	*Runner
+	Reason string
+}
+
+// Plan is what the records need, and what GitHub must be asked.
+type Plan struct {
+	Bind, Pair []Pairing
+	Create     []Creation
+	// Cancel holds runners that GitHub cannot give a job: it has never heard of them, or has let them go.
+	Cancel []Dismissal
+	Ended  []*Runner
+
+	Register []*Runner
+	// Deregister holds runners that are to be stopped if GitHub agrees, and Remove those that have ended already.
+	Deregister []Dismissal
+	Remove     []*Runner
+	Check      []*Job
+
+	// Next is when the plan changes though nothing happens.
+	Next time.Time
+}
+
+// AsksGitHub reports whether any of the plan needs the API.
+func (p *Plan) AsksGitHub() bool {
+	return len(p.Register)+len(p.Deregister)+len(p.Remove)+len(p.Check) > 0
+}
+
+type planner struct {
+	Plan
+	now time.Time
+}
+
+// due reports whether the time has come, and otherwise has the plan made again when it has.
+func (p *planner) due(at time.Time) bool {
+	if at.After(p.now) {
+		p.Next = scheduler.SoonerOf(p.Next, at)
+	}
+	return !at.After(p.now)
+}
+
+// Decide gives each kind of runner as many that are free as it has jobs queued.
+func Decide(s Snapshot) Plan {
+	p := planner{now: s.Now}
+	taken := map[string]*Job{}
+	kinds, wanting, free := map[string]*model.GitHubRunner{}, map[string][]*Job{}, map[string][]*Runner{}
+	keyOf := map[*model.GitHubRunner]string{}
+	for i := range s.Kinds {
+		key := KindOf(&s.Kinds[i])
+		kinds[key], keyOf[&s.Kinds[i]] = &s.Kinds[i], key
+	}
+	for i := range s.Jobs {
+		job := &s.Jobs[i]
+		if job.Runner != "" {
+			taken[job.Runner] = job
+		}
+		if job.Runner != "" && !job.Bound {
+			p.Bind = append(p.Bind, Pairing{job.Runner, job})
+		}
+		if job.inDoubt() {
+			p.Check = append(p.Check, job)
+		}
+		if kind := Match(s.Kinds, job.Labels); kind != nil && job.wantsRunner() {
+			wanting[keyOf[kind]] = append(wanting[keyOf[kind]], job)
+		}
+	}
+	failed := map[string]bool{}
+	for i := range s.Runners {
+		r := &s.Runners[i]
+		if r.State.Final() && !r.Ended && taken[r.Task] == nil && r.Fruitless() {
+			failed[r.Job] = true // its back-off starts when this plan is applied
+		}
+		if p.review(r, taken[r.Task]) {
+			free[r.Kind] = append(free[r.Kind], r)
+		}
+	}
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(wanting)), maps.Keys(free))
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		for _, job := range p.balance(wanting[key], free[key]) {
+			if !failed[job.Key] && (job.FailedKind != key || p.due(job.RetryAt)) {
+				p.Create = append(p.Create, Creation{job, kinds[key]})
+			}
+		}
+	}
+	return p.Plan
+}
+
+// Fruitless reports whether a runner that has ended was meant for a job, and took none.
+func (r *Runner) Fruitless() bool { return r.Job != "" && !r.Took && !r.Busy }
+
+// Leftover reports whether a runner that has ended may still be registered. GitHub removes one that finishes its job.
+func (r *Runner) Leftover() bool {
+	return r.Registration != 0 && r.StopAt.IsZero() && (!r.Took || r.State != model.TaskSucceeded)
+}
+
+// review reports whether a runner is free, and otherwise plans its end if that has come.
+func (p *planner) review(r *Runner, took *Job) (free bool) {
+	switch {
+	case r.Ended:
+		p.Remove = append(p.Remove, r)
+	case r.State.Final():
+		p.Ended = append(p.Ended, r)
+	case r.Cancelling:
+	case !r.StopAt.IsZero():
+		if p.due(r.StopAt) {
+			p.Cancel = append(p.Cancel, Dismissal{r, "it has no job, and GitHub has deregistered it"})
+		}
+	case took != nil:
+		if took.Status == Completed && p.due(took.CompletedAt.Add(linger)) {
+			p.deregister(r, "its job has ended, and it has not")
+		}
+	case r.Suspect:
+		p.deregister(r, "it is not listening for jobs")
+	default:
+		return !r.Busy && !r.Took
+	}
+	return false
+}
+
+func (p *planner) deregister(r *Runner, reason string) {
+	if p.due(r.AskAfter) {
+		p.Deregister = append(p.Deregister, Dismissal{r, reason})
+	}
+}
+
+// balance pairs one kind's jobs with its free runners, and returns the jobs that are left over. Where runners are
+// left over it keeps those nearest to taking a job.
+func (p *planner) balance(jobs []*Job, runners []*Runner) []*Job {
+	unpaired := make(map[string]bool, len(jobs))
+	for _, job := range jobs {
+		unpaired[job.Key] = true
+	}
+	progress := func(r *Runner) (steps int) {
+		for _, reached := range []bool{unpaired[r.Job], r.State.OnHost(), r.State.OnHost(), r.Registration != 0, r.Registration != 0} {
+			if reached {
+				steps++
+			}
+		}
+		return steps
+	}
+	slices.SortFunc(runners, func(a, b *Runner) int { return cmp.Or(progress(b)-progress(a), cmp.Compare(a.Task, b.Task)) })
+	var loose []*Runner
+	for i, r := range runners {
+		const spare = "no queued job needs it"
+		switch {
+		case i >= len(jobs) && r.Registration == 0:
+			p.Cancel = append(p.Cancel, Dismissal{r, spare})
+			continue
+		case i >= len(jobs):
+			p.deregister(r, spare)
+			continue
+		case r.State == model.TaskAssigned && r.Registration == 0:
+			p.Register = append(p.Register, r)
+		}
+		if !unpaired[r.Job] {
+			loose = append(loose, r)
+		}
+		delete(unpaired, r.Job)
+	}
+	jobs = slices.DeleteFunc(jobs, func(job *Job) bool { return !unpaired[job.Key] })
+	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Compare(a.ID, b.ID) })
+	for i, r := range loose {
+		p.Pair = append(p.Pair, Pairing{r.Task, jobs[i]})
+	}
+	return jobs[len(loose):]
+}

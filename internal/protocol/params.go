@@ -1,0 +1,9 @@
+package protocol
+
+// The runtime parameters that an agent applies.
+const (
+	ParamCPUSet = "cpuset"
+	ParamCPU    = "cpu"
+	ParamMemory = "memory"
+	ParamEnv    = "env"
+)

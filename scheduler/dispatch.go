@@ -1,0 +1,100 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/musterfleet/muster/internal/record"
+)
+
+// DispatchInput is the front of every queue, and the hosts with room.
+type DispatchInput struct {
+	Now    time.Time
+	Lanes  []Lane
+	Hosts  []record.Host // those that are booting too
+	Groups map[string]Group
+	Users  map[string]User
+	Limit  int // most placements to make
+}
+
+// Placement gives a task to a host.
+type Placement struct {
+	Task   string
+	Host   string
+	Reason string
+}
+
+// DispatchPlan says which tasks start where.
+type DispatchPlan struct {
+	Placements []Placement
+	// Shallow names the lanes whose next task would have taken or reserved room had it been in the input. The placements are in
+	// the right order only when there are none: fetch more of those lanes, and call Dispatch again.
+	Shallow []string
+}
+
+// Dispatch places tasks. A host is first offered the groups that it is in. Then users take turns in fair order, and
+// each task gets the host that fits it best. Idle work has what is left.
+func Dispatch(in DispatchInput) DispatchPlan {
+	d := dispatcher{board: newBoard(in), limit: in.Limit}
+	order := newFairOrder(in.Lanes, in.Users)
+	for _, lane := range order.grouped {
+		for lane.user.mayRun(lane.shape) && d.placeNext(lane, true) {
+		}
+	}
+	for order.start(); order.more() && len(d.plan.Placements) < d.limit; {
+		switch lane := order.next(); {
+		case !lane.user.mayRun(lane.shape):
+			if !lane.done() && lane.user.mayEverRun(lane.shape) && d.board.couldHold(lane.shape) {
+				// Their smaller tasks wait too, or this one might never find them under their limit.
+				order.dropUser()
+			} else {
+				order.dropLane()
+			}
+		case d.placeNext(lane, false):
+			order.advance()
+		default:
+			d.reserveFor(lane)
+			order.dropLane()
+		}
+	}
+	for _, lane := range order.idle {
+		for d.placeNext(lane, false) {
+		}
+	}
+	return d.plan
+}
+
+type dispatcher struct {
+	board *board
+	limit int
+	plan  DispatchPlan
+}
+
+// placeNext places a lane's oldest task, if any host has room for it.
+func (d *dispatcher) placeNext(lane *laneCursor, withinGroup bool) bool {
+	if len(d.plan.Placements) >= d.limit || lane.done() {
+		return false
+	}
+	best, reason := d.board.choose(lane.shape, withinGroup)
+	if best == nil {
+		return false
+	}
+	if lane.empty() {
+		d.needsMore(lane)
+		return false
+	}
+	task := lane.take()
+	d.board.give(best, task)
+	d.plan.Placements = append(d.plan.Placements, Placement{Task: task.ID, Host: best.host.ID, Reason: reason})
+	return true
+}
+
+func (d *dispatcher) reserveFor(lane *laneCursor) {
+	if !lane.done() && d.board.reserve(lane.shape) && lane.empty() {
+		d.needsMore(lane)
+	}
+}
+
+func (d *dispatcher) needsMore(lane *laneCursor) {
+	lane.More = false
+	d.plan.Shallow = append(d.plan.Shallow, lane.Key)
+}

@@ -1,0 +1,139 @@
+package scheduler
+
+import (
+	"cmp"
+	"container/heap"
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// Slot time counts for half as much after this long. It must be many times a task's length, or a long task's
+	// time fades as it runs and short tasks lose out.
+	usageHalfLife = 6 * time.Hour
+	// A running slot is charged this much ahead. Otherwise the user who is behind would take every slot that is
+	// free at one moment, since starting a task uses no time.
+	chargedAhead = time.Minute
+	// Sums of fractional slots are not exact.
+	slotTolerance = 1e-6
+)
+
+// User is what the scheduler knows of a user, over all pools. The zero value is a newcomer with the default share.
+type User struct {
+	Weight   float64 // 0 is 1
+	MaxSlots float64 // 0 is no limit
+	Running  float64 // slots
+	Used     float64 // recent slot-seconds; see UsageAfter
+}
+
+// UsageAfter returns recent slot-seconds, when so many slots have been running since they stood at used.
+func UsageAfter(used, running float64, elapsed time.Duration) float64 {
+	kept := math.Exp2(-max(elapsed.Seconds(), 0) / usageHalfLife.Seconds())
+	return used*kept + running*usageHalfLife.Seconds()/math.Ln2*(1-kept)
+}
+
+// standing is lowest for the user who is furthest below their share.
+func (u *User) standing() float64 {
+	return (u.Used + u.Running*chargedAhead.Seconds()) / cmp.Or(u.Weight, 1)
+}
+
+func (u *User) mayRun(task *Task) bool { return u.HasRoomFor(task.Slots) }
+
+func (u *User) mayEverRun(task *Task) bool { return (&User{MaxSlots: u.MaxSlots}).mayRun(task) }
+
+// HasRoomFor reports whether the user's limit allows so many more slots.
+func (u *User) HasRoomFor(slots float64) bool {
+	return u.MaxSlots == 0 || u.Running+slots <= u.MaxSlots+slotTolerance
+}
+
+// WithinLimits returns the queue without the tasks that their users' limits hold back, which are no demand.
+func WithinLimits(queue []Task, users map[string]User) []Task {
+	limited := map[string]*User{}
+	for name, user := range users {
+		if user.MaxSlots > 0 {
+			limited[name] = &user
+		}
+	}
+	if len(limited) == 0 {
+		return queue
+	}
+	return slices.DeleteFunc(slices.Clone(queue), func(task Task) bool {
+		user := limited[task.User]
+		if user == nil || !user.mayEverRun(&task) {
+			return user != nil
+		}
+		// A task that does not fit is counted too, since it holds back those behind it.
+		held := !user.mayRun(&task)
+		user.Running += task.Slots
+		return held
+	})
+}
+
+// userTurn is a user with their lanes, the most urgent on top.
+type userTurn struct {
+	User
+	lanes ranking[*laneCursor]
+}
+
+// fairOrder yields lanes by strict priority, then by how far their users are below their shares, and then by age.
+type fairOrder struct {
+	users   ranking[*userTurn]
+	grouped []*laneCursor // the lanes of task groups, most urgent first
+	idle    []*laneCursor // oldest first
+}
+
+func newFairOrder(lanes []Lane, users map[string]User) *fairOrder {
+	o := &fairOrder{users: ranking[*userTurn]{compare: func(a, b *userTurn) int { return compareLanes(a.lanes.items[0], b.lanes.items[0]) }}}
+	turns := make(map[string]*userTurn, len(users))
+	cursors := make([]laneCursor, len(lanes))
+	for i := range lanes {
+		lane := &cursors[i]
+		lane.Lane, lane.shape = lanes[i], &lanes[i].Tasks[0]
+		if lane.shape.ForHost != "" {
+			lane.user, o.idle = &userTurn{}, append(o.idle, lane)
+			continue
+		}
+		if lane.user = turns[lane.shape.User]; lane.user == nil {
+			lane.user = &userTurn{User: users[lane.shape.User], lanes: ranking[*laneCursor]{compare: compareLanes}}
+			turns[lane.shape.User], o.users.items = lane.user, append(o.users.items, lane.user)
+		}
+		lane.user.lanes.items = append(lane.user.lanes.items, lane)
+		if lane.shape.Group != "" {
+			o.grouped = append(o.grouped, lane)
+		}
+	}
+	slices.SortFunc(o.grouped, compareLanes)
+	slices.SortFunc(o.idle, compareLanes)
+	return o
+}
+
+func compareLanes(a, b *laneCursor) int {
+	return cmp.Or(cmp.Compare(b.shape.Priority, a.shape.Priority), cmp.Compare(a.user.standing(), b.user.standing()), cmp.Compare(a.age(), b.age()))
+}
+
+func (o *fairOrder) start() {
+	for _, user := range o.users.items {
+		heap.Init(&user.lanes)
+	}
+	heap.Init(&o.users)
+}
+
+func (o *fairOrder) more() bool        { return o.users.Len() > 0 }
+func (o *fairOrder) next() *laneCursor { return o.users.items[0].lanes.items[0] }
+func (o *fairOrder) dropUser()         { heap.Pop(&o.users) }
+
+// advance restores the order after a task has been taken from the next lane.
+func (o *fairOrder) advance() {
+	heap.Fix(&o.users.items[0].lanes, 0)
+	heap.Fix(&o.users, 0)
+}
+
+func (o *fairOrder) dropLane() {
+	if lanes := &o.users.items[0].lanes; lanes.Len() > 1 {
+		heap.Pop(lanes)
+		heap.Fix(&o.users, 0)
+	} else {
+		o.dropUser()
+	}
+}

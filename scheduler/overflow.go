@@ -1,0 +1,134 @@
+package scheduler
+
+import (
+	"container/heap"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+)
+
+// Overflow returns the tasks of a static pool that its machines cannot start within overflow_wait of their being
+// ready. They are demand on its overflow pool. next is when another may become so.
+//
+// It plays the queue forward on the machines, by the run times that it expects. Idle work counts as room.
+func Overflow(s Snapshot) (tasks []Task, next time.Time) {
+	ahead := newLookahead(&s)
+	for i := range s.Queue {
+		task := &s.Queue[i]
+		deadline := task.ReadyAt.Add(s.Pool.OverflowWait.Std())
+		switch starts := ahead.start(task, lastOf(deadline, s.Now)); {
+		case starts.IsZero() && task.Kernel != OwnKernel:
+			tasks = append(tasks, *task)
+		case starts.After(s.Now):
+			next = SoonerOf(next, deadline)
+		}
+	}
+	return tasks, next
+}
+
+// Runnable returns the tasks of a static pool that one of its machines, or a size of its overflow pool, could hold.
+func Runnable(queue []Task, hosts []record.Host, overflow *model.Pool) []Task {
+	var last *Task
+	var runnable []Task
+	for i, possible := 0, false; i < len(queue); i++ {
+		if task := &queue[i]; last == nil || !sameNeeds(last, task) {
+			last, possible = task, launchable(task, overflow) || slices.ContainsFunc(hosts, func(h record.Host) bool {
+				return h.Labels.Match(task.Selector) && bootsAlike(&h, task) && couldHold(&h, task)
+			})
+		}
+		if possible {
+			runnable = append(runnable, queue[i])
+		}
+	}
+	return runnable
+}
+
+// lookahead is the machines at some time to come.
+type lookahead struct {
+	began, clock time.Time
+	hosts        []candidate
+	endings      ranking[ending]
+	estimates    estimator
+	// hopeless is the last task that could not start, and hopelessUntil how far that was looked into.
+	hopeless      *Task
+	hopelessUntil time.Time
+}
+
+type ending struct {
+	at    time.Time
+	host  *candidate
+	frees model.Resources
+}
+
+func newLookahead(s *Snapshot) *lookahead {
+	l := &lookahead{began: s.Now, clock: s.Now, estimates: newEstimator(s), hosts: make([]candidate, 0, len(s.Hosts))}
+	l.endings.compare = func(a, b ending) int { return a.at.Compare(b.at) }
+	for i := range s.Hosts {
+		host := &s.Hosts[i]
+		if !host.State.Up() || host.Cordoned || host.Draining {
+			continue
+		}
+		l.hosts = append(l.hosts, newCandidate(host))
+		for _, work := range host.Work {
+			// A task past its estimate says nothing of when it will end.
+			if ends := work.AssignedAt.Add(l.estimates.of(work.Name).mean); !work.Idle && ends.After(s.Now) {
+				heap.Push(&l.endings, ending{at: ends, host: &l.hosts[len(l.hosts)-1], frees: work.Resources})
+			}
+		}
+	}
+	return l
+}
+
+// start returns when the task would start, or zero if that is after the deadline.
+func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
+	alike := l.hopeless != nil && sameNeeds(l.hopeless, task)
+	if l.clock.After(deadline) || alike && (l.endings.Len() == 0 || !deadline.After(l.hopelessUntil) || l.endings.items[0].at.After(deadline)) {
+		return time.Time{}
+	}
+	fits := func(c *candidate) bool {
+		return c.available.Holds(task.Resources) && c.suits(task, Group{}) && l.zonesAllow(c, task)
+	}
+	var host *candidate
+	for i := 0; i < len(l.hosts) && host == nil; i++ {
+		if fits(&l.hosts[i]) {
+			host = &l.hosts[i]
+		}
+	}
+	// Waiting for a task that no machine could hold would move the clock on for those behind it.
+	possible := host != nil || slices.ContainsFunc(l.hosts, func(c candidate) bool { return couldHold(c.host, task) && c.suits(task, Group{}) })
+	for host == nil && possible && l.endings.Len() > 0 && !l.endings.items[0].at.After(deadline) {
+		end := heap.Pop(&l.endings).(ending)
+		l.clock, end.host.available, l.hopeless = end.at, end.host.available.Plus(end.frees), nil
+		if fits(end.host) {
+			host = end.host
+		}
+	}
+	if host == nil {
+		l.hopeless, l.hopelessUntil = task, deadline
+		return time.Time{}
+	}
+	charge := chargeOf(host.host, task.Pin, task.Resources, nil)
+	if l.clock.Equal(l.began) {
+		charge = host.take(task).Charge
+	} else {
+		host.available = host.available.Minus(charge)
+	}
+	heap.Push(&l.endings, ending{at: l.clock.Add(l.estimates.of(task.Name).mean), host: host, frees: charge})
+	return l.clock
+}
+
+// zonesAllow is exact for now. For later it asks only whether the machine could ever hold the pin.
+func (l *lookahead) zonesAllow(c *candidate, task *Task) bool {
+	if l.clock.After(l.began) {
+		return couldHold(c.host, task)
+	}
+	_, fits := c.zonesFit(task)
+	return fits
+}
+
+func sameNeeds(a, b *Task) bool {
+	return a.Kernel == b.Kernel && a.Pin == b.Pin && (a.Group == "") == (b.Group == "") &&
+		a.Resources.Holds(b.Resources) && b.Resources.Holds(a.Resources) && a.Selector.Match(b.Selector) && b.Selector.Match(a.Selector)
+}

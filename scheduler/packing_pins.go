@@ -1,0 +1,112 @@
+package scheduler
+
+import (
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/numa"
+)
+
+// topologyOf returns a bin's topology: its host's, or what to expect of its size. It is nil if neither is known.
+func (p *packing) topologyOf(bin *hostBin) *model.Topology {
+	if bin.host >= 0 && p.s.Hosts[bin.host].Report != nil {
+		return &p.s.Hosts[bin.host].Report.Topology
+	}
+	for i := range p.s.Pool.Sizes {
+		if size := &p.s.Pool.Sizes[i]; size.Name == bin.size {
+			return layoutOf(size, p.s.Layouts[size.Name])
+		}
+	}
+	return nil
+}
+
+// zonesOf returns the ledger that the shape must fit in, or nil when pins play no part.
+func (p *packing) zonesOf(bin *hostBin, shape *taskShape) *numa.Ledger {
+	if bin.zones != nil || !bin.pinned && !shape.pin.Pinned() {
+		return bin.zones
+	}
+	topology := p.topologyOf(bin)
+	if topology == nil {
+		topology = &model.Topology{}
+	}
+	var work []record.Assignment
+	if bin.host >= 0 {
+		work = p.s.Hosts[bin.host].Work
+	}
+	bin.zones = new(numa.New(topology, Settled(work), nil))
+	// Charging these to every zone would order hosts for a wait that is over with the next report.
+	for _, a := range work {
+		if a.Pin.Pinned() && len(a.Zones) == 0 {
+			pinUpTo(bin.zones, numa.Request{Pin: a.Pin, Resources: a.Resources}, 1)
+		}
+	}
+	if bin.shared {
+		bin.zones.Charge(model.PinNone, model.Resources{}, nil)
+	}
+	return bin.zones
+}
+
+// hasRoom reports whether one more of the shape fits in the bin.
+func (p *packing) hasRoom(bin *hostBin, shape *taskShape) bool {
+	if !shape.fits(bin.free, bin.labels) {
+		return false
+	}
+	if zones := p.zonesOf(bin, shape); zones != nil {
+		_, fits := zones.Fit(new(shape.request()))
+		return fits
+	}
+	return true
+}
+
+// wouldHold reports whether the bin would hold the shape once its tasks have ended.
+func (p *packing) wouldHold(bin *hostBin, shape *taskShape) bool {
+	if fits := shape.fits(bin.capacity, bin.labels); !fits || !shape.pin.Pinned() {
+		return fits
+	}
+	topology := p.topologyOf(bin)
+	return topology != nil && topologyHolds(topology, shape.request())
+}
+
+// chargeZones returns how many of n tasks, which fit the bin's totals, fit its zones too.
+func (p *packing) chargeZones(bin *hostBin, shape *taskShape, n int) int {
+	zones := p.zonesOf(bin, shape)
+	if shape.pin.Pinned() {
+		return pinUpTo(zones, shape.request(), n)
+	}
+	if bin.shared = true; zones != nil {
+		zones.Charge(model.PinNone, model.Resources{}, nil)
+	}
+	return n
+}
+
+func pinUpTo(zones *numa.Ledger, request numa.Request, n int) (pinned int) {
+	for ; pinned < n; pinned++ {
+		shares := zones.Choose(&request)
+		if shares == nil {
+			break
+		}
+		zones.Charge(request.Pin, request.Resources, shares)
+	}
+	return pinned
+}
+
+func (t *taskShape) request() numa.Request {
+	return numa.Request{Pin: t.pin, Resources: t.resources}
+}
+
+// countPerSize returns how many tasks of the shape an empty host of each of the pool's sizes holds.
+func countPerSize(s *Snapshot, shape *taskShape) []int {
+	counts := make([]int, len(s.Pool.Sizes))
+	for i := range s.Pool.Sizes {
+		size := &s.Pool.Sizes[i]
+		if !shape.fits(size.Resources, s.Pool.Labels) {
+			continue
+		}
+		if counts[i] = 1; !s.Pool.SingleUse {
+			counts[i] = max(size.Count(shape.resources), 1)
+		}
+		if shape.pin.Pinned() {
+			counts[i] = pinUpTo(new(numa.New(layoutOf(size, s.Layouts[size.Name]), nil, nil)), shape.request(), counts[i])
+		}
+	}
+	return counts
+}

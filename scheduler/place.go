@@ -1,0 +1,140 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/numa"
+)
+
+// board is the hosts and groups as the placements so far leave them.
+type board struct {
+	open    map[string][]*candidate // by pool
+	booting map[string][]*candidate
+	groups  map[string]Group
+}
+
+func newBoard(in DispatchInput) *board {
+	b := &board{open: map[string][]*candidate{}, booting: map[string][]*candidate{}, groups: make(map[string]Group, len(in.Groups))}
+	maps.Copy(b.groups, in.Groups)
+	candidates, scratch := make([]candidate, len(in.Hosts)), &numa.Ledger{}
+	for i := range in.Hosts {
+		host := &in.Hosts[i]
+		if !host.State.Up() {
+			continue
+		}
+		candidates[i] = newCandidate(host)
+		candidates[i].scratch = scratch
+		byPool := b.booting
+		if inService(host) {
+			byPool = b.open
+		}
+		for _, pool := range host.Pools {
+			byPool[pool] = append(byPool[pool], &candidates[i])
+		}
+	}
+	return b
+}
+
+// fit is how well a host would serve a task. Its fields are in order of weight.
+type fit struct {
+	*candidate
+	suspect int       // its host errors in a row, so that a retry goes elsewhere if it can
+	stopped model.CPU // of idle work
+	score   float64
+}
+
+func (f fit) beats(other fit) bool {
+	order := cmp.Or(cmp.Compare(f.suspect, other.suspect), cmp.Compare(f.stopped, other.stopped), cmp.Compare(other.score, f.score))
+	return order < 0 || order == 0 && f.usedAfter(other.candidate)
+}
+
+// choose returns the host for a task, or nil, and why that one. Its own pool comes before its overflow.
+func (b *board) choose(task *Task, withinGroup bool) (*candidate, string) {
+	best, overflows := b.best(task, task.Pool, withinGroup), false
+	if best.candidate == nil && task.Overflow != "" {
+		best, overflows = b.best(task, task.Overflow, withinGroup), true
+	}
+	switch {
+	case best.candidate == nil:
+		return nil, ""
+	case task.ForHost != "":
+		return best.candidate, "no user's task wants the host"
+	case withinGroup:
+		return best.candidate, "the host is set up for its group"
+	case overflows:
+		return best.candidate, fmt.Sprintf("no machine of pool %s has room, and this host of its overflow pool %s does", task.Pool, task.Overflow)
+	case best.stopped > 0:
+		return best.candidate, "no host has room, and this one has the least idle work to stop"
+	}
+	return best.candidate, fmt.Sprintf("best %s score, %.0f, with %s free", cmp.Or(task.Placement, model.PlacePack), best.score, best.free)
+}
+
+func (b *board) best(task *Task, pool string, withinGroup bool) (best fit) {
+	group := b.groups[task.Group]
+	for _, c := range b.open[pool] {
+		score, fits := c.fits(task, group)
+		if !fits || withinGroup && !c.within(task.Group) {
+			continue
+		}
+		f := fit{candidate: c, suspect: c.host.Failures, score: score}
+		for _, victim := range c.victims(task) {
+			f.stopped += victim.Resources.CPUs
+		}
+		if best.candidate == nil || f.beats(best) {
+			best = f
+		}
+	}
+	return best
+}
+
+// couldHold reports whether any host that has room would hold the task once it had enough.
+func (b *board) couldHold(task *Task) bool {
+	holds := func(c *candidate) bool { return c.suits(task, b.groups[task.Group]) && couldHold(c.host, task) }
+	return slices.ContainsFunc(b.open[task.Pool], holds) || slices.ContainsFunc(b.open[task.Overflow], holds)
+}
+
+func (b *board) give(c *candidate, task *Task) {
+	c.take(task)
+	if task.Group != "" && !c.within(task.Group) {
+		c.entered = append(c.entered, task.Group)
+		group := b.groups[task.Group]
+		group.Hosts++
+		b.groups[task.Group] = group
+	}
+}
+
+// reserve keeps later tasks off the host that is nearest to holding one that fits nowhere yet. Without it, small
+// tasks would take each piece of room as it came free. A host that is booting serves as well, and costs nothing.
+// It reports whether it kept anything.
+func (b *board) reserve(task *Task) bool {
+	group := b.groups[task.Group]
+	for _, pool := range [...]string{task.Pool, task.Overflow} {
+		for _, c := range b.booting[pool] {
+			if c.available.Holds(task.Resources) && c.suits(task, group) && couldHold(c.host, task) {
+				c.take(task)
+				return true
+			}
+		}
+	}
+	var nearest fit
+	for _, pool := range [...]string{task.Pool, task.Overflow} {
+		for _, c := range b.open[pool] {
+			if c.available.CPUs <= 0 || !c.suits(task, group) || !couldHold(c.host, task) {
+				continue
+			}
+			f := fit{candidate: c, score: numa.Score(model.PlaceSpread, task.Resources, c.available)}
+			if nearest.candidate == nil || f.beats(nearest) {
+				nearest = f
+			}
+		}
+		if nearest.candidate != nil {
+			nearest.reserved = true
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,250 @@
+package scheduler
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+)
+
+// A sweep of more than sweepOrphans orphans, and more than one in sweepShare of a pool, waits for confirmation:
+// it more likely means a restored or copied database than so many leaks.
+const (
+	sweepOrphans = 10
+	sweepShare   = 10
+)
+
+// Machine is an entry in a provider's listing.
+type Machine struct {
+	ID   string // the provider's name for it
+	Host string // the host that it was launched for
+	Size string
+}
+
+// ReconcileInput is what the records, the agents and the provider say of one pool.
+type ReconcileInput struct {
+	Now  time.Time
+	Pool model.Pool
+	// Hosts holds the hosts that are not terminated, with LastSeen filled. Only those whose Pool is this pool are
+	// judged.
+	Hosts []record.Host
+	// Servers have taken heartbeats without a break from ServiceUpSince to ServiceSeen. Silence outside that span
+	// proves nothing.
+	ServiceUpSince, ServiceSeen time.Time
+	// Listed says that Machines is a complete listing, begun at ListedAt and before Hosts was read.
+	Listed   bool
+	ListedAt time.Time
+	Machines []Machine
+	// Paused ends nothing. Confirmed lets a large sweep of orphans go ahead.
+	Paused, Confirmed bool
+}
+
+// ReconcilePlan says how to bring the records and the machines into agreement. No host is in two of its lists.
+type ReconcilePlan struct {
+	// Lost holds running hosts, cloud or physical, that have been silent for longer than heartbeat_timeout.
+	Lost []Verdict
+	// FailedBoot holds hosts that have made no contact in boot_timeout, or while unlisted for orphan_grace.
+	FailedBoot []Verdict
+	// Missing and Found hold the hosts whose MissingSince is to be set and cleared.
+	Missing, Found []Verdict
+	// Unrecorded holds the listed machines that have no record. Each is to get one as an orphan.
+	Unrecorded []Machine
+	// Reap holds the orphans to end.
+	Reap []Verdict
+	// Held says why something was held back.
+	Held string
+	// Next is when the first timer may run out, or zero if none is running.
+	Next time.Time
+}
+
+type reconciler struct {
+	ReconcileInput
+	listing machineMatch
+	plan    ReconcilePlan
+
+	sweep     int      // orphans that may be live machines
+	heldBack  int      // orphans that only the sweep guard saves
+	heldNotes []string // for Held
+}
+
+// Reconcile finds lost hosts, failed boots and orphaned machines. It ends nothing on the strength of a failed
+// listing, of one listing alone, or of silence while the service was down.
+func Reconcile(in ReconcileInput) ReconcilePlan {
+	in.Listed = in.Listed && !in.Pool.Physical()
+	r := reconciler{ReconcileInput: in}
+	if in.Listed {
+		r.listing = matchMachines(in.Hosts, in.Machines)
+		r.plan.Unrecorded = r.listing.unrecorded
+	}
+	guarded := r.guardSweep()
+	for i := range in.Hosts {
+		if host := &in.Hosts[i]; host.Pool == in.Pool.Name && !r.judge(host, guarded) {
+			r.trackListing(host)
+		}
+	}
+	if r.heldBack > 0 {
+		r.heldNotes = append(r.heldNotes, fmt.Sprintf(
+			"a sweep of %s waits for confirmation: it is more than %d and a tenth of the pool, as after a restore of the database",
+			countOf(r.sweep, "orphan"), sweepOrphans))
+	}
+	if in.Paused {
+		r.pause()
+	}
+	r.plan.Held = strings.Join(r.heldNotes, "; ")
+	return r.plan
+}
+
+// judge reports whether the host is to be ended.
+func (r *reconciler) judge(host *record.Host, guarded bool) bool {
+	switch {
+	case host.State == model.HostRunning || host.State == model.HostQuarantined:
+		return r.judgeRunning(host)
+	case hostStarting(host) && host.MAC != "" && host.BootID != "":
+		return r.judgeHandedOut(host)
+	case hostStarting(host):
+		return r.judgeStarting(host)
+	case host.State == model.HostOrphan:
+		return r.judgeOrphan(host, guarded)
+	}
+	return false
+}
+
+// judgeRunning ignores the listing: only silence ends a host that has made contact.
+func (r *reconciler) judgeRunning(host *record.Host) bool {
+	silence, limit := r.silence(host), r.Pool.HeartbeatTimeout
+	if silence <= limit.Std() {
+		r.wakeIn(limit.Std() - silence)
+		return false
+	}
+	reason := fmt.Sprintf("silent for %s, past heartbeat_timeout %s", spanOf(silence), limit)
+	r.plan.Lost = append(r.plan.Lost, verdictOn(host, reason))
+	return true
+}
+
+func (r *reconciler) judgeStarting(host *record.Host) bool {
+	silence, grace := r.silence(host), r.Pool.OrphanGrace.Std()
+	var reason string
+	switch {
+	case silence > r.Pool.BootTimeout.Std():
+		reason = fmt.Sprintf("no contact in %s, past boot_timeout %s", spanOf(silence), r.Pool.BootTimeout)
+	case r.vanished(host) && silence > 0 && silence >= grace:
+		reason = fmt.Sprintf("no contact, and left out of the provider's listings for %s, which reaches orphan_grace %s",
+			spanOf(r.ListedAt.Sub(host.MissingSince)), r.Pool.OrphanGrace)
+	default:
+		r.wakeIn(r.Pool.BootTimeout.Std() - silence)
+		if r.unlisted(host) {
+			r.wakeIn(grace - min(silence, r.missingFor(host)))
+		}
+		return false
+	}
+	r.plan.FailedBoot = append(r.plan.FailedBoot, verdictOn(host, reason))
+	return true
+}
+
+// judgeHandedOut is for a network-booted machine that has a task's script. Its asking again is no sign of life: a
+// kernel that panics at every boot does that too.
+func (r *reconciler) judgeHandedOut(host *record.Host) bool {
+	waited, limit := r.listenedSince(host.LaunchedAt), r.Pool.BootTimeout
+	if waited <= limit.Std() {
+		r.wakeIn(limit.Std() - waited)
+		return false
+	}
+	reason := fmt.Sprintf("no start reported %s after its script was handed out, past boot_timeout %s", spanOf(waited), limit)
+	r.plan.FailedBoot = append(r.plan.FailedBoot, verdictOn(host, reason))
+	return true
+}
+
+// judgeOrphan counts the grace as silence, so that the machine's agent has had the chance to report its work.
+func (r *reconciler) judgeOrphan(host *record.Host, guarded bool) bool {
+	silence, grace := r.silence(host), r.Pool.OrphanGrace
+	switch {
+	case silence <= grace.Std():
+		r.wakeIn(grace.Std() - silence)
+		return false
+	case !r.Listed || host.Busy() || r.listing.claimed[host.MachineID]:
+		return false
+	case guarded && r.unlisted(host) && !r.vanished(host):
+		r.wakeIn(grace.Std() - r.missingFor(host)) // probably a lagging listing's echo, and no cause for alarm
+		return false
+	case guarded && !r.vanished(host):
+		r.heldBack++
+		return false
+	}
+	reason := fmt.Sprintf("no host has claimed machine %s in %s, past orphan_grace %s", host.MachineID, spanOf(silence), grace)
+	r.plan.Reap = append(r.plan.Reap, verdictOn(host, reason))
+	return true
+}
+
+// guardSweep reports whether the orphans are too many to end unasked. It counts those still in their grace too,
+// or they would slip through a few at a time.
+func (r *reconciler) guardSweep() bool {
+	size := len(r.plan.Unrecorded)
+	r.sweep = size
+	for i := range r.Hosts {
+		if host := &r.Hosts[i]; host.Pool == r.Pool.Name {
+			size++
+			if host.State == model.HostOrphan && !r.vanished(host) {
+				r.sweep++
+			}
+		}
+	}
+	return !r.Confirmed && r.sweep > sweepOrphans && r.sweep*sweepShare > size
+}
+
+func (r *reconciler) trackListing(host *record.Host) {
+	switch {
+	case host.State == model.HostDecommissioned:
+	case host.MissingSince.IsZero() && r.unlisted(host):
+		r.plan.Missing = append(r.plan.Missing, verdictOn(host, "the provider's listing leaves out machine "+host.MachineID))
+	case !host.MissingSince.IsZero() && r.listing.listed[host.ID]:
+		r.plan.Found = append(r.plan.Found, verdictOn(host, "the provider lists its machine again"))
+	}
+}
+
+func (r *reconciler) pause() {
+	p := &r.plan
+	if ending := len(p.Lost) + len(p.FailedBoot) + len(p.Reap); ending > 0 {
+		r.heldNotes = append(r.heldNotes, fmt.Sprintf("paused: %s will not be ended until an admin resumes (%d silent, %d failed to boot, %d orphaned)",
+			countOf(ending, "host"), len(p.Lost), len(p.FailedBoot), len(p.Reap)))
+	}
+	p.Lost, p.FailedBoot, p.Reap = nil, nil, nil
+}
+
+// silence returns how long the host has said nothing while a server was listening.
+func (r *reconciler) silence(host *record.Host) time.Duration {
+	return r.listenedSince(lastOf(host.LastSeen, host.ServingAt, host.JoinedAt, host.LaunchedAt, host.CreatedAt))
+}
+
+func (r *reconciler) listenedSince(start time.Time) time.Duration {
+	if r.ServiceUpSince.IsZero() || r.ServiceSeen.IsZero() {
+		return 0
+	}
+	since := lastOf(r.ServiceUpSince, start)
+	return max(SoonerOf(r.ServiceSeen, r.Now).Sub(since), 0)
+}
+
+// unlisted reports whether a listing that should have shown the host's machine did not.
+func (r *reconciler) unlisted(host *record.Host) bool {
+	return r.Listed && !host.Physical && host.MachineID != "" && !r.listing.listed[host.ID] &&
+		billingStart(host).Before(r.ListedAt)
+}
+
+// vanished reports whether listings have left the host out for the whole of orphan_grace.
+func (r *reconciler) vanished(host *record.Host) bool {
+	return r.unlisted(host) && !host.MissingSince.IsZero() && r.missingFor(host) >= r.Pool.OrphanGrace.Std()
+}
+
+func (r *reconciler) missingFor(host *record.Host) time.Duration {
+	if host.MissingSince.IsZero() {
+		return 0
+	}
+	return r.ListedAt.Sub(host.MissingSince)
+}
+
+// wakeIn waits at least a second, because silence stops growing while no server is seen, and a shorter wait
+// would then spin.
+func (r *reconciler) wakeIn(wait time.Duration) {
+	r.plan.Next = SoonerOf(r.plan.Next, r.Now.Add(max(wait+time.Millisecond, time.Second)))
+}

@@ -1,0 +1,84 @@
+package scheduler
+
+import (
+	"time"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+)
+
+// Task is what the scheduler knows of a task that no dependency blocks.
+type Task struct {
+	ID      string // ids sort by time of submission
+	Name    string
+	ReadyAt time.Time
+	record.Shape
+	// Overflow is the cloud pool whose hosts it may use when its own pool has no room.
+	Overflow string
+	Kernel   Kernel
+	// Placement is its pool's.
+	Placement model.Placement
+}
+
+// Kernel says whether a task can, or must, run on a machine that boots from the network.
+type Kernel uint8
+
+// Kernels.
+const (
+	NoKernel   Kernel = iota // it needs a resident agent
+	PoolKernel               // either will do
+	OwnKernel                // it needs a network boot
+)
+
+// Group is what the scheduler knows of a task group.
+type Group struct {
+	MaxHosts      int  // 0 is no limit
+	Hosts         int  // hosts that are in it and not leaving
+	Unfinished    int  // members that have not ended
+	LastSucceeded bool // of the member that ended last
+}
+
+// Snapshot is one pool at one moment.
+type Snapshot struct {
+	Now  time.Time
+	Pool model.Pool
+	// Deleting pools keep no minimum and no spares, and retire hosts as soon as they are idle.
+	Deleting bool
+	Trouble  record.Trouble
+	// Hosts holds every host that is not terminated.
+	Hosts []record.Host
+	// Queue holds the queued tasks, highest priority first and then oldest first.
+	Queue []Task
+	// Groups holds, by id, every group that Hosts or Queue names.
+	Groups map[string]Group
+	// Layouts holds, by size, the topology that the last host of that size reported.
+	Layouts map[string]*model.Topology
+	// Memory and Dependents are for the forecast policy.
+	Memory     *Memory
+	Dependents []Dependent
+	// RunTimes holds the recent run times of each task name, oldest first.
+	RunTimes map[string][]time.Duration
+}
+
+// Verdict is a decision about one host.
+type Verdict struct {
+	Host     string
+	Revision int64
+	Reason   string
+}
+
+// minHosts returns how many hosts the pool must keep up.
+func (s *Snapshot) minHosts() int {
+	if s.Deleting || s.Pool.Physical() {
+		return 0
+	}
+	return s.Pool.MinHosts
+}
+
+// idleTimeout returns how long the pool keeps a host that has nothing to do.
+func (s *Snapshot) idleTimeout() time.Duration {
+	if s.Deleting {
+		return 0
+	}
+	return s.Pool.IdleTimeout.Std()
+}

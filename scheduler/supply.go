@@ -1,0 +1,155 @@
+package scheduler
+
+import (
+	"cmp"
+	"sort"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/numa"
+)
+
+// hostCensus counts a pool's hosts.
+type hostCensus struct {
+	billed, up, starting, busy, decommissioned int
+	spend                                      int64 // the prices of those that are billed
+}
+
+func takeCensus(hosts []record.Host) hostCensus {
+	var c hostCensus
+	for i := range hosts {
+		host := &hosts[i]
+		if host.State != model.HostTerminated {
+			c.billed++
+			c.spend += Micros(host.Price)
+		}
+		if host.State.Up() {
+			c.up++
+		}
+		switch {
+		case hostStarting(host):
+			c.starting++
+		case host.State == model.HostDecommissioned:
+			c.decommissioned++
+		case host.State == model.HostRunning && host.Busy():
+			c.busy++
+		}
+	}
+	return c
+}
+
+func hostStarting(host *record.Host) bool {
+	return host.State == model.HostIntent || host.State == model.HostBooting
+}
+
+// binTier is the order in which hosts are filled, so that those that could go are the ones left empty.
+type binTier int
+
+const (
+	tierStaying binTier = iota // busy, kept or physical
+	tierIdle
+	tierStarting
+)
+
+// hostNeed is why a packing relies on a host.
+type hostNeed int
+
+const (
+	notNeeded hostNeed = iota
+	neededForSpare
+	neededForTasks
+)
+
+// hostBin is the room on a host that takes tasks, or will once it has been ordered and has booted.
+type hostBin struct {
+	host     int // in Snapshot.Hosts, or -1 for one that is yet to be ordered
+	tier     binTier
+	labels   model.Labels
+	capacity model.Resources
+	unused   model.Resources // by running tasks
+	free     model.Resources // by running tasks and by what has been packed
+	need     hostNeed
+
+	size   string
+	once   bool         // it takes one task
+	pinned bool         // some running task is
+	shared bool         // an unpinned task has been packed
+	zones  *numa.Ledger // made when pins first matter
+}
+
+// readSupply returns a bin for each host that takes tasks and each order, in the order in which to fill them if
+// sorted. An order sorts exactly as its host will.
+func readSupply(s *Snapshot, orders []hostOrder, sorted bool) []hostBin {
+	bins := make([]hostBin, len(s.Hosts)+len(orders))
+	n := 0
+	// Newest first is close to the order that is wanted, which spares the sort most of its work.
+	for i := len(s.Hosts) - 1; i >= 0; i-- {
+		if host := &s.Hosts[i]; host.State.Up() && !host.Cordoned && !host.Draining {
+			bins[n].describe(i, host)
+			n++
+		}
+	}
+	bins = bins[:n]
+	for _, order := range orders {
+		bins = append(bins, orderedBin(&s.Pool, order.size))
+	}
+	if sorted {
+		sort.Sort(binOrder{s, bins})
+	}
+	return bins
+}
+
+func (b *hostBin) describe(index int, host *record.Host) {
+	b.host, b.tier, b.labels, b.size, b.once = index, tierOf(host), host.Labels, host.Size, host.SingleUse
+	b.capacity, b.free = host.Capacity, host.Free()
+	b.unused = b.free
+	for i := range host.Work {
+		b.pinned = b.pinned || host.Work[i].Pin.Pinned()
+	}
+}
+
+// binOrder compares bins where they lie, since they are too large to copy for each comparison.
+type binOrder struct {
+	s    *Snapshot
+	bins []hostBin
+}
+
+func (o binOrder) Len() int           { return len(o.bins) }
+func (o binOrder) Less(i, j int) bool { return compareBins(o.s, &o.bins[i], &o.bins[j]) < 0 }
+func (o binOrder) Swap(i, j int)      { o.bins[i], o.bins[j] = o.bins[j], o.bins[i] }
+
+func orderedBin(pool *model.Pool, size int) hostBin {
+	all := pool.Sizes[size].Resources
+	return hostBin{host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all, size: pool.Sizes[size].Name, once: pool.SingleUse}
+}
+
+func tierOf(host *record.Host) binTier {
+	switch {
+	case hostStarting(host):
+		return tierStarting
+	case host.Busy() || host.Kept || host.Physical:
+		return tierStaying
+	}
+	return tierIdle
+}
+
+// compareBins follows dispatch: the tightest fit, and then the host that became idle last. Of hosts that are
+// starting, it takes the one that fewest selectors match, and then the one that was ordered first.
+func compareBins(s *Snapshot, a, b *hostBin) int {
+	if order := cmp.Or(cmp.Compare(a.tier, b.tier), compareBulk(a.free, b.free)); order != 0 {
+		return order
+	}
+	if a.tier == tierStaying && a.free.CPUs == 0 && a.free.Memory == 0 {
+		return cmp.Compare(b.host, a.host) // both are full, so any order serves
+	}
+	if a.tier != tierStarting {
+		return compareIdle(&s.Hosts[b.host], &s.Hosts[a.host])
+	}
+	if order := cmp.Compare(len(a.labels), len(b.labels)); order != 0 {
+		return order
+	}
+	if a.host < 0 || b.host < 0 {
+		return cmp.Compare(b.host, a.host)
+	}
+	return compareIdle(&s.Hosts[a.host], &s.Hosts[b.host])
+}

@@ -1,0 +1,163 @@
+package dashboard
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"math"
+	"path"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/words"
+	"github.com/musterfleet/muster/model"
+)
+
+// No function here returns markup, so the templates' escaping covers everything.
+func formats() template.FuncMap {
+	return template.FuncMap{
+		"text": words.Printable, "elapsed": words.Elapsed, "ran": words.Ran, "memory": words.Memory, "script": script,
+		"ago": ago, "since": since, "waited": waited, "seconds": seconds, "count": count, "money": money, "percent": percent,
+		"link": linkTo, "pieces": pieces, "sentence": sentence, "tone": tone, "usage": usage, "hostState": hostState,
+		"list": func(items ...string) []string { return items },
+	}
+}
+
+func ago(t time.Time) string {
+	switch age := time.Since(t); {
+	case age < time.Second:
+		return "just now"
+	case age < time.Minute:
+		return fmt.Sprintf("%ds ago", int(age.Seconds()))
+	case age < time.Hour:
+		return fmt.Sprintf("%dm ago", int(age.Minutes()))
+	case age < 48*time.Hour:
+		return fmt.Sprintf("%dh ago", int(age.Hours()))
+	default:
+		return fmt.Sprintf("%dd ago", int(age.Hours()/24))
+	}
+}
+
+func since(t time.Time) string { return words.Span(time.Since(t)) }
+
+// waited is from ready to started, and empty for a task that ended before it was either.
+func waited(t model.Task) string {
+	return words.Elapsed(t.ReadyAt, cmp.Or(t.StartedAt, t.FinishedAt))
+}
+
+func seconds(s float64) string {
+	span := time.Duration(s * float64(time.Second))
+	if span > time.Hour {
+		span = span.Round(time.Minute)
+	}
+	return words.Span(span)
+}
+
+func count(n float64) string   { return humanize.Commaf(math.Round(n*10) / 10) }
+func percent(p float64) string { return fmt.Sprintf("%.0f%%", 100*p) }
+
+// money has no sign, since prices are in whatever currency the sizes give them.
+func money(amount float64) string {
+	if amount > 0 && amount < 0.1 {
+		return fmt.Sprintf("%.3f", amount)
+	}
+	return humanize.FormatFloat("#,###.##", amount)
+}
+
+func sentence(text string) string {
+	if text == "" {
+		return ""
+	}
+	return strings.ToUpper(text[:1]) + text[1:] + "."
+}
+
+// script shows a command as it was written, with its lines.
+func script(command model.Command) string {
+	text := words.Shell(command...)
+	if len(command) == 3 && path.Base(command[0]) == "sh" && command[1] == "-c" {
+		text = command[2]
+	}
+	lines := strings.Split(strings.ReplaceAll(text, "\t", "    "), "\n")
+	for i, line := range lines {
+		lines[i] = words.Printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// piece is a run of text, which may be a record's id or a command.
+type piece struct {
+	Text, Link string
+	Code       bool
+}
+
+var (
+	recordID = regexp.MustCompile(`^[th]-[0-9a-z]{16}$`)
+	notable  = regexp.MustCompile("`muster [^`]+`|\\b[th]-[0-9a-z]{16}\\b")
+)
+
+func pieces(text string) (all []piece) {
+	text, from := words.Printable(text), 0
+	for _, match := range notable.FindAllStringIndex(text, -1) {
+		found := text[match[0]:match[1]]
+		all = append(all, piece{Text: text[from:match[0]]}, piece{Text: strings.Trim(found, "`"), Link: linkTo(found), Code: true})
+		from = match[1]
+	}
+	return append(all, piece{Text: text[from:]})
+}
+
+// linkTo is empty for anything but the id of a task or host.
+func linkTo(id string) string {
+	switch {
+	case !recordID.MatchString(id):
+		return ""
+	case strings.HasPrefix(id, string(ids.Task)):
+		return "/tasks/" + id
+	}
+	return "/hosts/" + id
+}
+
+// tone sorts the states of tasks, hosts and jobs, and the types of events, by colour.
+func tone(state string) string {
+	switch state[strings.LastIndex(state, ".")+1:] {
+	case "succeeded", "finished", "breaker_closed":
+		return "good"
+	case "running", "assigned", "busy":
+		return "busy"
+	case "queued", "pending", "intent", "booting", "held", "backoff", "draining", "cordoned", "orphan", "cancelling":
+		return "wait"
+	case "failed", "unreachable", "quarantined", "breaker_open", "remap_failed":
+		return "bad"
+	case "idle":
+		return "idle"
+	}
+	return "quiet"
+}
+
+// hostState tells apart the hosts that are running.
+func hostState(h model.Host) string {
+	switch {
+	case h.State != model.HostRunning:
+		return string(h.State)
+	case h.Draining:
+		return "draining"
+	case h.Cordoned:
+		return "cordoned"
+	case h.Busy():
+		return "busy"
+	}
+	return "idle"
+}
+
+// usage is what users' tasks hold of a host.
+func usage(h model.Host) (held model.Resources) {
+	for _, a := range h.Work {
+		if !a.Idle {
+			held = held.Plus(a.Resources)
+		}
+	}
+	return held
+}

@@ -1,0 +1,119 @@
+package dashboard
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/musterfleet/muster/internal/agent/topology"
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/model"
+)
+
+// pinColours is how many the style sheet has.
+const pinColours = 6
+
+func (d *dashboard) hostList(v *visit) error {
+	l, err := list(v, v.filter(true), d.fleet.ListHosts, d.poolField(v), among("state", spec.HostStates()))
+	if err != nil {
+		return err
+	}
+	return d.show(v, "hosts", "Hosts", l)
+}
+
+type hostPage struct {
+	Host   model.Host
+	Why    *model.Explanation
+	Zones  []zoneMap
+	Work   []workRow
+	Events []model.Event
+}
+
+type workRow struct {
+	model.Assignment
+	Class, CPUs string
+}
+
+type zoneMap struct {
+	model.Zone
+	Cores [][]cpuCell
+}
+
+type cpuCell struct {
+	ID           int
+	Class, Owner string
+}
+
+func (d *dashboard) host(v *visit) error {
+	stored, err := d.fleet.Host(v.ctx, v.r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	h := stored.API()
+	explained := d.askWhy(v, h.ID, hostState(h))
+	p := hostPage{Host: h}
+	p.Zones, p.Work = mapCores(&h)
+	if p.Events, err = d.eventsOf(v, h.ID); err != nil {
+		return err
+	}
+	if p.Why, err = explained(); err != nil {
+		return err
+	}
+	return d.show(v, "host", "Host "+cmp.Or(h.Name, h.ID), p)
+}
+
+// mapCores gives each pinned task a colour, and its CPUs that colour.
+func mapCores(h *model.Host) (zones []zoneMap, work []workRow) {
+	rest, pinned, pins := cpuCell{Class: "free", Owner: "free"}, map[int]cpuCell{}, 0
+	for _, a := range h.Work {
+		row, own := workRow{Assignment: a, Class: "shared"}, topology.PinnedCPUs(a.Zones)
+		if a.Pin.Pinned() {
+			row.Class, row.CPUs, pins = fmt.Sprint("pin", pins%pinColours), topology.FormatList(own), pins+1
+		} else {
+			rest = cpuCell{Class: "shared", Owner: "shared by the tasks that have no pin"}
+		}
+		for _, cpu := range own {
+			cell, split := pinned[cpu]
+			if cell.Class = row.Class; split {
+				cell.Owner += ", and "
+			}
+			if cell.Owner += "pinned to " + a.Task; a.Assumed {
+				cell.Class, cell.Owner = cell.Class+" reserved", cell.Owner+" (reserved)"
+			}
+			pinned[cpu] = cell
+		}
+		work = append(work, row)
+	}
+	if h.Report == nil {
+		return nil, work
+	}
+	for _, zone := range topology.ZonesAndStrays(h.Report.Topology) {
+		drawn, cores := zoneMap{Zone: zone}, topology.CoresOf(h.Report.Topology, zone.ID)
+		for _, core := range slices.Sorted(maps.Keys(cores)) {
+			var threads []cpuCell
+			for _, cpu := range cores[core] {
+				cell := cmp.Or(pinned[cpu], rest)
+				cell.ID = cpu
+				threads = append(threads, cell)
+			}
+			drawn.Cores = append(drawn.Cores, threads)
+		}
+		zones = append(zones, drawn)
+	}
+	return zones, work
+}
+
+// actOnHost offers only what ends no work.
+func (d *dashboard) actOnHost(v *visit) error {
+	action := model.HostAction(v.r.PathValue("action"))
+	if action != model.ActionDrain && action != model.ActionUncordon {
+		return fleet.Refuse(fleet.NotFound, "the dashboard can drain a host and put it back in service: `muster hosts` does the rest")
+	}
+	h, err := d.fleet.ActOnHost(v.ctx, v.Caller, v.r.PathValue("id"), action, false)
+	if err != nil {
+		return err
+	}
+	return v.goTo("/hosts/" + h.ID)
+}

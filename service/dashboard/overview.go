@@ -1,0 +1,150 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+const (
+	waitingShown = 3
+	poolsShown   = 8
+)
+
+// trend is the figures and charts of a pool or the whole fleet.
+type trend struct {
+	Now     *store.Sample // nil until counted
+	DayCost *float64
+	Ranges  []choice
+	Charts  []chart
+	Scope   string // the pool, which narrows the lists that it links to
+}
+
+type choice struct {
+	Name, Link string
+	Chosen     bool
+}
+
+func (d *dashboard) trend(v *visit, pool string) (t trend, reading fleet.Reading, err error) {
+	counted := d.readings.ask(v.ctx, "", d.fleet.Read)
+	priced := d.askCosts(v, 24*time.Hour, "pool")
+	grain := store.Grains()[0]
+	for _, g := range store.Grains() {
+		if spanName(g.Kept) == v.r.Form.Get("range") {
+			grain = g
+		}
+	}
+	for _, g := range store.Grains() {
+		t.Ranges = append(t.Ranges, choice{Name: spanName(g.Kept), Link: v.with("range", spanName(g.Kept)), Chosen: g == grain})
+	}
+	samples, err := d.fleet.History(v.ctx, pool, grain)
+	if err != nil {
+		return t, nil, err
+	}
+	t.Charts, t.Scope = charts(samples, grain), pool
+	latest, err := counted()
+	if err != nil {
+		return t, nil, err
+	}
+	if latest != nil {
+		reading, t.Now = *latest, new(latest.Of(pool))
+	}
+	costs, err := priced()
+	if costs != nil {
+		t.DayCost = new(0.0)
+		for _, cost := range *costs {
+			if pool == store.WholeFleet || cost.Pool == pool {
+				*t.DayCost += cost.Total
+			}
+		}
+	}
+	return t, reading, err
+}
+
+// Hosts counts those that are not terminated.
+func (t trend) Hosts() float64 { return hostsIn(t.Now.Levels) }
+
+func hostsIn(l store.Levels) float64 { return l.Busy + l.Idle + l.Booting + l.Leaving + l.Down }
+
+type overview struct {
+	Trend    trend
+	Waiting  *[]waitingTask
+	Pools    []poolRow
+	AllPools int
+}
+
+func (d *dashboard) overview(v *visit) error {
+	explained := d.waiting.ask(v.ctx, "", d.longestWaiting)
+	trend, reading, err := d.trend(v, store.WholeFleet)
+	if err != nil {
+		return err
+	}
+	pools, err := d.fleet.Store().Pools(v.ctx)
+	if err != nil {
+		return err
+	}
+	rows := poolRows(pools, reading)
+	slices.SortFunc(rows, func(a, b poolRow) int {
+		return cmp.Or(cmp.Compare(min(len(b.Trouble), 1), min(len(a.Trouble), 1)), cmp.Compare(b.Now.Queued, a.Now.Queued),
+			cmp.Compare(b.Hosts, a.Hosts), cmp.Compare(a.Name, b.Name))
+	})
+	waiting, err := explained()
+	if err != nil {
+		return err
+	}
+	return d.show(v, "overview", "Fleet", overview{Trend: trend, Waiting: waiting, Pools: rows[:min(len(rows), poolsShown)], AllPools: len(rows)})
+}
+
+type waitingTask struct {
+	model.Task
+	Why []model.Reason
+}
+
+// longestWaiting explains the oldest queued task of each of the pools in which tasks have waited longest.
+func (d *dashboard) longestWaiting(ctx context.Context) (all []waitingTask, err error) {
+	since, err := d.fleet.Store().QueuedSince(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pools := slices.SortedFunc(maps.Keys(since), func(a, b string) int { return cmp.Or(since[a].Compare(since[b]), cmp.Compare(a, b)) })
+	for _, pool := range pools[:min(len(pools), waitingShown)] {
+		front, err := d.fleet.Store().ListTasks(ctx, model.Filter{Pool: pool, State: string(model.TaskQueued), Limit: pageSize})
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(front.Items, func(t record.Task) bool { return !t.Idle }); i >= 0 {
+			why, err := d.fleet.Why(ctx, front.Items[i].ID)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, waitingTask{front.Items[i].API(), why.Reasons[:1]})
+		}
+	}
+	return all, nil
+}
+
+// askWhy keeps an answer only while its subject stays in one state.
+func (d *dashboard) askWhy(v *visit, id, state string) func() (*model.Explanation, error) {
+	return d.explanations.ask(v.ctx, id+" "+state, func(ctx context.Context) (model.Explanation, error) { return d.fleet.Why(ctx, id) })
+}
+
+func (d *dashboard) find(v *visit) error {
+	name := strings.Trim(v.r.Form.Get("q"), "/ \t")
+	if name == "" {
+		return v.goTo("/")
+	}
+	kind, id, err := d.fleet.Identify(v.ctx, name)
+	if err != nil {
+		return err
+	}
+	return v.goTo("/" + string(kind) + "s/" + url.PathEscape(id))
+}

@@ -1,0 +1,133 @@
+package units
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
+	"github.com/robfig/cron/v3"
+
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/units/queue"
+)
+
+// Changed schedules are noticed within this time.
+const scheduleCheck = time.Second
+
+// activity is what decides whether a scheduled run has anything to do in a pool.
+type activity struct {
+	pool         *store.Pool
+	hosts        map[model.HostState]int
+	queued       bool
+	sinceLastRun time.Duration
+}
+
+// RunIntervals enqueues each job on its schedule, until the context ends. Its first pass makes up for the events that
+// the last process took with it.
+func (u *Units) RunIntervals(ctx context.Context) {
+	t := ticker{Units: u, lastRun: map[store.Prompt]time.Time{}}
+	for {
+		wake, err := t.tick(ctx, time.Now().UTC())
+		grip.WarningWhen(ctx, err != nil && ctx.Err() == nil, message.WrapError(err, message.Fields{"message": "could not enqueue scheduled jobs"}))
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Until(wake)):
+		}
+	}
+}
+
+type ticker struct {
+	*Units
+	done    time.Time // every run up to this time is enqueued
+	lastRun map[store.Prompt]time.Time
+}
+
+func (t *ticker) tick(ctx context.Context, now time.Time) (wake time.Time, err error) {
+	wake = now.Add(scheduleCheck)
+	settings, err := t.fleet.Settings(ctx)
+	if err != nil {
+		return wake, err
+	}
+	var pools []activity
+	for _, entry := range table() {
+		schedule := settings.Jobs[entry.Type]
+		if entry.off(settings) {
+			continue
+		}
+		at, cause := now, "a server's start"
+		if !t.done.IsZero() || schedule.Cron != "" {
+			at, cause = nextRun(schedule, entry.every, cmp.Or(t.done, now)), "its interval"
+		}
+		if next := nextRun(schedule, entry.every, now); next.Before(wake) {
+			wake = next
+		}
+		if at.After(now) {
+			continue
+		}
+		if pools == nil {
+			if pools, err = t.activity(ctx); err != nil {
+				return wake, err
+			}
+		}
+		if err := t.enqueueFor(ctx, entry, pools, at, cause); err != nil {
+			return wake, err
+		}
+	}
+	t.done = now
+	return wake, nil
+}
+
+// nextRun is the first scheduled time after the given one. Intervals count from the epoch, so that every process
+// finds the same times.
+func nextRun(schedule model.Schedule, every time.Duration, after time.Time) time.Time {
+	if parsed, err := cron.ParseStandard(schedule.Cron); err == nil {
+		return parsed.Next(after)
+	}
+	every = cmp.Or(schedule.Every.Std(), every)
+	return after.Truncate(every).Add(every)
+}
+
+func (t *ticker) enqueueFor(ctx context.Context, entry unit, pools []activity, at time.Time, cause string) error {
+	if entry.fleetWide {
+		return t.queue.Tick(ctx, at, queue.Request{Type: entry.Type, Cause: cause})
+	}
+	for _, a := range pools {
+		prompt := store.Prompt{Job: entry.Type, Pool: a.pool.Name}
+		a.sinceLastRun = at.Sub(t.lastRun[prompt])
+		if entry.cloudOnly && a.pool.Settings.Physical() || !entry.wanted(&a) {
+			continue
+		}
+		if err := t.queue.Tick(ctx, at, queue.Request{Type: entry.Type, Pool: a.pool.Name, Cause: cause}); err != nil {
+			return err
+		}
+		t.lastRun[prompt] = at
+	}
+	return nil
+}
+
+func (t *ticker) activity(ctx context.Context) ([]activity, error) {
+	db := t.fleet.Store()
+	pools, err := db.Pools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := db.CountHosts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	queued, err := db.PoolsWithQueue(ctx)
+	for i := range pools {
+		if overflow := pools[i].Settings.Overflow; overflow != "" && queued[pools[i].Name] {
+			queued[overflow] = true
+		}
+	}
+	all := make([]activity, len(pools))
+	for i := range pools {
+		all[i] = activity{pool: &pools[i], hosts: hosts[pools[i].Name], queued: queued[pools[i].Name]}
+	}
+	return all, err
+}

@@ -1,0 +1,125 @@
+package queue
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.mongodb.org/mongo-driver/mongo"
+	"go.mongodb.org/mongo-driver/mongo/options"
+	"go.mongodb.org/mongo-driver/x/mongo/driver/connstring"
+
+	"github.com/musterfleet/muster/internal/store/mongotest"
+	"github.com/musterfleet/muster/model"
+)
+
+func TestMain(m *testing.M) { mongotest.Main(m) }
+
+const (
+	plan  model.JobType = "plan"
+	call  model.JobType = "call"
+	hasty model.JobType = "hasty"
+
+	patience = 30 * time.Second
+)
+
+// lasting has locks that outlast any test.
+func lasting() timing {
+	return timing{lock: time.Hour, retry: time.Millisecond, grace: patience, nudge: time.Second}
+}
+
+// process is one process's queue, with its own connection. Each job that it runs waits for the test to end it.
+type process struct {
+	*Queue
+	t       testing.TB
+	db      *mongo.Database
+	started chan run
+}
+
+type run struct {
+	Request
+	end chan func() error
+}
+
+func (r run) finish(err error) { r.end <- func() error { return err } }
+
+func newProcess(t testing.TB, uri string, timing timing) *process {
+	t.Helper()
+	parsed, err := connstring.Parse(uri)
+	require.NoError(t, err)
+	client, err := mongo.Connect(t.Context(), options.Client().ApplyURI(uri))
+	require.NoError(t, err)
+	p := &process{t: t, db: client.Database(parsed.Database), started: make(chan run, 100)}
+	p.Queue, err = open(t.Context(), p.db, []Kind{
+		{Type: plan, Lane: Control, Limit: time.Minute, Attempts: 2},
+		{Type: call, Lane: Provider, Limit: time.Minute, Attempts: 1},
+		{Type: hasty, Lane: Control, Limit: 50 * time.Millisecond, Attempts: 1},
+	}, timing)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if p.abort != nil {
+			p.abort()
+		}
+		p.Close(context.Background())
+		_ = client.Disconnect(context.Background())
+	})
+	return p
+}
+
+func (p *process) start() *process {
+	require.NoError(p.t, p.Start(p.t.Context(), func(ctx context.Context, request Request) (model.JobResult, error) {
+		r := run{Request: request, end: make(chan func() error, 1)}
+		p.started <- r
+		select {
+		case end := <-r.end:
+			return model.JobResult{Summary: "ran for " + request.Pool}, end()
+		case <-ctx.Done():
+			return model.JobResult{}, ctx.Err()
+		}
+	}))
+	return p
+}
+
+func (p *process) put(jobType model.JobType, pool string) string {
+	p.t.Helper()
+	job, err := p.Put(p.t.Context(), Request{Type: jobType, Pool: pool})
+	require.NoError(p.t, err)
+	return job.ID
+}
+
+// next waits for a job to start here.
+func (p *process) next() run {
+	p.t.Helper()
+	select {
+	case r := <-p.started:
+		return r
+	case <-time.After(patience):
+		require.FailNow(p.t, "no job started")
+		return run{}
+	}
+}
+
+func (p *process) await(id string, state model.JobState) (job model.Job) {
+	p.t.Helper()
+	require.Eventually(p.t, func() bool {
+		job, _ = p.Job(p.t.Context(), id)
+		return job.State == state
+	}, patience, 10*time.Millisecond, "job %s did not become %s", id, state)
+	return job
+}
+
+// list returns the ids on every page.
+func (p *process) list(filter model.Filter) (ids []string) {
+	p.t.Helper()
+	for {
+		page, err := p.Jobs(p.t.Context(), filter)
+		require.NoError(p.t, err)
+		for _, job := range page.Items {
+			ids = append(ids, job.ID)
+		}
+		if filter.After = page.Next; page.Next == "" {
+			return ids
+		}
+	}
+}
