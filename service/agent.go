@@ -16,8 +16,6 @@ import (
 // A report holds its output in base64, beside its entries.
 const maxAgentBody = 3 * protocol.MaxReportOutput
 
-const pollID = "agent-poll"
-
 type agentInput[T any] struct {
 	Version int `header:"Muster-Agent-Protocol"`
 	Body    T
@@ -32,12 +30,12 @@ func (s *service) agentRoutes() {
 			id, err := s.fleet.Join(ctx, caller, join)
 			return protocol.Joined{Host: id}, err
 		})
-	handleAgent(s, route{path: protocol.PollPath, id: pollID, summary: "Wait for a host's orders", roles: hosts, maxBody: maxAgentBody},
+	handleAgent(s, route{path: protocol.PollPath, id: "agent-poll", summary: "Wait for a host's orders", roles: hosts, maxBody: maxAgentBody},
 		func(ctx context.Context, caller fleet.Caller, poll protocol.Poll) (protocol.Orders, error) {
 			if caller.Role == fleet.RoleAttempt {
 				return s.fleet.PollBooted(ctx, fleet.AttemptOf(caller.User), poll)
 			}
-			return s.beginPoll(ctx, caller.User, poll)
+			return s.fleet.Poll(ctx, caller.User, poll)
 		})
 	handleAgent(s, route{path: protocol.ReportPath, id: "agent-report", summary: "Report a host's progress", roles: hosts, maxBody: maxAgentBody},
 		func(ctx context.Context, caller fleet.Caller, report protocol.Report) (protocol.Acks, error) {

@@ -10,7 +10,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/lobby"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -60,7 +59,6 @@ func (s *service) authorise(request huma.Context, next func(huma.Context)) {
 		_ = huma.WriteErr(s.api, request, refusal.GetStatus(), refusal.Error())
 		return
 	}
-	lobby.Admit(request.Context())
 	next(huma.WithValue(request, callerKey{}, caller))
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/ci/github"
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/lobby"
 )
 
 // A workflow_job event has about 10 KiB, and more with each step of its job.
@@ -32,7 +31,7 @@ func (s *service) githubRoutes() {
 	// Anyone may send one, and its signature says whether it counts.
 	handle(s, route{
 		method: http.MethodPost, path: "/hooks/github", id: "github-event", summary: "Take an event from GitHub",
-		roles: anyone(), status: http.StatusAccepted, maxBody: maxEventBytes, lenient: true, before: huma.Middlewares{s.awaitBody},
+		roles: anyone(), status: http.StatusAccepted, maxBody: maxEventBytes, lenient: true,
 	}, func(ctx context.Context, _ fleet.Caller, in *delivery) (deliveryReceipt, error) {
 		result, err := s.takeDelivery(ctx, in)
 		return deliveryReceipt{result}, err
@@ -53,7 +52,6 @@ func (s *service) takeDelivery(ctx context.Context, in *delivery) (string, error
 	} else if err != nil {
 		return "", err
 	}
-	lobby.Admit(ctx)
 	if in.Event != "workflow_job" {
 		return "ignored: only workflow_job events are used", nil
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/lobby"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/units"
 )
@@ -88,7 +87,6 @@ func (s *service) authoriseThroughOutage() func(huma.Context, func(huma.Context)
 	return func(request huma.Context, next func(huma.Context)) {
 		if request.Operation().OperationID == metricsID {
 			if secret, ok := strings.CutPrefix(request.Header("Authorization"), "Bearer "); ok && trusted(request.Context(), secret) {
-				lobby.Admit(request.Context())
 				next(request)
 				return
 			}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/lobby"
 	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/model"
 )
@@ -92,7 +91,6 @@ func (b *bootService) script(firmware netboot.Firmware) bootRoute {
 		if err != nil {
 			return err
 		}
-		lobby.Admit(r.Context())
 		script := netboot.Script{Firmware: firmware, Server: b.address(r), Path: netboot.ScriptPath(firmware, h.MAC, secret)}
 		// Before anything changes. The cause is not shown, as it may quote the secret.
 		if _, err := script.Render(); err != nil {
@@ -127,7 +125,6 @@ func (b *bootService) archive(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	lobby.Admit(r.Context())
 	agent, err := b.library.Agent(order.Labels)
 	if err != nil {
 		return err
@@ -147,7 +144,6 @@ func (b *bootService) file(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	lobby.Admit(r.Context())
 	name := r.PathValue("name")
 	if !slices.Contains(netboot.Files(order.Boot), name) {
 		return fleet.Refuse(fleet.NotFound, "this attempt boots no file %.80q", name)

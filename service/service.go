@@ -36,7 +36,7 @@ type service struct {
 func New(f *fleet.Fleet, u *units.Units, agents Agents) http.Handler {
 	mux := http.NewServeMux()
 	s := &service{fleet: f, units: u, api: humago.New(mux, apiConfig())}
-	s.api.UseMiddleware(s.measure, s.authoriseThroughOutage(), s.largeBodiesInTurn())
+	s.api.UseMiddleware(s.measure, s.authoriseThroughOutage())
 	s.healthRoutes()
 	s.metricsRoute(u.Metrics().WithFleet())
 	s.settingsRoutes()
@@ -49,7 +49,7 @@ func New(f *fleet.Fleet, u *units.Units, agents Agents) http.Handler {
 	s.binaryRoute(agents)
 	s.netbootRoutes()
 	s.githubRoutes()
-	return parkPolls(explainUnrouted(mux))
+	return explainUnrouted(mux)
 }
 
 // route describes an operation. Only the roles that it lists may use it.
@@ -73,6 +73,9 @@ func handle[In, Out any](s *service, r route, handler func(context.Context, flee
 		Method: r.method, Path: r.path, OperationID: r.id, Summary: r.summary, DefaultStatus: r.status,
 		BodyReadTimeout: bodyTimeout, SkipValidateBody: r.lenient, Middlewares: r.before,
 		MaxBodyBytes: max(r.maxBody, smallBody),
+	}
+	if r.maxBody > smallBody {
+		operation.Middlewares = append(operation.Middlewares, s.limitLargeBodies())
 	}
 	allow(&operation, r.roles)
 	huma.Register(s.api, operation, func(ctx context.Context, in *In) (*reply[Out], error) {

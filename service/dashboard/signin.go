@@ -13,7 +13,6 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/lobby"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -96,7 +95,6 @@ func (d *dashboard) signedIn(handle handler) http.Handler {
 		if err != nil {
 			return err
 		}
-		lobby.Admit(v.ctx)
 		if v.r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get("proof")), []byte(v.Proof())) != 1 {
 			return fleet.Refuse(fleet.Forbidden, "this form is not from your present session, and was refused: load the page again")
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/mongodb/grip/message"
 	"github.com/pkg/errors"
+	"golang.org/x/net/netutil"
 
-	"github.com/musterfleet/muster/internal/lobby"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/usage"
 	"github.com/musterfleet/muster/service"
@@ -31,11 +31,6 @@ const (
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 32 << 10
 	drainTimeout   = 5 * time.Second
-
-	// Callers that have yet to show a credential have room for a burst of 1,000 webhooks.
-	lobbyConnections = 1024
-	lobbyBytes       = 64 << 20
-	lobbyGrace       = 2 * time.Second
 )
 
 // endpoint is an open port that nothing answers on yet.
@@ -59,8 +54,11 @@ func (s *Server) listen(opts Options, flag string) (*endpoint, error) {
 		_ = listener.Close() // closed already, if it was ever served
 		return nil
 	})
-	waiting := lobby.New(listener, lobby.Limits{Connections: lobbyConnections, Bytes: lobbyBytes, Grace: lobbyGrace})
-	e, scheme := &endpoint{listener: waiting, record: store.Server{ID: rand.Text()}}, "http://"
+	connections, err := maxConnections()
+	if err != nil {
+		return nil, err
+	}
+	e, scheme := &endpoint{listener: netutil.LimitListener(listener, connections), record: store.Server{ID: rand.Text()}}, "http://"
 	if opts.TLSCert != "" {
 		if err := e.secure(opts.TLSCert, opts.TLSKey); err != nil {
 			return nil, err
@@ -123,7 +121,6 @@ func (s *Server) answer(ctx context.Context, e *endpoint, handler http.Handler) 
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: replyTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes, ErrorLog: log.New(connectionLog{}, "", 0),
 	}
-	lobby.Watch(api)
 	go func() {
 		if err := api.Serve(e.listener); !errors.Is(err, http.ErrServerClosed) {
 			s.fail(errors.Wrap(err, "serving the API"))

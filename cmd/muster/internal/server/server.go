@@ -12,7 +12,6 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/collector"
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/plugin"
 	"github.com/musterfleet/muster/internal/store"
@@ -216,7 +215,7 @@ func (s *Server) work(ctx context.Context) error {
 		return nil
 	})
 	s.run(ctx, s.watchFormat)
-	s.run(ctx, collector.Pace)
+	setGCPercent()
 	return s.units.Start(ctx)
 }
 

@@ -1,0 +1,91 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"hash/crc32"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/pkg/errors"
+	"golang.org/x/sync/semaphore"
+)
+
+// A limit on bytes does not bound the cost of decoding: each "0," in a list of tasks becomes a whole task and an
+// error. Huma checks maxItems only after it has decoded the list, and goes on to validate every entry.
+const (
+	maxBodyDepth  = 64
+	maxListLength = 50_000
+	maxBodyValues = 1_000_000
+)
+
+// boundedJSON is JSON whose shape is checked before anything is built from it.
+func boundedJSON() huma.Format {
+	return huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: func(data []byte, into any) error {
+		if err := checkShape(data); err != nil {
+			return err
+		}
+		return errors.WithStack(json.Unmarshal(data, into))
+	}}
+}
+
+// checkShape counts nesting and entries without allocating. It leaves syntax errors to the decoder.
+func checkShape(data []byte) error {
+	var lengths [maxBodyDepth + 1]int
+	depth, values, quoted := 0, 0, false
+	for at := 0; at < len(data); at++ {
+		switch b := data[at]; {
+		case b == '"':
+			quoted = !quoted
+		case quoted:
+			if b == '\\' {
+				at++
+			}
+		case b == '[' || b == '{':
+			if depth++; depth > maxBodyDepth {
+				return errors.Errorf("at byte %d it is nested more than %d deep", at, maxBodyDepth)
+			}
+			lengths[depth] = 1
+			values++
+		case b == ']' || b == '}':
+			depth = max(depth-1, 0)
+		case b == ',':
+			if lengths[depth]++; lengths[depth] > maxListLength {
+				return errors.Errorf("at byte %d a list or object has more than %d entries: send less at a time", at, maxListLength)
+			}
+			values++
+		}
+		if values > maxBodyValues {
+			return errors.Errorf("at byte %d it has more than %d values: send less at a time", at, maxBodyValues)
+		}
+	}
+	return nil
+}
+
+// limitLargeBodies returns a middleware for one route. It makes a large body wait, unread, while its caller has
+// largeBody bytes of others in memory. Callers with no token count as one, and small bodies never wait.
+func (s *service) limitLargeBodies() func(huma.Context, func(huma.Context)) {
+	// Callers are hashed to a fixed set of budgets, so that nothing is kept for hosts that have gone.
+	var budgets [1024]*semaphore.Weighted
+	for i := range budgets {
+		budgets[i] = semaphore.NewWeighted(largeBody)
+	}
+	return func(request huma.Context, next func(huma.Context)) {
+		size := request.Operation().MaxBodyBytes
+		if r, _ := humago.Unwrap(request); r.ContentLength >= 0 {
+			size = min(size, r.ContentLength)
+		}
+		if size > smallBody {
+			ctx, cancel := context.WithTimeout(request.Context(), bodyTimeout)
+			defer cancel()
+			budget := budgets[crc32.ChecksumIEEE([]byte(callerOf(ctx).User))%uint32(len(budgets))]
+			if budget.Acquire(ctx, size) != nil {
+				_ = huma.WriteErr(s.api, request, http.StatusServiceUnavailable, "earlier large requests are still being read or stored: try again")
+				return
+			}
+			defer budget.Release(size)
+		}
+		next(request)
+	}
+}

@@ -1,0 +1,68 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/musterfleet/muster/model"
+)
+
+// The decoder's own tokens say how deep a body is.
+func FuzzBodyShape(f *testing.F) {
+	for _, depth := range []int{maxBodyDepth, maxBodyDepth + 1} {
+		f.Add(strings.Repeat("[", depth) + strings.Repeat("]", depth))
+		f.Add(strings.Repeat(`{"]\"}\\":`, depth) + `"[["` + strings.Repeat("}", depth))
+	}
+	f.Add(`]],"\`)
+	f.Fuzz(func(t *testing.T, body string) {
+		err := checkShape([]byte(body))
+		if !json.Valid([]byte(body)) || len(body) > maxListLength {
+			return
+		}
+		decoder, depth, deepest := json.NewDecoder(strings.NewReader(body)), 0, 0
+		decoder.UseNumber()
+		for token, end := decoder.Token(); end == nil; token, end = decoder.Token() {
+			switch token {
+			case json.Delim('['), json.Delim('{'):
+				depth++
+			case json.Delim(']'), json.Delim('}'):
+				depth--
+			}
+			deepest = max(deepest, depth)
+		}
+		require.Equal(t, deepest > maxBodyDepth, err != nil, err)
+	})
+}
+
+func TestALargeBodyHoldsUpOnlyItsSendersLargeBodies(t *testing.T) {
+	s := newSite(t)
+	const route = "POST /api/v1/tasks"
+	submitter, large := s.tokens[model.RoleSubmitter], oneTask+strings.Repeat(" ", smallBody)
+
+	body, sender := io.Pipe()
+	slow := request(submitter, route, "")
+	slow.Body, slow.ContentLength = body, largeBody
+	status := make(chan int, 1)
+	go func() { status <- s.send(slow).Code }()
+	_, err := io.WriteString(sender, oneTask) // returns once the server is reading
+	require.NoError(t, err)
+
+	impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	refusal := s.send(request(submitter, route, large).WithContext(impatient)).problem(http.StatusServiceUnavailable)
+	assert.Contains(t, refusal.Detail, "earlier large requests")
+	assert.Equal(t, http.StatusCreated, s.send(request(submitter, route, oneTask)).Code)
+	assert.Equal(t, http.StatusCreated, s.admin(route, large).Code)
+
+	require.NoError(t, sender.Close())
+	assert.Equal(t, http.StatusCreated, <-status)
+	assert.Equal(t, http.StatusCreated, s.send(request(submitter, route, large)).Code)
+}
