@@ -1,4 +1,9 @@
 // Package cloud is the interface to the places that machines come from. Providers never see the database.
+//
+// To add a provider, write a package that calls Register from its init function, and import it in the server's
+// registry.go. Package contract tests that it behaves as Muster expects.
+//
+// Its API is not promised between releases.
 package cloud
 
 import (
@@ -27,6 +32,13 @@ type Scope struct {
 	Pool         model.Pool
 	// Limiter paces the calls that leave the process. Nil is no limit.
 	Limiter *rate.Limiter
+}
+
+// NewScope returns the scope of a pool, paced by its rate_limit.
+func NewScope(installation string, pool *model.Pool) Scope {
+	// A second's worth of calls may go at once.
+	limiter := rate.NewLimiter(rate.Limit(pool.RateLimit), max(int(pool.RateLimit), 1))
+	return Scope{Installation: installation, Pool: *pool, Limiter: limiter}
 }
 
 // Pace waits until the next call may be made.

@@ -1,6 +1,10 @@
 package cloud
 
-import "github.com/musterfleet/muster/model"
+import (
+	"reflect"
+
+	"github.com/musterfleet/muster/model"
+)
 
 // Target is what the core needs to know of a pool's provider settings.
 type Target struct {
@@ -12,20 +16,20 @@ type Target struct {
 	Account string
 }
 
-// TargetOf describes a pool's provider settings.
+// TargetOf describes a pool's provider settings. A pool with no registered provider has one empty location.
 func TargetOf(p *model.Pool) Target {
 	var target Target
-	switch {
-	case p.EC2 != nil:
-		target = Target{Image: p.EC2.Image + p.EC2.LaunchTemplate, Locations: p.EC2.Subnets, Account: p.EC2.Region + " " + p.EC2.Endpoint}
-		if p.EC2.Image != "" && p.EC2.LaunchTemplate != "" {
-			target.Image = p.EC2.Image + " with " + p.EC2.LaunchTemplate
-		}
-	case p.Exec != nil:
-		target = Target{Image: p.Exec.Image, Locations: p.Exec.Zones, Account: p.Exec.Plugin}
+	if describe := drivers[p.Provider].Target; describe != nil {
+		target = describe(p)
 	}
 	if len(target.Locations) == 0 {
 		target.Locations = []string{""}
 	}
 	return target
+}
+
+// SameSettings reports whether two pools have the same provider, with equal settings in its own section.
+func SameSettings(a, b *model.Pool) bool {
+	rules := drivers[a.Provider].Rules
+	return a.Provider == b.Provider && reflect.DeepEqual(rules.SectionOf(a), rules.SectionOf(b))
 }

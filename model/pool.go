@@ -92,6 +92,8 @@ type Pool struct {
 	Local *LocalSettings `json:"local,omitempty" bson:"local,omitempty"`
 	EC2   *EC2Settings   `json:"ec2,omitempty" bson:"ec2,omitempty"`
 	Exec  *ExecSettings  `json:"exec,omitempty" bson:"exec,omitempty"`
+
+	ProviderSettings json.RawMessage `json:"provider_settings,omitempty" bson:"provider_settings,omitempty" doc:"The settings of a provider that has no section under its own name. Shown to every reader."`
 }
 
 // Size is a machine type that a pool may launch.

@@ -1,5 +1,7 @@
 // Package cloudtest is an in-memory cloud for tests. It keeps its own books, so a test can compare Muster's records
 // with the machines that really exist, and it fails on demand in the ways that real clouds do.
+//
+// Its API is not promised between releases.
 package cloudtest
 
 import (

@@ -1,4 +1,6 @@
 // Package contract checks that a provider keeps the promises of cloud.Provider, by launching and ending real machines.
+//
+// Its API is not promised between releases.
 package contract
 
 import (

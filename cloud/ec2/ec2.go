@@ -1,4 +1,6 @@
 // Package ec2 gets machines from Amazon EC2.
+//
+// Its API is not promised between releases.
 package ec2
 
 import (

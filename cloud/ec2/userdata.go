@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	maxUserData  = 16 << 10
+	maxUserData = 16 << 10
+	// defaultRunAs keeps tasks from the agent's credential, and from the instance's.
 	defaultRunAs = "muster-task"
 )
 

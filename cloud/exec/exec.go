@@ -1,4 +1,6 @@
 // Package exec is the provider that reaches any cloud through a plug-in. docs/plugins.md describes the protocol.
+//
+// Its API is not promised between releases.
 package exec
 
 import (

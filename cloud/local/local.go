@@ -2,6 +2,8 @@
 //
 // A machine is a folder, dir/<installation>/<pool>/<host id>, and exists for as long as that does. One whose agent
 // has died is therefore still listed, like a cloud machine that has hung, until Terminate has cleared up after it.
+//
+// Its API is not promised between releases.
 package local
 
 import (

@@ -11,25 +11,25 @@ const (
 )
 
 // boot refuses whatever could be more than one word in a firmware's script. boot may be nil.
-func (c *checker) boot(path string, boot *model.Boot) {
+func (c *Checker) boot(path string, boot *model.Boot) {
 	if boot == nil {
 		return
 	}
-	dropEmptyList(&boot.Initrds)
-	dropEmptyList(&boot.Args)
+	DropEmptyList(&boot.Initrds)
+	DropEmptyList(&boot.Args)
 	if boot.Kernel != "" {
-		c.passes(path+".kernel", CheckBootFile(boot.Kernel))
+		c.Passes(path+".kernel", CheckBootFile(boot.Kernel))
 	}
-	if c.atMost(path+".initrds", len(boot.Initrds), maxInitrds, "initrds") {
+	if c.AtMost(path+".initrds", len(boot.Initrds), maxInitrds, "initrds") {
 		for i, initrd := range boot.Initrds {
-			c.passes(itemPath(path+".initrds", i), CheckBootFile(initrd))
+			c.Passes(ItemPath(path+".initrds", i), CheckBootFile(initrd))
 		}
 	}
 	if size := commandBytes(boot.Args); size > maxKernelArgBytes {
-		c.addf(path+".args", "take %d bytes, and the limit is %d: pass the bulk in the task's env", size, maxKernelArgBytes)
+		c.Addf(path+".args", "take %d bytes, and the limit is %d: pass the bulk in the task's env", size, maxKernelArgBytes)
 		return
 	}
 	for i, arg := range boot.Args {
-		c.passes(itemPath(path+".args", i), CheckBootArg(arg))
+		c.Passes(ItemPath(path+".args", i), CheckBootArg(arg))
 	}
 }

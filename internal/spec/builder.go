@@ -99,7 +99,7 @@ func scalarOf(source *yaml.Node) (*node, error) {
 func (b *treeBuilder) alias(source *yaml.Node) (*node, error) {
 	target, complete := b.anchors[source.Alias]
 	if !complete {
-		return nil, syntaxErrorf(positionOf(source), "alias %s is inside its own anchor: move it out", quote(source.Value))
+		return nil, syntaxErrorf(positionOf(source), "alias %s is inside its own anchor: move it out", Quote(source.Value))
 	}
 	if b.weight += target.weight; b.weight > maxWeight {
 		return nil, syntaxErrorf(positionOf(source), "the file is too large with its aliases written out: repeat less, or split it")
@@ -179,7 +179,7 @@ func mergeInto(n *node, merge entry) error {
 		own := map[string]bool{}
 		for _, e := range source.entries {
 			if !e.merged && own[e.key] {
-				return syntaxErrorf(e.at, "key %s is given twice: remove one", quote(e.key))
+				return syntaxErrorf(e.at, "key %s is given twice: remove one", Quote(e.key))
 			}
 			own[e.key], e.merged = true, true
 			n.entries = append(n.entries, e)

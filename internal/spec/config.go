@@ -21,13 +21,13 @@ const (
 
 // CheckConfig checks settings and fills in their defaults. The error is Problems.
 func CheckConfig(config *model.Config) error {
-	var c checker
-	dropEmptyList(&config.Pools)
-	if c.atMost("pools", len(config.Pools), maxPools, "pools") {
+	var c Checker
+	DropEmptyList(&config.Pools)
+	if c.AtMost("pools", len(config.Pools), maxPools, "pools") {
 		seen := map[string]string{}
 		for i := range config.Pools {
-			c.uniqueName(itemPath("pools", i), "pool", config.Pools[i].Name, seen)
-			c.pool(itemPath("pools", i), &config.Pools[i])
+			c.UniqueName(ItemPath("pools", i), "pool", config.Pools[i].Name, seen)
+			c.pool(ItemPath("pools", i), &config.Pools[i])
 		}
 	}
 	c.users(config.Users)
@@ -42,40 +42,40 @@ func CheckConfig(config *model.Config) error {
 		c.retention("retention.costs", config.Retention.Costs)
 		c.retention("retention.events", config.Retention.Events)
 	}
-	return c.err()
+	return c.Err()
 }
 
-func (c *checker) retention(path string, period model.Duration) {
+func (c *Checker) retention(path string, period model.Duration) {
 	if period != 0 {
-		c.duration(path, period, minRetention)
+		c.Duration(path, period, minRetention)
 	}
 }
 
 // jobs returns the section with each job type in its usual spelling.
-func (c *checker) jobs(written map[model.JobType]model.Schedule) map[model.JobType]model.Schedule {
+func (c *Checker) jobs(written map[model.JobType]model.Schedule) map[model.JobType]model.Schedule {
 	jobs := map[model.JobType]model.Schedule{}
 	for _, job := range slices.Sorted(maps.Keys(written)) {
-		path, schedule := keyPath("jobs", string(job)), written[job]
-		checkChoice(c, path, "job type", &job, JobTypes()...)
+		path, schedule := KeyPath("jobs", string(job)), written[job]
+		CheckChoice(c, path, "job type", &job, JobTypes()...)
 		if _, twice := jobs[job]; twice {
-			c.addf(path, "the %s job is set twice: remove one", job)
+			c.Addf(path, "the %s job is set twice: remove one", job)
 		}
 		c.schedule(path, &schedule)
 		jobs[job] = schedule
 	}
-	dropEmptyMap(&jobs)
+	DropEmptyMap(&jobs)
 	return jobs
 }
 
-func (c *checker) schedule(path string, schedule *model.Schedule) {
+func (c *Checker) schedule(path string, schedule *model.Schedule) {
 	schedule.Cron = strings.Join(strings.Fields(schedule.Cron), " ")
 	switch {
 	case schedule.Every != 0 && schedule.Cron != "":
-		c.addf(path, "has both every and cron: keep one")
+		c.Addf(path, "has both every and cron: keep one")
 	case schedule.Every != 0:
-		c.duration(path+".every", schedule.Every, minEvery)
+		c.Duration(path+".every", schedule.Every, minEvery)
 	case schedule.Cron != "":
-		c.passes(path+".cron", checkCron(schedule.Cron))
+		c.Passes(path+".cron", checkCron(schedule.Cron))
 	}
 }
 
@@ -83,18 +83,18 @@ func checkCron(expression string) error {
 	const example = `write minute, hour, day, month and weekday, such as "*/5 * * * *"`
 	// The parser panics on a time zone with nothing after it.
 	if len(expression) > maxCron || strings.Contains(expression, "TZ=") && !strings.Contains(expression, " ") {
-		return errors.Errorf("%s is not a cron expression: %s", quote(expression), example)
+		return errors.Errorf("%s is not a cron expression: %s", Quote(expression), example)
 	}
 	if strings.Contains(expression, "@every") {
-		return errors.Errorf("%s is an interval: write it with every instead of cron", quote(expression))
+		return errors.Errorf("%s is an interval: write it with every instead of cron", Quote(expression))
 	}
 	schedule, err := cron.ParseStandard(expression)
 	if err != nil {
-		return errors.Errorf("%s is not a cron expression (%v): %s", quote(expression), err, example)
+		return errors.Errorf("%s is not a cron expression (%v): %s", Quote(expression), err, example)
 	}
 	// Next looks five years ahead, which from here takes in a 29 February.
 	if schedule.Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		return errors.Errorf("%s never fires: name a date that exists, or set disabled: true", quote(expression))
+		return errors.Errorf("%s never fires: name a date that exists, or set disabled: true", Quote(expression))
 	}
 	return nil
 }

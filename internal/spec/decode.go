@@ -26,9 +26,13 @@ func fieldsOf(structType reflect.Type) []field {
 
 // decoder fills a Go value from nodes, and records where each path was written.
 type decoder struct {
-	checker
+	Checker
 	source *Source
 	fields map[reflect.Type]map[string]field // by folded name
+}
+
+func newDecoder(source *Source) *decoder {
+	return &decoder{source: source, fields: map[reflect.Type]map[string]field{}}
 }
 
 func (d *decoder) decode(path string, n *node, target reflect.Value) {
@@ -50,17 +54,17 @@ func (d *decoder) decode(path string, n *node, target reflect.Value) {
 	case kind == reflect.Slice && !isText:
 		d.list(path, n, target)
 	case n.kind == scalarNode || n.kind == nullNode && n.spelt && kind == reflect.String:
-		d.passes(path, setScalar(target, n.text))
+		d.Passes(path, setScalar(target, n.text))
 	case n.kind == nullNode:
-		d.addf(path, "has no value: give it one, or remove it")
+		d.Addf(path, "has no value: give it one, or remove it")
 	default:
-		d.addf(path, `expected a single value, not %s: quote text that holds brackets or ": "`, n.kind)
+		d.Addf(path, `expected a single value, not %s: quote text that holds brackets or ": "`, n.kind)
 	}
 }
 
 func (d *decoder) expectMapping(path string, n *node) bool {
 	if n.kind != mappingNode {
-		d.addf(path, `expected a mapping ("key: value", with a space after the colon), not %s`, n.kind)
+		d.Addf(path, `expected a mapping ("key: value", with a space after the colon), not %s`, n.kind)
 	}
 	return n.kind == mappingNode
 }
@@ -68,7 +72,7 @@ func (d *decoder) expectMapping(path string, n *node) bool {
 func (d *decoder) structure(path string, n *node, target reflect.Value) {
 	// A type sets its defaults when it is read from JSON.
 	if defaulter, ok := target.Addr().Interface().(json.Unmarshaler); ok {
-		d.passes(path, defaulter.UnmarshalJSON([]byte("{}")))
+		d.Passes(path, defaulter.UnmarshalJSON([]byte("{}")))
 	}
 	if !d.expectMapping(path, n) {
 		return
@@ -80,8 +84,8 @@ func (d *decoder) structure(path string, n *node, target reflect.Value) {
 		case path == "" && strings.HasPrefix(strings.ToLower(e.key), "x-"):
 		case !known:
 			d.unknownKey(path, e, target.Type())
-		case d.claim(keyPath(path, f.name), f.name, e, seen) && e.value.kind != nullNode:
-			d.decode(keyPath(path, f.name), e.value, target.FieldByIndex(f.index))
+		case d.claim(KeyPath(path, f.name), f.name, e, seen) && e.value.kind != nullNode:
+			d.decode(KeyPath(path, f.name), e.value, target.FieldByIndex(f.index))
 		}
 	}
 }
@@ -104,8 +108,8 @@ func (d *decoder) unknownKey(path string, e entry, structType reflect.Type) {
 	for _, f := range fieldsOf(structType) {
 		names = append(names, f.name)
 	}
-	d.source.positions[keyPath(path, e.key)] = e.at
-	d.addf(keyPath(path, e.key), "unknown key%s", suggestOrList(e.key, names))
+	d.source.positions[KeyPath(path, e.key)] = e.at
+	d.Addf(KeyPath(path, e.key), "unknown key%s", suggestOrList(e.key, names))
 }
 
 // claim reports whether the entry is the first with its name.
@@ -116,7 +120,7 @@ func (d *decoder) claim(path, name string, e entry, seen map[string]position) bo
 	}
 	d.source.positions[path] = e.at
 	if taken {
-		d.addf(path, "is given twice, first on line %d: remove one", first.line)
+		d.Addf(path, "is given twice, first on line %d: remove one", first.line)
 		return false
 	}
 	seen[name] = e.at
@@ -134,9 +138,9 @@ func (d *decoder) mapping(path string, n *node, target reflect.Value) {
 		if keyType != reflect.TypeFor[string]() { // one of a fixed set of words, such as a job type
 			key = strings.ToLower(key)
 		}
-		if d.claim(keyPath(path, key), key, e, seen) {
+		if d.claim(KeyPath(path, key), key, e, seen) {
 			value := reflect.New(target.Type().Elem()).Elem()
-			d.decode(keyPath(path, key), e.value, value)
+			d.decode(KeyPath(path, key), e.value, value)
 			target.SetMapIndex(reflect.ValueOf(key).Convert(keyType), value)
 		}
 	}
@@ -148,18 +152,18 @@ func (d *decoder) list(path string, n *node, target reflect.Value) {
 	switch {
 	case n.kind == scalarNode && hasOwnSyntax:
 		quoted, _ := json.Marshal(n.text) // a string always encodes
-		d.passes(path, custom.UnmarshalJSON(quoted))
+		d.Passes(path, custom.UnmarshalJSON(quoted))
 		return
 	case n.kind == scalarNode && target.Type().Elem().Kind() == reflect.String:
 		items = []*node{n}
 	case n.kind == mappingNode && hasOwnSyntax:
-		d.addf(path, `expected text or a list, not a mapping: quote text that holds braces or ": "`)
+		d.Addf(path, `expected text or a list, not a mapping: quote text that holds braces or ": "`)
 	case n.kind != listNode:
-		d.addf(path, `expected a list, not %s: start each item with "- "`, n.kind)
+		d.Addf(path, `expected a list, not %s: start each item with "- "`, n.kind)
 	}
 	target.Set(reflect.MakeSlice(target.Type(), len(items), len(items)))
 	for i, item := range items {
-		at := itemPath(path, i)
+		at := ItemPath(path, i)
 		d.source.positions[at] = item.at
 		d.decode(at, item, target.Index(i))
 	}

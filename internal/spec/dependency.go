@@ -66,30 +66,30 @@ func (r resolver) resolve(task int) (within []int, earlier []string) {
 }
 
 // dependencies stops at the first limit passed, because a few repeated names can stand for millions of edges.
-func (c *checker) dependencies(submission *model.Submission) {
+func (c *Checker) dependencies(submission *model.Submission) {
 	resolver := newResolver(submission)
 	graph, total := make([][]int, len(submission.Tasks)), 0
 	for i, task := range submission.Tasks {
-		path := itemPath("tasks", i) + ".depends_on"
+		path := ItemPath("tasks", i) + ".depends_on"
 		within, earlier := resolver.resolve(i)
 		count := len(within) + len(earlier)
-		if !c.atMost(path, count, maxTaskDependencies, "dependencies, counting every task of a repeated name") {
+		if !c.AtMost(path, count, maxTaskDependencies, "dependencies, counting every task of a repeated name") {
 			return
 		}
 		if total += count; total > maxDependencies {
-			c.addf("tasks", "there are over %d dependencies in all: put one task between two large stages", maxDependencies)
+			c.Addf("tasks", "there are over %d dependencies in all: put one task between two large stages", maxDependencies)
 			return
 		}
 		for j, entry := range task.DependsOn {
 			if resolver.named[entry] == nil && !taskIDPattern.MatchString(entry) {
-				c.addf(itemPath(path, j), "%s is neither the name of a task here nor a task id%s",
-					quote(entry), suggestKey(c, entry, resolver.named))
+				c.Addf(ItemPath(path, j), "%s is neither the name of a task here nor a task id%s",
+					Quote(entry), suggestKey(c, entry, resolver.named))
 			}
 		}
 		graph[i] = within
 	}
 	if cycle := findCycle(graph); cycle != nil {
-		c.addf(itemPath("tasks", cycle[0])+".depends_on", "%s", resolver.describe(cycle))
+		c.Addf(ItemPath("tasks", cycle[0])+".depends_on", "%s", resolver.describe(cycle))
 	}
 }
 
@@ -127,7 +127,7 @@ func (r resolver) describe(cycle []int) string {
 	var note string
 	for i, task := range cycle {
 		if before, ok := r.previous[task]; ok && before == cycle[(i+1)%len(cycle)] {
-			note = fmt.Sprintf(" (group %s has max_hosts 1, so each member waits for the one before it)", quote(r.tasks[task].Group))
+			note = fmt.Sprintf(" (group %s has max_hosts 1, so each member waits for the one before it)", Quote(r.tasks[task].Group))
 		}
 		if i < maxCycleShown {
 			steps = append(steps, r.label(task))
@@ -143,7 +143,7 @@ func (r resolver) describe(cycle []int) string {
 func (r resolver) label(task int) string {
 	name := r.tasks[task].Name
 	if len(r.named[name]) > 1 {
-		return fmt.Sprintf("%s (%s)", quote(name), itemPath("tasks", task))
+		return fmt.Sprintf("%s (%s)", Quote(name), ItemPath("tasks", task))
 	}
-	return quote(name)
+	return Quote(name)
 }

@@ -55,15 +55,15 @@ func (s settings) collect(path string, value reflect.Value) {
 		}
 	case reflect.Struct:
 		for _, field := range fieldsOf(value.Type()) {
-			s.collect(keyPath(path, field.name), value.FieldByIndex(field.index))
+			s.collect(KeyPath(path, field.name), value.FieldByIndex(field.index))
 		}
 	case reflect.Slice:
 		for i := range value.Len() {
-			s.collect(itemPath(path, i), value.Index(i))
+			s.collect(ItemPath(path, i), value.Index(i))
 		}
 	case reflect.Map:
 		for key, item := range value.Seq2() {
-			at := keyPath(path, key.String())
+			at := KeyPath(path, key.String())
 			// An empty label, or none of a device, differs from no entry.
 			if s.collect(at, item); item.IsZero() && item.Kind() != reflect.Struct {
 				s[at] = setting{cmp.Or(s[at].text, `""`), true}

@@ -14,43 +14,43 @@ const (
 	clockLayout = "15:04"
 )
 
-func (c *checker) forecast(path string, pool *model.Pool) {
-	checkRange(c, path+".wait_price", pool.WaitPrice, 0.01, 1000)
+func (c *Checker) forecast(path string, pool *model.Pool) {
+	CheckRange(c, path+".wait_price", pool.WaitPrice, 0.01, 1000)
 	if _, err := time.LoadLocation(pool.TimeZone); err != nil || pool.TimeZone == "Local" {
-		c.addf(path+".time_zone", "%s is not a time zone: write one such as Europe/Berlin or UTC", quote(pool.TimeZone))
+		c.Addf(path+".time_zone", "%s is not a time zone: write one such as Europe/Berlin or UTC", Quote(pool.TimeZone))
 	}
-	dropEmptyList(&pool.MinSchedule)
+	DropEmptyList(&pool.MinSchedule)
 	if pool.Physical() && len(pool.MinSchedule) > 0 {
-		c.addf(path+".min_schedule", "does not apply to a static pool: its machines enrol themselves, so remove it")
-	} else if c.atMost(path+".min_schedule", len(pool.MinSchedule), maxWindows, "windows") {
+		c.Addf(path+".min_schedule", "does not apply to a static pool: its machines enrol themselves, so remove it")
+	} else if c.AtMost(path+".min_schedule", len(pool.MinSchedule), maxWindows, "windows") {
 		for i := range pool.MinSchedule {
-			c.window(itemPath(path+".min_schedule", i), &pool.MinSchedule[i], pool.MaxHosts)
+			c.window(ItemPath(path+".min_schedule", i), &pool.MinSchedule[i], pool.MaxHosts)
 		}
 	}
 }
 
-func (c *checker) window(path string, window *model.MinWindow, maxHosts int) {
-	checkRange(c, path+".min_hosts", window.MinHosts, 1, maxHosts)
+func (c *Checker) window(path string, window *model.MinWindow, maxHosts int) {
+	CheckRange(c, path+".min_hosts", window.MinHosts, 1, maxHosts)
 	c.clock(path+".from", &window.From)
 	c.clock(path+".to", &window.To)
-	dropEmptyList(&window.Days)
+	DropEmptyList(&window.Days)
 	week := []string{"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"}
 	for i, day := range window.Days {
 		day = strings.ToLower(day)
 		if len(day) >= 3 && slices.ContainsFunc(week, func(name string) bool { return strings.HasPrefix(name, day) }) {
 			window.Days[i] = day[:3]
 		} else {
-			c.addf(itemPath(path+".days", i), "%s is not a day: list each of mon, tue, wed, thu, fri, sat and sun that you want", quote(day))
+			c.Addf(ItemPath(path+".days", i), "%s is not a day: list each of mon, tue, wed, thu, fri, sat and sun that you want", Quote(day))
 		}
 	}
 }
 
-func (c *checker) clock(path string, text *string) {
+func (c *Checker) clock(path string, text *string) {
 	if *text == "24:00" {
 		*text = "00:00"
 	}
 	if at, err := time.Parse(clockLayout, *text); err != nil {
-		c.addf(path, "%s is not a time of day: write one such as 08:00 or 18:30", quote(*text))
+		c.Addf(path, "%s is not a time of day: write one such as 08:00 or 18:30", Quote(*text))
 	} else {
 		*text = at.Format(clockLayout)
 	}

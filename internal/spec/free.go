@@ -8,14 +8,14 @@ func (d *decoder) free(out []byte, path string, n *node) []byte {
 	case n.kind == listNode:
 		out = append(out, '[')
 		for i, item := range n.items {
-			out = d.free(separate(out, i), itemPath(path, i), item)
+			out = d.free(separate(out, i), ItemPath(path, i), item)
 		}
 		return append(out, ']')
 	case n.kind == mappingNode:
 		out = append(out, '{')
 		seen := map[string]position{}
 		for _, e := range n.entries {
-			if at, before := keyPath(path, e.key), len(seen); d.claim(at, e.key, e, seen) {
+			if at, before := KeyPath(path, e.key), len(seen); d.claim(at, e.key, e, seen) {
 				out = d.free(append(appendText(separate(out, before), e.key), ':'), at, e.value)
 			}
 		}

@@ -53,41 +53,41 @@ func resolveFiles(g *model.GitHub, settingsFile string) error {
 	return errors.WithStack(err)
 }
 
-func (c *checker) github(g *model.GitHub) {
-	if dropEmptyList(&g.Runners); NoGitHub(g) {
+func (c *Checker) github(g *model.GitHub) {
+	if DropEmptyList(&g.Runners); NoGitHub(g) {
 		return
 	}
 	switch {
 	case (g.Org == "") == (g.Repo == ""):
-		c.addf("github", "needs either org or repo")
+		c.Addf("github", "needs either org or repo")
 	case g.Org != "" && !githubOrg.MatchString(g.Org):
-		c.addf("github.org", "%s is not an organisation's name: write one such as acme, or use repo for one repository", quote(g.Org))
+		c.Addf("github.org", "%s is not an organisation's name: write one such as acme, or use repo for one repository", Quote(g.Org))
 	case g.Repo != "" && !githubRepo.MatchString(g.Repo):
-		c.addf("github.repo", "%s is not a repository's name: write owner/name", quote(g.Repo))
+		c.Addf("github.repo", "%s is not a repository's name: write owner/name", Quote(g.Repo))
 	}
 	g.APIURL = strings.TrimRight(cmp.Or(g.APIURL, defaultGitHubAPI), "/")
-	c.passes("github.api_url", checkGitHubURL(g.APIURL))
+	c.Passes("github.api_url", checkGitHubURL(g.APIURL))
 	switch asApp := g.AppID != 0 || g.PrivateKeyFile != "" || g.InstallationID != 0; {
 	case asApp == (g.TokenFile != ""):
-		c.addf("github", "needs either token_file, or app_id and private_key_file")
+		c.Addf("github", "needs either token_file, or app_id and private_key_file")
 	case asApp && (g.AppID <= 0 || g.PrivateKeyFile == "" || g.InstallationID < 0):
-		c.addf("github", "an App needs both its app_id, which is a number, and its private_key_file")
+		c.Addf("github", "an App needs both its app_id, which is a number, and its private_key_file")
 	}
 	if g.WebhookSecretFile == "" {
-		c.addf("github", "needs webhook_secret_file, or anyone could start runners")
+		c.Addf("github", "needs webhook_secret_file, or anyone could start runners")
 	}
 	for setting, path := range githubFiles(g) {
 		if *path != "" && !filepath.IsAbs(*path) {
-			c.addf("github."+setting, "must be a full path on the server")
+			c.Addf("github."+setting, "must be a full path on the server")
 		}
 	}
 	if g.RunnerGroupID = cmp.Or(g.RunnerGroupID, 1); g.RunnerGroupID < 0 {
-		c.addf("github.runner_group_id", "cannot be negative")
+		c.Addf("github.runner_group_id", "cannot be negative")
 	}
-	if c.atMost("github.runners", len(g.Runners), maxRunnerKinds, "entries") {
+	if c.AtMost("github.runners", len(g.Runners), maxRunnerKinds, "entries") {
 		seen := map[string]string{}
 		for i := range g.Runners {
-			c.runner(itemPath("github.runners", i), &g.Runners[i], seen)
+			c.runner(ItemPath("github.runners", i), &g.Runners[i], seen)
 		}
 	}
 }
@@ -105,37 +105,37 @@ func checkGitHubURL(text string) error {
 	return nil
 }
 
-func (c *checker) runner(at string, runner *model.GitHubRunner, seen map[string]string) {
+func (c *Checker) runner(at string, runner *model.GitHubRunner, seen map[string]string) {
 	if len(runner.Labels) == 0 {
-		c.addf(at, "needs labels, such as [self-hosted, linux]")
+		c.Addf(at, "needs labels, such as [self-hosted, linux]")
 	}
 	var folded []string
 	for i, label := range runner.Labels[:min(len(runner.Labels), maxRunnerLabels)] {
-		path := itemPath(at+".labels", i)
+		path := ItemPath(at+".labels", i)
 		switch {
-		case !c.passes(path, checkLine(label, maxRunnerLabel)):
+		case !c.Passes(path, CheckLine(label, maxRunnerLabel)):
 		case strings.TrimSpace(label) != label || label == "" || strings.Contains(label, ","):
-			c.addf(path, "%s is not a label: write each as an item of its own, such as [self-hosted, linux]", quote(label))
+			c.Addf(path, "%s is not a label: write each as an item of its own, such as [self-hosted, linux]", Quote(label))
 		case slices.Contains(folded, strings.ToLower(label)):
-			c.addf(path, "%s is there twice, since case is ignored", quote(label))
+			c.Addf(path, "%s is there twice, since case is ignored", Quote(label))
 		}
 		folded = append(folded, strings.ToLower(label))
 	}
-	c.atMost(at+".labels", len(runner.Labels), maxRunnerLabels, "labels")
+	c.AtMost(at+".labels", len(runner.Labels), maxRunnerLabels, "labels")
 	slices.Sort(folded)
 	if first, twice := seen[strings.Join(folded, ",")]; twice {
-		c.addf(at+".labels", "are the same as those of %s, which would get every job: keep one", first)
+		c.Addf(at+".labels", "are the same as those of %s, which would get every job: keep one", first)
 	}
 	seen[strings.Join(folded, ",")] = at
-	c.passes(at+".pool", CheckName("pool", runner.Pool))
-	if dropEmptyList((*[]string)(&runner.Command)); runner.Command != nil {
-		c.process(at, runner.Command, nil)
+	c.Passes(at+".pool", CheckName("pool", runner.Pool))
+	if DropEmptyList((*[]string)(&runner.Command)); runner.Command != nil {
+		c.Process(at, runner.Command, nil)
 	}
-	dropEmptyMap(&runner.Selector)
-	c.resources(at, &runner.Resources)
-	c.labels(at+".selector", runner.Selector, checkLabel)
-	c.pin(at, &runner.Pin, nil)
-	checkRange(c, at+".priority", runner.Priority, -maxPriority, maxPriority)
+	DropEmptyMap(&runner.Selector)
+	c.Resources(at, &runner.Resources)
+	c.Labels(at+".selector", runner.Selector)
+	c.Pin(at, &runner.Pin, nil)
+	c.Priority(at+".priority", runner.Priority)
 }
 
 // TaskName makes a name that is allowed out of any text.

@@ -16,55 +16,55 @@ const (
 
 // marketSettings lists the settings that only bear on buying machines.
 func marketSettings(pool *model.Pool) []poolSetting {
-	const advice = "its machines enrol themselves, so remove it"
 	defaults := model.NewPool(pool.Name, pool.Provider)
 	return []poolSetting{
-		{"ec2", pool.EC2 != nil, advice},
-		{"exec", pool.Exec != nil, advice},
-		{"shares", len(pool.Shares) > 0, advice},
-		{"max_hourly_spend", pool.MaxHourlySpend != 0, advice},
-		{"capacity_backoff", pool.CapacityBackoff != defaults.CapacityBackoff, advice},
-		{"rate_limit", pool.RateLimit != defaults.RateLimit, advice},
-		{"max_boot_failures", pool.MaxBootFailures != 0 && pool.MaxBootFailures != defaults.MaxBootFailures, advice},
-		{"probe_interval", pool.ProbeInterval != defaults.ProbeInterval, advice},
-		{"max_age", pool.MaxAge != 0, advice},
-		{"single_use", pool.SingleUse, advice},
-		{"replace_at_once", pool.ReplaceAtOnce != 0, advice},
+		{"shares", len(pool.Shares) > 0, notLaunched},
+		{"max_hourly_spend", pool.MaxHourlySpend != 0, notLaunched},
+		{"capacity_backoff", pool.CapacityBackoff != defaults.CapacityBackoff, notLaunched},
+		{"rate_limit", pool.RateLimit != defaults.RateLimit, notLaunched},
+		{"max_boot_failures", pool.MaxBootFailures != 0 && pool.MaxBootFailures != defaults.MaxBootFailures, notLaunched},
+		{"probe_interval", pool.ProbeInterval != defaults.ProbeInterval, notLaunched},
+		{"max_age", pool.MaxAge != 0, notLaunched},
+		{"single_use", pool.SingleUse, notLaunched},
+		{"replace_at_once", pool.ReplaceAtOnce != 0, notLaunched},
 	}
 }
 
-func (c *checker) sizeOffer(path string, size *model.Size) {
-	c.cloudName(path+".type", size.Type)
+func (c *Checker) sizeOffer(path string, pool *model.Pool, size *model.Size) {
+	c.ExternalName(path+".type", size.Type)
 	if size.Market != "" {
-		checkChoice(c, path+".market", "market", &size.Market, model.MarketOnDemand, model.MarketSpot)
+		CheckChoice(c, path+".market", "market", &size.Market, model.MarketOnDemand, model.MarketSpot)
+	}
+	if size.Market == model.MarketSpot && !providers[pool.Provider].Spot {
+		c.Addf(path+".market", "provider %s has no spot machines: remove it", pool.Provider)
 	}
 	if size.Availability != "" {
-		checkChoice(c, path+".availability", "availability", &size.Availability, model.AvailabilityHigh, model.AvailabilityMedium, model.AvailabilityLow)
+		CheckChoice(c, path+".availability", "availability", &size.Availability, model.AvailabilityHigh, model.AvailabilityMedium, model.AvailabilityLow)
 	}
 }
 
 // leftToProvider reports whether the server has yet to fill in the size, after which it checks it again.
 func leftToProvider(pool *model.Pool, size *model.Size) bool {
-	return pool.Provider == model.ProviderEC2 && (size.CPUs == 0 || size.Memory == 0)
+	return providers[pool.Provider].DescribesSizes && (size.CPUs == 0 || size.Memory == 0)
 }
 
-func (c *checker) sizeShares(path string, pool *model.Pool) {
-	if len(pool.Shares) == 0 || !c.atMost(path, len(pool.Shares), maxSizes, "shares") {
+func (c *Checker) sizeShares(path string, pool *model.Pool) {
+	if len(pool.Shares) == 0 || !c.AtMost(path, len(pool.Shares), maxSizes, "shares") {
 		return
 	}
 	for i, share := range pool.Shares {
-		checkRange(c, itemPath(path, i), share, 0, maxSizeShare)
+		CheckRange(c, ItemPath(path, i), share, 0, maxSizeShare)
 	}
 	if slices.Max(pool.Shares) == 0 {
-		c.addf(path, "no share is above zero: write some such as [70, 20, 5, 5]")
+		c.Addf(path, "no share is above zero: write some such as [70, 20, 5, 5]")
 	}
 	if pool.Strategy != model.StrategyWeighted {
-		c.addf(path, "only the weighted strategy uses shares: set strategy to weighted, or remove them")
+		c.Addf(path, "only the weighted strategy uses shares: set strategy to weighted, or remove them")
 	}
 }
 
-func (c *checker) spendLimit(path string, pool *model.Pool) {
-	checkRange(c, path, pool.MaxHourlySpend, 0, maxSpend)
+func (c *Checker) spendLimit(path string, pool *model.Pool) {
+	CheckRange(c, path, pool.MaxHourlySpend, 0, maxSpend)
 	if pool.MaxHourlySpend <= 0 || len(pool.Sizes) == 0 {
 		return
 	}
@@ -76,19 +76,19 @@ func (c *checker) spendLimit(path string, pool *model.Pool) {
 	}
 	switch {
 	case cheapest.Price == 0:
-		c.addf(path, "size %s has no price, so this would not limit it: give every size a price", quote(cheapest.Name))
+		c.Addf(path, "size %s has no price, so this would not limit it: give every size a price", Quote(cheapest.Name))
 	case cheapest.Price > pool.MaxHourlySpend:
-		c.addf(path, "%g pays for no host, as the cheapest size, %s, costs %g an hour: raise it", pool.MaxHourlySpend, quote(cheapest.Name), cheapest.Price)
+		c.Addf(path, "%g pays for no host, as the cheapest size, %s, costs %g an hour: raise it", pool.MaxHourlySpend, Quote(cheapest.Name), cheapest.Price)
 	}
 }
 
-func (c *checker) launchLimits(path string, pool *model.Pool) {
-	c.duration(path+".capacity_backoff", pool.CapacityBackoff, time.Second)
-	checkRange(c, path+".rate_limit", pool.RateLimit, minRateLimit, maxRateLimit)
-	checkRange(c, path+".max_boot_failures", pool.MaxBootFailures, 0, maxFailures)
-	c.duration(path+".probe_interval", pool.ProbeInterval, time.Second)
+func (c *Checker) launchLimits(path string, pool *model.Pool) {
+	c.Duration(path+".capacity_backoff", pool.CapacityBackoff, time.Second)
+	CheckRange(c, path+".rate_limit", pool.RateLimit, minRateLimit, maxRateLimit)
+	CheckRange(c, path+".max_boot_failures", pool.MaxBootFailures, 0, maxFailures)
+	c.Duration(path+".probe_interval", pool.ProbeInterval, time.Second)
 	if pool.MaxAge != 0 {
-		c.duration(path+".max_age", pool.MaxAge, time.Second)
+		c.Duration(path+".max_age", pool.MaxAge, time.Second)
 	}
-	checkRange(c, path+".replace_at_once", pool.ReplaceAtOnce, 0, maxHosts)
+	CheckRange(c, path+".replace_at_once", pool.ReplaceAtOnce, 0, maxHosts)
 }

@@ -2,7 +2,10 @@ package spec
 
 import "github.com/musterfleet/muster/model"
 
-const maxIdleTemplates = 100
+const (
+	maxIdleTemplates = 100
+	notLaunched      = "its machines enrol themselves, so remove it"
+)
 
 // poolSetting is a setting that only some pools may have.
 type poolSetting struct {
@@ -12,19 +15,16 @@ type poolSetting struct {
 }
 
 // refuseSettings refuses those that the pool's provider would ignore, so that nobody relies on them.
-func (c *checker) refuseSettings(path string, pool *model.Pool, settings []poolSetting) {
+func (c *Checker) refuseSettings(path string, pool *model.Pool, settings []poolSetting) {
 	for _, setting := range settings {
 		if setting.set {
-			c.addf(path+"."+setting.name, "does not apply to a %s pool: %s", pool.Provider, setting.advice)
+			c.Addf(path+"."+setting.name, "does not apply to %s: %s", poolKind(pool), setting.advice)
 		}
 	}
 }
 
 func launchSettings(pool *model.Pool) []poolSetting {
-	const (
-		notLaunched = "its machines enrol themselves, so remove it"
-		onAgent     = "set it on each machine's agent instead"
-	)
+	const onAgent = "set it on each machine's agent instead"
 	defaults := model.NewPool(pool.Name, pool.Provider)
 	return []poolSetting{
 		{"min_hosts", pool.MinHosts != 0, notLaunched},
@@ -32,7 +32,6 @@ func launchSettings(pool *model.Pool) []poolSetting {
 		{"sizes", len(pool.Sizes) > 0, notLaunched},
 		{"spare", pool.Spare != 0, notLaunched},
 		{"hourly_billing", pool.HourlyBilling, notLaunched},
-		{"local", pool.Local != nil, notLaunched},
 		{"labels", len(pool.Labels) > 0, onAgent},
 		{"run_as", pool.RunAs != "", onAgent},
 	}
@@ -50,33 +49,33 @@ func physicalSettings(pool *model.Pool) []poolSetting {
 }
 
 // physicalPool leaves it to the server to check that the overflow pool exists, as it may be in another file.
-func (c *checker) physicalPool(path string, pool *model.Pool) {
+func (c *Checker) physicalPool(path string, pool *model.Pool) {
 	c.refuseSettings(path, pool, launchSettings(pool))
 	c.refuseSettings(path, pool, marketSettings(pool))
-	if pool.Overflow != "" && c.passes(path+".overflow", CheckName("pool", pool.Overflow)) && pool.Overflow == pool.Name {
-		c.addf(path+".overflow", "a pool cannot overflow into itself: name a pool that launches hosts")
+	if pool.Overflow != "" && c.Passes(path+".overflow", CheckName("pool", pool.Overflow)) && pool.Overflow == pool.Name {
+		c.Addf(path+".overflow", "a pool cannot overflow into itself: name a pool that launches hosts")
 	}
-	c.duration(path+".overflow_wait", pool.OverflowWait, 0)
+	c.Duration(path+".overflow_wait", pool.OverflowWait, 0)
 	c.boot(path+".boot", pool.Boot)
 	c.idleTemplates(path+".idle_tasks", pool.IdleTasks)
 }
 
-func (c *checker) idleTemplates(path string, templates []model.IdleTemplate) {
-	if !c.atMost(path, len(templates), maxIdleTemplates, "idle tasks") {
+func (c *Checker) idleTemplates(path string, templates []model.IdleTemplate) {
+	if !c.AtMost(path, len(templates), maxIdleTemplates, "idle tasks") {
 		return
 	}
 	seen := map[string]string{}
 	for i := range templates {
-		at, template := itemPath(path, i), &templates[i]
-		dropEmptyMap(&template.Env)
-		dropEmptyMap(&template.Selector)
-		c.uniqueName(at, "idle task", template.Name, seen)
-		c.process(at, template.Command, template.Env)
-		c.resources(at, &template.Resources)
-		c.labels(at+".selector", template.Selector, checkLabel)
-		c.duration(at+".timeout", template.Timeout, 0)
-		c.duration(at+".cooldown", template.Cooldown, 0)
+		at, template := ItemPath(path, i), &templates[i]
+		DropEmptyMap(&template.Env)
+		DropEmptyMap(&template.Selector)
+		c.UniqueName(at, "idle task", template.Name, seen)
+		c.Process(at, template.Command, template.Env)
+		c.Resources(at, &template.Resources)
+		c.Labels(at+".selector", template.Selector)
+		c.Duration(at+".timeout", template.Timeout, 0)
+		c.Duration(at+".cooldown", template.Cooldown, 0)
 		c.boot(at+".boot", template.Boot)
-		c.pin(at, &template.Pin, template.Boot)
+		c.Pin(at, &template.Pin, template.Boot)
 	}
 }

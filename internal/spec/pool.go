@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"maps"
 	"regexp"
 	"time"
 
@@ -21,18 +20,19 @@ const (
 
 var accountPattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,31}$`)
 
-func (c *checker) pool(path string, pool *model.Pool) {
+func (c *Checker) pool(path string, pool *model.Pool) {
 	fillPool(pool)
-	c.resources(path+".slot", &pool.Slot)
+	c.Resources(path+".slot", &pool.Slot)
 	c.scaling(path, pool)
 	c.placement(path, pool)
 	c.forecast(path, pool)
 	c.timeouts(path, pool)
-	checkRange(c, path+".max_output", pool.MaxOutput, model.KiB, maxOutput)
-	checkRange(c, path+".quarantine_after", pool.QuarantineAfter, 0, maxFailures)
-	if !checkChoice(c, path+".provider", "provider", &pool.Provider, model.ProviderLocal, model.ProviderEC2, model.ProviderExec, model.ProviderStatic) {
+	CheckRange(c, path+".max_output", pool.MaxOutput, model.KiB, maxOutput)
+	CheckRange(c, path+".quarantine_after", pool.QuarantineAfter, 0, maxFailures)
+	if !CheckChoice(c, path+".provider", "provider", &pool.Provider, append(providerNames(), model.ProviderStatic)...) {
 		return
 	}
+	c.otherSections(path, pool)
 	if pool.Physical() {
 		c.physicalPool(path, pool)
 	} else {
@@ -58,79 +58,66 @@ func fillPool(pool *model.Pool) {
 	setDefault(&pool.AbandonAfter, defaults.AbandonAfter)
 	setDefault(&pool.OrphanGrace, defaults.OrphanGrace)
 	setDefault(&pool.MaxOutput, defaults.MaxOutput)
-	dropEmptyList(&pool.Sizes)
-	dropEmptyList(&pool.Shares)
-	dropEmptyList(&pool.IdleTasks)
-	dropEmptyMap(&pool.Labels)
+	DropEmptyList(&pool.Sizes)
+	DropEmptyList(&pool.Shares)
+	DropEmptyList(&pool.IdleTasks)
+	DropEmptyMap(&pool.Labels)
 }
 
-func (c *checker) scaling(path string, pool *model.Pool) {
-	checkChoice(c, path+".strategy", "strategy", &pool.Strategy, model.StrategyPrice, model.StrategyCapacity, model.StrategyWeighted, model.StrategyDecay)
-	checkChoice(c, path+".policy", "policy", &pool.Policy, model.PolicyForecast, model.PolicyReactive, model.PolicyUtilization)
-	c.duration(path+".utilization.target_time", pool.Utilization.TargetTime, time.Second)
-	checkRange(c, path+".utilization.future_fraction", pool.Utilization.FutureFraction, 0, 1)
+func (c *Checker) scaling(path string, pool *model.Pool) {
+	CheckChoice(c, path+".strategy", "strategy", &pool.Strategy, model.StrategyPrice, model.StrategyCapacity, model.StrategyWeighted, model.StrategyDecay)
+	CheckChoice(c, path+".policy", "policy", &pool.Policy, model.PolicyForecast, model.PolicyReactive, model.PolicyUtilization)
+	c.Duration(path+".utilization.target_time", pool.Utilization.TargetTime, time.Second)
+	CheckRange(c, path+".utilization.future_fraction", pool.Utilization.FutureFraction, 0, 1)
 }
 
-func (c *checker) timeouts(path string, pool *model.Pool) {
-	c.duration(path+".idle_timeout", pool.IdleTimeout, 0)
-	c.duration(path+".min_idle", pool.MinIdle, 0)
-	c.duration(path+".boot_timeout", pool.BootTimeout, time.Second)
-	c.duration(path+".heartbeat_timeout", pool.HeartbeatTimeout, minHeartbeat)
-	c.duration(path+".abandon_after", pool.AbandonAfter, time.Second)
-	c.duration(path+".orphan_grace", pool.OrphanGrace, time.Second)
-	checkRange(c, path+".kill_grace", pool.KillGrace, 0, maxKillGrace)
+func (c *Checker) timeouts(path string, pool *model.Pool) {
+	c.Duration(path+".idle_timeout", pool.IdleTimeout, 0)
+	c.Duration(path+".min_idle", pool.MinIdle, 0)
+	c.Duration(path+".boot_timeout", pool.BootTimeout, time.Second)
+	c.Duration(path+".heartbeat_timeout", pool.HeartbeatTimeout, minHeartbeat)
+	c.Duration(path+".abandon_after", pool.AbandonAfter, time.Second)
+	c.Duration(path+".orphan_grace", pool.OrphanGrace, time.Second)
+	CheckRange(c, path+".kill_grace", pool.KillGrace, 0, maxKillGrace)
 }
 
-func (c *checker) launchedPool(path string, pool *model.Pool) {
+func (c *Checker) launchedPool(path string, pool *model.Pool) {
 	c.refuseSettings(path, pool, physicalSettings(pool))
-	checkRange(c, path+".min_hosts", pool.MinHosts, 0, maxHosts)
-	checkRange(c, path+".max_hosts", pool.MaxHosts, 0, maxHosts)
+	CheckRange(c, path+".min_hosts", pool.MinHosts, 0, maxHosts)
+	CheckRange(c, path+".max_hosts", pool.MaxHosts, 0, maxHosts)
 	if pool.MinHosts > pool.MaxHosts && pool.MaxHosts >= 0 {
-		c.addf(path+".min_hosts", "%d is more than max_hosts, which is %d: lower it or raise max_hosts",
+		c.Addf(path+".min_hosts", "%d is more than max_hosts, which is %d: lower it or raise max_hosts",
 			pool.MinHosts, pool.MaxHosts)
 	}
-	checkRange(c, path+".spare", pool.Spare, 0, maxSpare)
-	c.labels(path+".labels", pool.Labels, checkLabel)
+	CheckRange(c, path+".spare", pool.Spare, 0, maxSpare)
+	c.Labels(path+".labels", pool.Labels)
 	if pool.RunAs != "" && !accountPattern.MatchString(pool.RunAs) {
-		c.addf(path+".run_as", "%s is not an account name: write one such as muster-task", quote(pool.RunAs))
+		c.Addf(path+".run_as", "%s is not an account name: write one such as muster-task", Quote(pool.RunAs))
 	}
-	if pool.Provider == model.ProviderLocal {
-		c.localPool(path, pool)
-	}
+	providers[pool.Provider].Check(c, path, pool)
 	c.sizes(path+".sizes", pool)
-	c.cloudPool(path, pool)
+	c.sizeShares(path+".shares", pool)
+	c.spendLimit(path+".max_hourly_spend", pool)
+	c.launchLimits(path, pool)
 }
 
-func (c *checker) localPool(path string, pool *model.Pool) {
+func (c *Checker) sizes(path string, pool *model.Pool) {
 	if len(pool.Sizes) == 0 {
-		size := model.Size{Name: "default", Resources: pool.Slot}
-		size.Devices = maps.Clone(size.Devices)
-		pool.Sizes = []model.Size{size}
+		c.Addf(path, "%s needs at least one size: list the machine types that it may launch", poolKind(pool))
 	}
-	if pool.Local == nil {
-		return
-	}
-	c.duration(path+".local.boot_time", pool.Local.BootTime, 0)
-	if pool.Local.BootTime >= pool.BootTimeout {
-		c.addf(path+".local.boot_time", "no host would join within boot_timeout, which is %s: lower it or raise boot_timeout",
-			pool.BootTimeout)
-	}
-}
-
-func (c *checker) sizes(path string, pool *model.Pool) {
-	if !c.atMost(path, len(pool.Sizes), maxSizes, "sizes") {
+	if !c.AtMost(path, len(pool.Sizes), maxSizes, "sizes") {
 		return
 	}
 	seen := map[string]string{}
 	for i := range pool.Sizes {
-		at, size := itemPath(path, i), &pool.Sizes[i]
-		c.uniqueName(at, "size", size.Name, seen)
-		c.resources(at, &size.Resources)
-		checkRange(c, at+".price", size.Price, 0, maxPrice)
+		at, size := ItemPath(path, i), &pool.Sizes[i]
+		c.UniqueName(at, "size", size.Name, seen)
+		c.Resources(at, &size.Resources)
+		CheckRange(c, at+".price", size.Price, 0, maxPrice)
 		c.zones(at+".zones", size)
-		c.sizeOffer(at, size)
+		c.sizeOffer(at, pool, size)
 		if !leftToProvider(pool, size) && !size.Holds(pool.Slot) {
-			c.addf(at+shortfall(size.Resources, pool.Slot),
+			c.Addf(at+shortfall(size.Resources, pool.Slot),
 				"the size (%s) does not hold one slot (%s): give it more, or make the slot smaller", size.Resources, pool.Slot)
 		}
 	}

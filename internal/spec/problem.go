@@ -48,26 +48,29 @@ func summarise[P fmt.Stringer](problems []P) string {
 	return strings.Join(lines, "\n")
 }
 
-// checker collects problems, so that one run reports them all.
-type checker struct{ problems Problems }
+// Checker collects problems, so that one run reports them all. The zero value is ready to use. Its methods take
+// the path of the value that they check, such as pools[0].ec2.image.
+type Checker struct{ problems Problems }
 
-func (c *checker) full() bool { return len(c.problems) >= maxCollected }
+func (c *Checker) full() bool { return len(c.problems) >= maxCollected }
 
-func (c *checker) addf(path, format string, args ...any) {
+// Addf records a problem.
+func (c *Checker) Addf(path, format string, args ...any) {
 	if !c.full() {
 		c.problems = append(c.problems, Problem{Path: path, Message: fmt.Sprintf(format, args...)})
 	}
 }
 
-// passes records err, if there is one.
-func (c *checker) passes(path string, err error) bool {
+// Passes records err, if there is one, and reports whether there was none.
+func (c *Checker) Passes(path string, err error) bool {
 	if err != nil {
-		c.addf(path, "%v", err)
+		c.Addf(path, "%v", err)
 	}
 	return err == nil
 }
 
-func (c *checker) err() error {
+// Err returns the Problems, or nil if there are none.
+func (c *Checker) Err() error {
 	if len(c.problems) == 0 {
 		return nil
 	}
@@ -103,8 +106,8 @@ func suggestOrList(word string, known []string) string {
 	return "; use one of " + strings.Join(known, ", ")
 }
 
-// quote makes a user's text short and printable enough for a message.
-func quote(text string) string {
+// Quote makes a user's text short and printable enough for a message.
+func Quote(text string) string {
 	if len(text) > maxQuoted {
 		return strconv.Quote(truncate(text, maxQuoted)) + "..."
 	}
@@ -121,11 +124,12 @@ func truncate(text string, limit int) string {
 	return text[:limit]
 }
 
-func itemPath(path string, index int) string { return path + "[" + strconv.Itoa(index) + "]" }
+// ItemPath returns the path of an item in the list at path.
+func ItemPath(path string, index int) string { return path + "[" + strconv.Itoa(index) + "]" }
 
-// keyPath quotes a key that could not be made out otherwise.
-func keyPath(path, key string) string {
-	if quoted := quote(key); key == "" || key != strings.TrimSpace(key) || len(quoted) != len(key)+2 || len(key) > maxQuoted {
+// KeyPath returns the path of a key in the mapping at path. An empty, padded or unprintable key is quoted.
+func KeyPath(path, key string) string {
+	if quoted := Quote(key); key == "" || key != strings.TrimSpace(key) || len(quoted) != len(key)+2 || len(key) > maxQuoted {
 		key = quoted
 	}
 	if path == "" {

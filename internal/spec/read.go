@@ -70,7 +70,7 @@ func parseText(r io.Reader) (*node, error) {
 func load[T model.Config | model.Submission](name string, root *node, check func(*T) error) (*T, *Source, error) {
 	value := new(T)
 	source := &Source{name: name, positions: map[string]position{"": root.at}}
-	d := decoder{source: source, fields: map[reflect.Type]map[string]field{}}
+	d := newDecoder(source)
 	d.decode("", root, reflect.ValueOf(value).Elem())
 
 	problems := d.problems

@@ -25,9 +25,9 @@ func setScalar(target reflect.Value, text string) error {
 	text = strings.TrimSpace(text)
 	switch {
 	case len(text) > maxScalar:
-		return errors.Errorf("%s is too long for this setting", quote(text))
+		return errors.Errorf("%s is too long for this setting", Quote(text))
 	case commaInNumber.MatchString(text):
-		return errors.Errorf("%s has a comma: write a decimal point in place of a decimal comma, and no thousands separator", quote(text))
+		return errors.Errorf("%s has a comma: write a decimal point in place of a decimal comma, and no thousands separator", Quote(text))
 	case hasOwnSyntax:
 		return errors.WithStack(custom.UnmarshalText([]byte(text)))
 	case target.Kind() == reflect.Bool:
@@ -47,7 +47,7 @@ func setBool(target reflect.Value, text string) error {
 	case "false", "no", "off":
 		target.SetBool(false)
 	default:
-		return errors.Errorf("%s is neither true nor false", quote(text))
+		return errors.Errorf("%s is neither true nor false", Quote(text))
 	}
 	return nil
 }
@@ -56,10 +56,10 @@ func setBool(target reflect.Value, text string) error {
 func setInt(target reflect.Value, text string) error {
 	n, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, target.Type().Bits())
 	if errors.Is(err, strconv.ErrRange) {
-		return errors.Errorf("%s is out of range", quote(text))
+		return errors.Errorf("%s is out of range", Quote(text))
 	}
 	if err != nil {
-		return errors.Errorf("%s is not a whole number: write digits only, such as 20", quote(text))
+		return errors.Errorf("%s is not a whole number: write digits only, such as 20", Quote(text))
 	}
 	target.SetInt(n)
 	return nil
@@ -68,7 +68,7 @@ func setInt(target reflect.Value, text string) error {
 func setFloat(target reflect.Value, text string) error {
 	n, err := strconv.ParseFloat(text, target.Type().Bits())
 	if err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
-		return errors.Errorf("%s is not a number: write one such as 0.25", quote(text))
+		return errors.Errorf("%s is not a number: write one such as 0.25", Quote(text))
 	}
 	target.SetFloat(n)
 	return nil

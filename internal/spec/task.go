@@ -25,26 +25,26 @@ const (
 
 var envNamePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-func (c *checker) task(at string, task *model.TaskSpec) {
+func (c *Checker) task(at string, task *model.TaskSpec) {
 	if task.Name == "" {
 		task.Name = defaultName(task.Command)
 	}
 	if task.Retries == nil {
 		task.Retries = new(defaultRetries)
 	}
-	dropEmptyMap(&task.Env)
-	dropEmptyMap(&task.Selector)
-	dropEmptyList(&task.DependsOn)
+	DropEmptyMap(&task.Env)
+	DropEmptyMap(&task.Selector)
+	DropEmptyList(&task.DependsOn)
 
-	c.passes(at+".name", checkLine(task.Name, maxTaskName))
-	c.process(at, task.Command, task.Env)
-	c.resources(at, &task.Resources)
-	c.labels(at+".selector", task.Selector, checkLabel)
-	checkRange(c, at+".priority", task.Priority, -maxPriority, maxPriority)
-	checkRange(c, at+".retries", *task.Retries, 0, maxRetries)
-	c.duration(at+".timeout", task.Timeout, 0)
+	c.Passes(at+".name", CheckLine(task.Name, maxTaskName))
+	c.Process(at, task.Command, task.Env)
+	c.Resources(at, &task.Resources)
+	c.Labels(at+".selector", task.Selector)
+	c.Priority(at+".priority", task.Priority)
+	CheckRange(c, at+".retries", *task.Retries, 0, maxRetries)
+	c.Duration(at+".timeout", task.Timeout, 0)
 	c.boot(at+".boot", task.Boot)
-	c.pin(at, &task.Pin, task.Boot)
+	c.Pin(at, &task.Pin, task.Boot)
 	c.sections(at+".plugins", &task.Plugins)
 }
 
@@ -53,32 +53,39 @@ func ProcessBytes(command model.Command, env map[string]string) int {
 	return commandBytes(command) + envBytes(env)
 }
 
-func (c *checker) process(at string, command model.Command, env map[string]string) {
-	c.command(at+".command", command)
+// Priority checks a task's priority.
+func (c *Checker) Priority(at string, priority int) {
+	CheckRange(c, at, priority, -maxPriority, maxPriority)
+}
+
+// Process checks the command and env of the value at the path, and their size together.
+func (c *Checker) Process(at string, command model.Command, env map[string]string) {
+	c.Command(at+".command", command)
 	c.env(at+".env", env)
 	if size := ProcessBytes(command, env); size > maxCommandBytes {
-		c.addf(at, "command and env take %d bytes, and the limit is %d: move the bulk into a file that the task fetches",
+		c.Addf(at, "command and env take %d bytes, and the limit is %d: move the bulk into a file that the task fetches",
 			size, maxCommandBytes)
 	}
 }
 
-func (c *checker) command(at string, command model.Command) {
+// Command checks a script, or a program with its arguments.
+func (c *Checker) Command(at string, command model.Command) {
 	if strings.TrimSpace(programText(command)) == "" {
-		c.addf(at, "there is nothing to run: give a script, or a list of a program and its arguments")
+		c.Addf(at, "there is nothing to run: give a script, or a list of a program and its arguments")
 	}
 	for i, word := range command {
 		if err := checkProcessText(word); err != nil {
-			c.addf(itemPath(at, i), "%v", err)
+			c.Addf(ItemPath(at, i), "%v", err)
 		}
 	}
 }
 
-func (c *checker) env(at string, env map[string]string) {
+func (c *Checker) env(at string, env map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		if err := cmp.Or(checkEnvName(name), checkProcessText(env[name])); err != nil {
 			// A name such as TOKEN=secret must not bring its value into the message.
 			name, _, _ = strings.Cut(name, "=")
-			c.addf(keyPath(at, name), "%v", err)
+			c.Addf(KeyPath(at, name), "%v", err)
 		}
 	}
 }
@@ -105,13 +112,13 @@ func checkProcessText(text string) error {
 	return nil
 }
 
-// checkLine accepts free text that is safe to print in a table.
-func checkLine(text string, limit int) error {
+// CheckLine accepts free text that is safe to print in a table.
+func CheckLine(text string, limit int) error {
 	switch {
 	case len(text) > limit:
 		return errors.Errorf("has %d bytes, and the limit is %d", len(text), limit)
 	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
-		return errors.Errorf("%s holds a control character or is not UTF-8: use one line of plain text", quote(text))
+		return errors.Errorf("%s holds a control character or is not UTF-8: use one line of plain text", Quote(text))
 	}
 	return nil
 }

@@ -11,22 +11,22 @@ const (
 )
 
 // users leaves an empty list as it is, since that removes every share, where no list removes none.
-func (c *checker) users(shares []model.Share) {
-	if !c.atMost("users", len(shares), maxShares, "users") {
+func (c *Checker) users(shares []model.Share) {
+	if !c.AtMost("users", len(shares), maxShares, "users") {
 		return
 	}
 	seen := map[string]string{}
 	for i, share := range shares {
-		path := itemPath("users", i)
+		path := ItemPath("users", i)
 		if first, taken := seen[share.Name]; taken {
-			c.addf(path+".name", "user %s is already listed as %s: keep one", quote(share.Name), first)
-		} else if share.Name == model.EveryUser || c.passes(path+".name", CheckUser(share.Name)) {
+			c.Addf(path+".name", "user %s is already listed as %s: keep one", Quote(share.Name), first)
+		} else if share.Name == model.EveryUser || c.Passes(path+".name", CheckUser(share.Name)) {
 			seen[share.Name] = path
 		}
 		if share.Weight != 0 {
-			checkRange(c, path+".weight", share.Weight, minShareWeight, maxShareWeight)
+			CheckRange(c, path+".weight", share.Weight, minShareWeight, maxShareWeight)
 		}
-		checkRange(c, path+".max_slots", share.MaxSlots, 0, maxSlots)
-		checkRange(c, path+".max_queued", share.MaxQueued, 0, maxQueued)
+		CheckRange(c, path+".max_slots", share.MaxSlots, 0, maxSlots)
+		CheckRange(c, path+".max_queued", share.MaxQueued, 0, maxQueued)
 	}
 }

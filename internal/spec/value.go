@@ -18,28 +18,31 @@ const (
 	maxDevices     = 1_000_000
 )
 
-func (c *checker) atMost(path string, count, limit int, things string) bool {
+// AtMost checks a count against its limit, and reports whether it is within it.
+func (c *Checker) AtMost(path string, count, limit int, things string) bool {
 	if count > limit {
-		c.addf(path, "has %d %s, and the limit is %d", count, things, limit)
+		c.Addf(path, "has %d %s, and the limit is %d", count, things, limit)
 	}
 	return count <= limit
 }
 
-func checkRange[T cmp.Ordered](c *checker, path string, value, least, most T) {
+// CheckRange checks that a value is from least to most.
+func CheckRange[T cmp.Ordered](c *Checker, path string, value, least, most T) {
 	switch {
 	case cmp.Less(value, least): // unlike <, true for NaN
-		c.addf(path, "%v is too low: the least is %v", value, least)
+		c.Addf(path, "%v is too low: the least is %v", value, least)
 	case value > most:
-		c.addf(path, "%v is too high: the most is %v", value, most)
+		c.Addf(path, "%v is too high: the most is %v", value, most)
 	}
 }
 
-func (c *checker) duration(path string, value model.Duration, least time.Duration) {
-	checkRange(c, path, value, model.Duration(least), maxDuration)
+// Duration checks that a value is from least to 100 years.
+func (c *Checker) Duration(path string, value model.Duration, least time.Duration) {
+	CheckRange(c, path, value, model.Duration(least), maxDuration)
 }
 
-// checkChoice also gives the value its usual spelling.
-func checkChoice[T ~string](c *checker, path, kind string, value *T, choices ...T) bool {
+// CheckChoice reports whether a value is one of the choices, and gives it that choice's spelling.
+func CheckChoice[T ~string](c *Checker, path, kind string, value *T, choices ...T) bool {
 	names := make([]string, len(choices))
 	for i, choice := range choices {
 		if fold(string(choice)) == fold(string(*value)) {
@@ -49,9 +52,9 @@ func checkChoice[T ~string](c *checker, path, kind string, value *T, choices ...
 		names[i] = string(choice)
 	}
 	if *value == "" {
-		c.addf(path, "is missing: use one of %s", strings.Join(names, ", "))
+		c.Addf(path, "is missing: use one of %s", strings.Join(names, ", "))
 	} else {
-		c.addf(path, "unknown %s %s%s", kind, quote(string(*value)), suggestOrList(string(*value), names))
+		c.Addf(path, "unknown %s %s%s", kind, Quote(string(*value)), suggestOrList(string(*value), names))
 	}
 	return false
 }
@@ -66,28 +69,29 @@ func fold(word string) string {
 	}, word))
 }
 
-func (c *checker) resources(path string, resources *model.Resources) {
-	checkRange(c, path+".cpus", resources.CPUs, 0, maxCPUs)
-	checkRange(c, path+".memory", resources.Memory, 0, maxMemory)
-	dropEmptyMap(&resources.Devices)
-	if !c.atMost(path+".devices", len(resources.Devices), maxDeviceKinds, "kinds of device") {
+// Resources checks the cpus, memory and devices of the value at path.
+func (c *Checker) Resources(path string, resources *model.Resources) {
+	CheckRange(c, path+".cpus", resources.CPUs, 0, maxCPUs)
+	CheckRange(c, path+".memory", resources.Memory, 0, maxMemory)
+	DropEmptyMap(&resources.Devices)
+	if !c.AtMost(path+".devices", len(resources.Devices), maxDeviceKinds, "kinds of device") {
 		return
 	}
 	for _, kind := range slices.Sorted(maps.Keys(resources.Devices)) {
-		at := keyPath(path+".devices", kind)
-		c.passes(at, checkKey("device", kind))
-		checkRange(c, at, resources.Devices[kind], 0, maxDevices)
+		at := KeyPath(path+".devices", kind)
+		c.Passes(at, checkKey("device", kind))
+		CheckRange(c, at, resources.Devices[kind], 0, maxDevices)
 	}
 }
 
-// uniqueName checks the name of the item at path, and records it in seen. Names that differ only in case clash,
+// UniqueName checks the name of the item at path, and records it in seen. Names that differ only in case clash,
 // as they would in a file name on macOS.
-func (c *checker) uniqueName(path, kind, name string, seen map[string]string) {
-	if !c.passes(path+".name", CheckName(kind, name)) {
+func (c *Checker) UniqueName(path, kind, name string, seen map[string]string) {
+	if !c.Passes(path+".name", CheckName(kind, name)) {
 		return
 	}
 	if first, taken := seen[strings.ToLower(name)]; taken {
-		c.addf(path+".name", "%s name %q is already used by %s", kind, name, first)
+		c.Addf(path+".name", "%s name %q is already used by %s", kind, name, first)
 		return
 	}
 	seen[strings.ToLower(name)] = path
@@ -95,14 +99,15 @@ func (c *checker) uniqueName(path, kind, name string, seen map[string]string) {
 
 func setDefault[T comparable](value *T, fallback T) { *value = cmp.Or(*value, fallback) }
 
-// dropEmptyMap and dropEmptyList do what a trip through JSON would.
-func dropEmptyMap[M ~map[K]V, K comparable, V any](m *M) {
+// DropEmptyMap makes an empty map nil, so that it compares equal after a trip through JSON.
+func DropEmptyMap[M ~map[K]V, K comparable, V any](m *M) {
 	if len(*m) == 0 {
 		*m = nil
 	}
 }
 
-func dropEmptyList[S ~[]E, E any](s *S) {
+// DropEmptyList is DropEmptyMap for a slice.
+func DropEmptyList[S ~[]E, E any](s *S) {
 	if len(*s) == 0 {
 		*s = nil
 	}

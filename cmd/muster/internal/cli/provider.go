@@ -11,7 +11,6 @@ import (
 
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
-	"golang.org/x/time/rate"
 
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/cloud/contract"
@@ -91,8 +90,7 @@ func (f *providerTestFlags) run(cmd *cobra.Command, name string) error {
 	if size < 0 {
 		return badInputf("pool %s has no size %q: give --size one of its own", pool.Name, f.size)
 	}
-	limiter := rate.NewLimiter(rate.Limit(pool.RateLimit), max(int(pool.RateLimit), 1))
-	own := cloud.Scope{Installation: "test-" + strings.ToLower(rand.Text()[:10]), Pool: pool, Limiter: limiter}
+	own := cloud.NewScope("test-"+strings.ToLower(rand.Text()[:10]), &pool)
 	foreign := own
 	foreign.Installation += "-other"
 	notef(cmd, "This launches %d real machines of size %s through %s, and then ends them.\nThey belong to installations %s and %s.",

@@ -1,0 +1,36 @@
+package local
+
+import (
+	"context"
+	"maps"
+
+	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/model"
+)
+
+func init() {
+	cloud.Register(model.ProviderLocal, cloud.Driver{
+		// Spot sizes are allowed so that a cloud pool's sizes can be tried out on one computer.
+		Rules: spec.ProviderRules{Section: func(pool *model.Pool) any { return pool.Local }, Check: checkPool, Spot: true},
+		Open: func(_ context.Context, scope cloud.Scope, env cloud.Environment) (cloud.Provider, error) {
+			return New(scope, env.HostsDir, env.Executable), nil
+		},
+	})
+}
+
+func checkPool(c *spec.Checker, path string, pool *model.Pool) {
+	if len(pool.Sizes) == 0 {
+		size := model.Size{Name: "default", Resources: pool.Slot}
+		size.Devices = maps.Clone(size.Devices)
+		pool.Sizes = []model.Size{size}
+	}
+	if pool.Local == nil {
+		return
+	}
+	c.Duration(path+".local.boot_time", pool.Local.BootTime, 0)
+	if pool.Local.BootTime >= pool.BootTimeout {
+		c.Addf(path+".local.boot_time", "no host would join within boot_timeout, which is %s: lower it or raise boot_timeout",
+			pool.BootTimeout)
+	}
+}

@@ -1,0 +1,8 @@
+package server
+
+// Importing a provider's package registers it, for the server and for the commands that check settings files.
+import (
+	_ "github.com/musterfleet/muster/cloud/ec2"   // provider: ec2
+	_ "github.com/musterfleet/muster/cloud/exec"  // provider: exec
+	_ "github.com/musterfleet/muster/cloud/local" // provider: local
+)
