@@ -1,9 +1,11 @@
 package contract
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/cloud"
@@ -16,18 +18,18 @@ const (
 	maxUnknowns = 5
 )
 
+var errNotYet = errors.New("not yet")
+
 // await polls, ever more slowly, until done says so or fails.
-func await(ctx context.Context, what string, done func() (bool, error)) error {
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		if finished, err := done(); finished || err != nil {
-			return err
+func await(ctx context.Context, what string, done func() (bool, error)) (err error) {
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, MaxInterval: longestPause}
+	_, gaveUp := backoff.Retry(ctx, func() (finished bool, _ error) {
+		if finished, err = done(); finished || err != nil {
+			return true, nil
 		}
-		select {
-		case <-ctx.Done():
-			return errors.Wrapf(ctx.Err(), "waiting for %s", what)
-		case <-time.After(pause):
-		}
-	}
+		return false, errNotYet
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
+	return cmp.Or(err, errors.Wrapf(gaveUp, "waiting for %s", what))
 }
 
 // retry repeats a call after the errors that Muster would repeat it after, and returns the last.

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+	"github.com/gofrs/flock"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/cloud"
@@ -49,11 +51,11 @@ func (m machine) record() record {
 }
 
 func (m machine) launch(ctx context.Context, request cloud.Request, command []string) error {
-	unlock, err := lockFolder(ctx, string(m), true)
+	lock, err := lockFolder(ctx, string(m), true)
 	if err != nil {
 		return err
 	}
-	defer unlock()
+	defer lock.Close()
 	if m.record().Agent.PID != 0 {
 		return nil
 	}
@@ -62,7 +64,7 @@ func (m machine) launch(ctx context.Context, request cloud.Request, command []st
 		return err
 	}
 	defer log.Close()
-	if free, err := tryLock(log); err != nil || !free {
+	if free, err := lockForChild(log); err != nil || !free {
 		return err // if not free, an earlier call got as far as starting the agent
 	}
 	child, err := m.startAgent(request, command, log)
@@ -117,13 +119,13 @@ func kindOf(err error) cloud.Kind {
 func (m machine) terminate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, terminateLimit)
 	defer cancel()
-	unlock, err := lockFolder(ctx, string(m), false)
+	lock, err := lockFolder(ctx, string(m), false)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer unlock()
+	defer lock.Close()
 	if err := m.killAgent(ctx); err != nil {
 		return err
 	}
@@ -134,23 +136,23 @@ func (m machine) killAgent(ctx context.Context) error {
 	if err := m.record().Agent.Kill(); err != nil {
 		return err
 	}
-	log, err := os.Open(m.path(logFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return errors.WithStack(err)
-	}
+	log := flock.New(m.path(logFile), flock.SetFlag(os.O_RDONLY))
 	defer log.Close()
-	return until(ctx, "the agent to end", func() (bool, error) {
-		if free, err := tryLock(log); free || err != nil {
-			return free, err
+	_, err := backoff.Retry(ctx, func() (bool, error) {
+		if free, err := log.TryLock(); free || errors.Is(err, fs.ErrNotExist) {
+			return true, nil
+		} else if err != nil {
+			return false, backoff.Permanent(err)
 		}
 		// An agent that its launch did not record can be found once it has taken its data folder.
 		if m.record().Agent.PID == 0 {
-			return false, agent.Destroy(ctx, string(m))
+			if err := agent.Destroy(ctx, string(m)); err != nil {
+				return false, backoff.Permanent(err)
+			}
 		}
-		return false, nil
-	})
+		return false, errors.New("it is still running")
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(lockInterval)))
+	return errors.Wrap(err, "waiting for the agent to end")
 }
 
 func (m machine) remove(ctx context.Context) error {

@@ -20,6 +20,7 @@ type treeBuilder struct {
 	anchors  map[*yaml.Node]anchor
 	bareTags map[position]bool
 	weight   int
+	isJSON   bool
 }
 
 type anchor struct {
@@ -29,8 +30,8 @@ type anchor struct {
 
 // newTreeBuilder notes where a lone ! stands. The parser drops that tag without trace, which would turn the
 // script `! grep x` into `grep x`.
-func newTreeBuilder(text string) *treeBuilder {
-	b := &treeBuilder{anchors: map[*yaml.Node]anchor{}, bareTags: map[position]bool{}}
+func newTreeBuilder(text string, isJSON bool) *treeBuilder {
+	b := &treeBuilder{anchors: map[*yaml.Node]anchor{}, bareTags: map[position]bool{}, isJSON: isJSON}
 	cursor := newCursor(text)
 	for offset := range len(text) {
 		if text[offset] == '!' && (offset+1 == len(text) || strings.ContainsRune(" \t\n", rune(text[offset+1]))) {
@@ -57,7 +58,7 @@ func (b *treeBuilder) build(source *yaml.Node, depth int) (n *node, err error) {
 	case yaml.AliasNode:
 		n, err = b.alias(source)
 	default:
-		n, err = scalarOf(source)
+		n, err = b.scalar(source)
 	}
 	if source.Anchor != "" {
 		b.anchors[source] = anchor{node: n, weight: b.weight - before}
@@ -73,12 +74,14 @@ func isCoreTag(tag string) bool {
 	return false
 }
 
-func scalarOf(source *yaml.Node) (*node, error) {
+func (b *treeBuilder) scalar(source *yaml.Node) (*node, error) {
 	n := &node{at: positionOf(source), text: source.Value}
-	switch source.Tag {
-	case "!!null":
-		n.kind, n.spelt = nullNode, true
-	case "!!int", "!!float", "!!bool":
+	switch tag := source.Tag; {
+	case tag == "!!null":
+		n.kind, n.spelt = nullNode, !b.isJSON
+	case b.isJSON && source.Style == 0:
+		n.literal = n.text
+	case tag == "!!int", tag == "!!float", tag == "!!bool":
 		// What JSON has no such spelling for, such as 010, stays text.
 		if lower := strings.ToLower(n.text); json.Valid([]byte(lower)) {
 			n.literal = lower

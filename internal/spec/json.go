@@ -2,73 +2,30 @@ package spec
 
 import (
 	"encoding/json"
-	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
-
-	"github.com/pkg/errors"
+	"unicode/utf8"
 )
 
-// jsonReader reads valid JSON, for which the standard library is faster than the YAML parser, and exact about
-// tabs and escapes.
-type jsonReader struct {
-	decoder *json.Decoder
-	cursor  *cursor
-	values  int
-}
+// jsonString matches a string in valid JSON, and the colon after it if it is a key.
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"(\s*:)?`)
 
-func parseJSON(text string) (*node, error) {
-	r := jsonReader{decoder: json.NewDecoder(strings.NewReader(text)), cursor: newCursor(text)}
-	r.decoder.UseNumber()
-	return r.value(0)
-}
-
-func (r *jsonReader) value(depth int) (*node, error) {
-	rest := strings.TrimLeft(r.cursor.text[r.decoder.InputOffset():], " \t\n,:")
-	n := &node{at: r.cursor.moveTo(len(r.cursor.text) - len(rest))}
-	if r.values++; r.values > maxValues {
-		return nil, tooManyValues()
-	}
-	token, err := r.decoder.Token()
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	switch token {
-	case nil:
-		n.kind = nullNode
-	case json.Delim('['):
-		n.kind = listNode
-		return n, r.children(n, depth+1)
-	case json.Delim('{'):
-		n.kind = mappingNode
-		return n, r.children(n, depth+1)
-	default:
-		n.text = fmt.Sprint(token)
-		if _, isText := token.(string); !isText {
-			n.literal = n.text
+// jsonAsYAML rewrites the parts of valid JSON that the YAML library refuses or misreads: the escape \/, surrogate
+// pairs, characters such as U+0085 that YAML takes for line ends, tabs, and keys that are far from their colon.
+// Lines keep their numbers, and strings are padded to their old width so that later columns keep theirs.
+func jsonAsYAML(text string) string {
+	const maxImplicitKey = 1000 // YAML looks 1,024 characters ahead for a key's colon, and only on the same line
+	return jsonString.ReplaceAllStringFunc(strings.ReplaceAll(text, "\t", " "), func(match string) string {
+		end := strings.LastIndexByte(match, '"') + 1
+		written, colon := match[:end], match[end:]
+		var value string
+		_ = json.Unmarshal([]byte(written), &value) // the whole text is valid
+		quoted := strconv.Quote(value)              // each of Go's escapes is also YAML's
+		quoted += strings.Repeat(" ", max(utf8.RuneCountInString(written)-utf8.RuneCountInString(quoted), 0)) + colon
+		if colon != "" && (len(quoted) > maxImplicitKey || strings.Contains(colon, "\n")) {
+			return "? " + quoted
 		}
-	}
-	return n, nil
-}
-
-func (r *jsonReader) children(parent *node, depth int) error {
-	if depth > maxDepth {
-		return tooDeep(parent.at)
-	}
-	for r.decoder.More() {
-		first, err := r.value(depth)
-		if err != nil {
-			return err
-		}
-		if parent.kind == listNode {
-			parent.items = append(parent.items, first)
-			continue
-		}
-		value, err := r.value(depth)
-		if err != nil {
-			return err
-		}
-		parent.entries = append(parent.entries, entry{key: first.text, at: first.at, value: value})
-	}
-	_, err := r.decoder.Token()
-	return errors.WithStack(err)
+		return quoted
+	})
 }

@@ -58,9 +58,6 @@ func parseText(r io.Reader) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	if json.Valid([]byte(text)) {
-		return parseJSON(text)
-	}
 	if at, advice := startAdvice(text); advice != "" {
 		return nil, syntaxErrorf(at, "%s", advice)
 	}

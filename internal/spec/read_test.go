@@ -98,14 +98,13 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for name, save := range map[string]func(string) string{
-		"BOM":             func(text string) string { return "\uFEFF" + text },
-		"UTF-16LE":        utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 unmarked": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"CRLF":            strings.NewReplacer("\n", "\r\n").Replace,
-		"CR":              strings.NewReplacer("\n", "\r").Replace,
-		"blank lines":     func(text string) string { return "\n\n" + text + "\n  \n\t\n" },
-		"markers":         func(text string) string { return "%YAML 1.2\n---\n" + text + "...\n---\n" },
+		"BOM":         func(text string) string { return "\uFEFF" + text },
+		"UTF-16LE":    utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":    utf16(unicode.BigEndian, unicode.UseBOM),
+		"CRLF":        strings.NewReplacer("\n", "\r\n").Replace,
+		"CR":          strings.NewReplacer("\n", "\r").Replace,
+		"blank lines": func(text string) string { return "\n\n" + text + "\n  \n\t\n" },
+		"markers":     func(text string) string { return "%YAML 1.2\n---\n" + text + "...\n---\n" },
 		"key spelling": strings.NewReplacer("max_hosts", "Max-Hosts", "depends_on", "dependsOn", "pools", "POOLS",
 			"allocate", "Allocate", "reactive", "REACTIVE").Replace,
 	} {
@@ -191,6 +190,9 @@ func TestWrongFilesNameTheCause(t *testing.T) {
 		"- command: {a: b}\n":                                "expected text or a list",
 		"tasks:\n  command: a\n":                             "f:1:1: tasks: expected a list",
 		"- command: caf\xe9\n":                               "f:1:15: byte 0xE9 is not UTF-8",
+		"[\x00]\x00":                                         "f:1:2: control character U+0000 is not allowed: remove it, and save the file as UTF-8",
+		"\xff\xfe[\x00\x00\xd8]\x00":                         "f: the file is damaged UTF-16",
+		`[{"name": "a\/\ud83d\ude00", "cpus": "x"}]`:         "f:1:30: tasks[0].cpus",
 		"// tasks\n[]":                                       "comments start with #",
 		"```yaml\n- command: a\n```\n":                       "Markdown code fence",
 		"- {command: a, x-note: b}":                          "tasks[0].x-note: unknown key",

@@ -8,12 +8,13 @@ import (
 
 	"github.com/pkg/errors"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxFileBytes limits a file, and the body of an API request.
 const MaxFileBytes = 8 << 20
 
-// readText returns a file as UTF-8 with \n line ends and no byte order mark.
+// readText returns a file as UTF-8 with \n line ends and no byte order mark. UTF-16 needs its mark.
 func readText(r io.Reader) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxFileBytes+1))
 	if err != nil {
@@ -22,26 +23,15 @@ func readText(r io.Reader) (string, error) {
 	if len(data) > MaxFileBytes {
 		return "", syntaxErrorf(position{}, "the file is larger than %d MiB: split it", MaxFileBytes>>20)
 	}
-	if order, ok := utf16Order(data); ok {
-		if data, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil || bytes.ContainsRune(data, utf8.RuneError) {
-			return "", syntaxErrorf(position{}, "the file is damaged UTF-16: save it again as UTF-8")
-		}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	// The decoder puts U+FFFD in place of what it cannot read.
+	if err != nil || bytes.Count(decoded, []byte("\uFFFD")) > bytes.Count(data, []byte("\uFFFD")) {
+		return "", syntaxErrorf(position{}, "the file is damaged UTF-16: save it again as UTF-8")
 	}
-	text := strings.TrimLeft(string(data), "\uFEFF")
+	text := strings.TrimLeft(string(decoded), "\uFEFF")
 	text = strings.TrimSuffix(text, "\x1a") // the end-of-file mark of old Windows tools
 	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
 	return text, checkCharacters(text)
-}
-
-// utf16Order goes by the byte order mark, or by the zero half of a first character that is ASCII.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	if len(data) < 2 {
-		return unicode.BigEndian, false
-	}
-	if data[0] == 0xFF && data[1] == 0xFE || data[0] != 0 && data[1] == 0 {
-		return unicode.LittleEndian, true
-	}
-	return unicode.BigEndian, data[0] == 0xFE && data[1] == 0xFF || data[0] == 0 && data[1] != 0
 }
 
 func checkCharacters(text string) error {

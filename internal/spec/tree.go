@@ -56,7 +56,3 @@ func syntaxErrorf(at position, format string, args ...any) error {
 func tooDeep(at position) error {
 	return syntaxErrorf(at, "values are nested more than %d deep: look for a bracket that is not closed", maxDepth)
 }
-
-func tooManyValues() error {
-	return syntaxErrorf(position{}, "the file has more than %d keys, values and separators: split it", maxValues)
-}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"encoding/json"
 	"io"
 	"regexp"
 	"strings"
@@ -12,9 +13,15 @@ import (
 // The parser reads the syntax of YAML 1.2, but refuses a file that declares it.
 var versionDirective = regexp.MustCompile(`\A((?:#.*\n|\n)*)%YAML 1\.2`)
 
+// parseYAML also reads JSON.
 func parseYAML(text string) (*node, error) {
-	if countSeparators(text) > maxValues {
-		return nil, tooManyValues()
+	isJSON := json.Valid([]byte(text))
+	// In JSON it is certain which separators are only text.
+	if countSeparators(text) > maxValues && (!isJSON || countSeparators(jsonString.ReplaceAllString(text, "$1")) > maxValues) {
+		return nil, syntaxErrorf(position{}, "the file has more than %d keys, values and separators: split it", maxValues)
+	}
+	if isJSON {
+		text = jsonAsYAML(text)
 	}
 	text = versionDirective.ReplaceAllString(text, "${1}%YAML 1.1")
 	documents, err := parseDocuments(withoutTrailingTabs(text))
@@ -27,7 +34,7 @@ func parseYAML(text string) (*node, error) {
 		return nil, syntaxErrorf(positionOf(documents[1]),
 			"a second YAML document starts here: join the documents, or give each its own file")
 	}
-	return newTreeBuilder(text).build(documents[0], 0)
+	return newTreeBuilder(text, isJSON).build(documents[0], 0)
 }
 
 // withoutTrailingTabs clears the blank lines at the end, where the parser would take a tab for indentation.
