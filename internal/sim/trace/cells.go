@@ -1,89 +1,57 @@
 package trace
 
 import (
+	"encoding/csv"
+	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/pkg/errors"
 )
 
-// splitter cuts text into records. Unlike encoding/csv it allows spaces around quotes and a quote within a bare
-// cell, and yet refuses a quote that is never closed, which would swallow the rows after it.
-type splitter struct {
-	rest      string
-	separator byte
-	line      int // on which rest begins
-	cells     []string
+var spaceAfterQuote = regexp.MustCompile(`" +([,;|\t]|$)`)
+
+// split returns the cells of the first row in text, and the text after it. sacct quotes nothing, so a quote in a job's
+// name must not join cells or rows: where the quotes do not give one whole row, they are read as text.
+func (h *header) split(text string) (cells []string, rest string) {
+	cells, length, err := h.readRecord(text, false)
+	if err == nil && !h.joinsRows(text[:length]) && (h.separator != '|' || len(cells) >= len(h.cells)) {
+		return cells, text[length:]
+	}
+	line, rest, _ := strings.Cut(text, "\n")
+	cells, _, err = h.readRecord(spaceAfterQuote.ReplaceAllString(line, `"$1`), errors.Is(err, csv.ErrBareQuote))
+	if err != nil || len(cells) < len(h.cells) {
+		cells = strings.Split(line, string(h.separator))
+	}
+	return cells, rest
 }
 
-// next returns cells that are valid until the next call. Bare ones are trimmed.
-func (s *splitter) next() ([]string, error) {
-	s.cells = s.cells[:0]
-	for {
-		cell, err := s.cell()
-		if err != nil {
-			return nil, err
-		}
-		s.cells = append(s.cells, cell)
-		if s.rest == "" {
-			return s.cells, nil
-		}
-		end := s.rest[0]
-		s.rest = s.rest[1:]
-		if end == '\n' {
-			s.line++
-			return s.cells, nil
-		}
-	}
+func (h *header) readRecord(text string, lazyQuotes bool) (cells []string, length int, err error) {
+	h.buffer.Reset(strings.NewReader(text))
+	reader := csv.NewReader(h.buffer)
+	reader.Comma, reader.LazyQuotes, reader.TrimLeadingSpace = h.separator, lazyQuotes, !unicode.IsSpace(h.separator)
+	cells, err = reader.Read()
+	return cells, int(reader.InputOffset()), errors.WithStack(err)
 }
 
-func (s *splitter) cell() (string, error) {
-	s.rest = strings.TrimLeft(s.rest, " ")
-	if strings.HasPrefix(s.rest, `="`) { // how some exports keep a spreadsheet from converting a cell
-		s.rest = s.rest[1:]
+// joinsRows tells two stray quotes from a cell with line breaks: the first and the last line are each a whole row.
+func (h *header) joinsRows(record string) bool {
+	isRow := func(line string) bool {
+		cells := strings.Split(line, string(h.separator))
+		return len(cells) >= len(h.cells) && strings.ContainsFunc(cells[h.columns[h.timeColumn()].index], isDigit)
 	}
-	if !strings.HasPrefix(s.rest, `"`) {
-		return s.bare(), nil
-	}
-	quoted := s.quoted()
-	after := s.bare()
-	lines := strings.Count(quoted, "\n")
-	if quoted == "" || after != "" && lines > 0 {
-		return "", errors.Errorf(`line %d: a quote is never closed: close it, and write a quote within a cell as ""`, s.line)
-	}
-	s.line += lines
-	if after != "" {
-		return quoted + " " + after, nil
-	}
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `""`, `"`), nil
+	first, others, several := strings.Cut(strings.TrimSuffix(record, "\n"), "\n")
+	return several && isRow(first) && isRow(others[strings.LastIndexByte(others, '\n')+1:])
 }
 
-func (s *splitter) bare() string {
-	end := 0
-	for end < len(s.rest) && s.rest[end] != s.separator && s.rest[end] != '\n' {
-		end++
+// rejoinName repairs a row of sacct's whose job name holds a |, unless another column could have held it.
+func (h *header) rejoinName(cells []string) []string {
+	name, surplus := h.columns[nameColumn], len(cells)-len(h.cells)
+	if surplus <= 0 || h.separator != '|' || name.title != "JobName" || slices.ContainsFunc(h.cells, sacctFreeText.MatchString) ||
+		cells[len(cells)-1] == "" && h.cells[len(h.cells)-1] != "" {
+		return cells
 	}
-	cell := s.rest[:end]
-	s.rest = s.rest[end:]
-	return strings.TrimSpace(cell)
-}
-
-// quoted takes a cell with its quotes, or nothing if there is no closing one.
-func (s *splitter) quoted() string {
-	for end := 1; end < len(s.rest); end++ {
-		if s.rest[end] != '"' {
-			continue
-		}
-		if end++; end == len(s.rest) || s.rest[end] != '"' {
-			cell := s.rest[:end]
-			s.rest = s.rest[end:]
-			return cell
-		}
-	}
-	return ""
-}
-
-// skipLine drops the line that comes next.
-func (s *splitter) skipLine() {
-	_, s.rest, _ = strings.Cut(s.rest, "\n")
-	s.line++
+	end := name.index + surplus + 1
+	return slices.Replace(cells, name.index, end, strings.Join(cells[name.index:end], "|"))
 }

@@ -1,6 +1,8 @@
 package trace
 
 import (
+	"bufio"
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -51,12 +53,14 @@ var titles = [roles][]string{
 var (
 	notAlphanumeric = regexp.MustCompile(`[^\pL\d]+`)
 	separatorLine   = regexp.MustCompile(`(?i)^"?sep=(.)"?[\s,;]*$`)
+	// sacctFixedWidth matches titles that are padded with spaces and underlined.
+	sacctFixedWidth = regexp.MustCompile(`(?m)^[\w ]*\b(?:JobID|JobName|Submit|Elapsed)\b[\w ]*\n-+(?: -+)+ *$`)
+	// sacctFreeText matches the titles, other than JobName, of sacct's columns that may hold a |.
+	sacctFreeText = regexp.MustCompile(`Comment$|^(?:Constraints|Extra|SubmitLine|WorkDir)$`)
 )
 
-const (
-	maxHeaderBytes   = 16 << 10
-	maxPreambleBytes = 64 << 10
-)
+// maxPreambleBytes is how far into a file the header must end.
+const maxPreambleBytes = 80 << 10
 
 // column is where a role's values are. Its title is empty if the file has no such column.
 type column struct {
@@ -69,9 +73,10 @@ type column struct {
 type header struct {
 	columns   [roles]column
 	cells     []string
-	separator byte
-	// twice is a title that stands over two columns.
-	twice string
+	ids       []int // the columns whose titles suggest an id
+	separator rune
+	twice     string        // the title of a time or run time that stands over two columns
+	buffer    *bufio.Reader // spares encoding/csv a new one for each row
 }
 
 func (h *header) has(r role) bool { return h.columns[r].title != "" }
@@ -82,37 +87,39 @@ func (h *header) complete() bool {
 	return h.hasSubmitTime() && (h.has(durationColumn) || h.has(endColumn))
 }
 
-// findHeader passes over titles and comments, and returns the header and what follows it.
-func findHeader(text string) (*header, *splitter, error) {
-	separators, advice := ",;\t|", ""
-	rows := &splitter{rest: text, line: 1}
-	for rows.rest != "" && rows.line <= maxPreamble && len(text)-len(rows.rest) <= maxPreambleBytes {
-		line, _, _ := strings.Cut(rows.rest, "\n")
-		rows.skipLine()
-		if len(line) > maxHeaderBytes {
-			continue
+// timeColumn is the column that gives submit times.
+func (h *header) timeColumn() role {
+	if h.has(submittedColumn) {
+		return submittedColumn
+	}
+	return startColumn
+}
+
+// findHeader passes over titles and comments, and returns the header and the length of the text up to its end.
+func findHeader(text string) (*header, int, error) {
+	separators, advice, number, end := ",;\t|", "", 0, 0
+	for line := range strings.Lines(text) {
+		if number, end = number+1, end+len(line); end > maxPreambleBytes {
+			break
 		}
 		if match := separatorLine.FindStringSubmatch(line); match != nil {
-			separators = match[1][:1] + ",;\t|"
+			separators = match[1] + ",;\t|"
 			continue
 		}
-		for _, separator := range []byte(separators) {
+		for _, separator := range separators {
 			switch h := parseHeader(line, separator); {
 			case h.complete() && h.twice != "":
-				return nil, nil, errors.Errorf("line %d: two columns are called %q: rename or remove one", rows.line-1, h.twice)
+				return nil, 0, errors.Errorf("line %d: two columns are called %q: rename or remove one", number, clip(h.twice))
 			case h.complete():
-				rows.separator = separator
-				return h, rows, nil
+				return h, end, nil
 			case advice == "":
 				advice = h.lack()
 			}
 		}
 	}
-	if advice != "" {
-		return nil, nil, errors.New(advice)
-	}
-	return nil, nil, errors.New("it is not a trace in CSV, Standard Workload Format or GitHub Actions JSON: a CSV trace needs a " +
-		"header such as submitted,duration,name,user, with commas, semicolons, tabs or | between the columns")
+	return nil, 0, errors.New(cmp.Or(advice, "it is not a trace in CSV, Standard Workload Format or GitHub Actions JSON: a CSV trace "+
+		"needs a header such as submitted,duration,name,user, with commas, semicolons, tabs or | between the columns (for sacct, "+
+		"use --parsable2)"))
 }
 
 func (h *header) lack() string {
@@ -126,19 +133,20 @@ func (h *header) lack() string {
 	return ""
 }
 
-func parseHeader(line string, separator byte) *header {
-	h := &header{separator: separator}
-	// A line that cannot be split has no cells, and so is no header.
-	h.cells, _ = (&splitter{rest: line, separator: separator}).next()
+func parseHeader(line string, separator rune) *header {
+	h := &header{separator: separator, buffer: bufio.NewReader(nil)}
+	h.cells, _ = h.split(line)
 	for index, title := range h.cells {
-		r, found, ok := recognise(title)
+		r, found, ok := recognise(strings.TrimSpace(title))
 		if !ok {
 			continue
 		}
-		found.index = index
+		if found.index = index; r == idColumn {
+			h.ids = append(h.ids, index)
+		}
 		if held := h.columns[r]; !h.has(r) || found.rank < held.rank {
 			h.columns[r] = found
-		} else if found.rank == held.rank && found.unit == held.unit {
+		} else if found.rank == held.rank && found.unit == held.unit && r <= durationColumn {
 			h.twice = title
 		}
 	}
@@ -152,10 +160,8 @@ func parseHeader(line string, separator byte) *header {
 
 // recognise reads titles such as "Submit Time", "durationMs" and "Memory (GiB)".
 func recognise(title string) (role, column, bool) {
-	if title == "" {
-		return 0, column{}, false
-	}
-	key := notAlphanumeric.ReplaceAllString(strings.ToLower(title), "")
+	// Without its first letter, the µs of a file from Windows would be read as seconds.
+	key := notAlphanumeric.ReplaceAllString(strings.ToLower(strings.ReplaceAll(title, "\xb5s", "us")), "")
 	for r := range roles {
 		for rank, name := range titles[r] {
 			rest, found := strings.CutPrefix(key, name)

@@ -17,8 +17,12 @@ import (
 const (
 	maxCPUs   = 1 << 20
 	maxMemory = 1024 * model.TiB
-	// spacers group digits, and are never a decimal mark.
-	spacers = " '_\u00a0\u202f\u2009’"
+	// spacers group digits, and are never a decimal mark. The last matches a byte that is not UTF-8, as is the
+	// no-break space in a file from Windows.
+	spacers = " '_\u00a0\u202f\u2009’\uFFFD"
+	// slurmPerCPU is the bit with which Slurm marked a 32-bit count of MiB as being for each CPU. Records from that time
+	// may be printed with the bit still set.
+	slurmPerCPU = 1 << 31
 )
 
 // grouped matches digits in thousands, or in lakhs.
@@ -131,12 +135,13 @@ func (t *table) number(cell string, unreadable cause) (float64, error) {
 	return value, nil
 }
 
-func (t *table) resources(r *row) (resources model.Resources, err error) {
-	if resources.CPUs, err = t.cpus(r.value(cpusColumn)); err != nil {
-		return resources, err
-	}
-	resources.Memory, err = t.memory(r.value(memoryColumn), resources.CPUs)
-	return resources, err
+// resources leaves at zero what it cannot read.
+func (t *table) resources(r *row) (model.Resources, error) {
+	cpus, cpusErr := t.cpus(r.value(cpusColumn))
+	memory, memoryErr := t.memory(r.value(memoryColumn), cpus)
+	return model.Resources{CPUs: cpus, Memory: memory}, cmp.Or(
+		inCell(cpusErr, t.columns[cpusColumn].title, r.value(cpusColumn)),
+		inCell(memoryErr, t.columns[memoryColumn].title, r.value(memoryColumn)))
 }
 
 // cpus also reads thousandths as Kubernetes writes them: 500m.
@@ -155,9 +160,9 @@ func (t *table) cpus(cell string) (model.CPU, error) {
 	return model.CPU(math.Round(cpus * float64(model.Core))), nil
 }
 
-// memory also reads Slurm's 4Gn (for the node) and 4Gc (for each CPU).
+// memory also reads Slurm's 4Gn (for the node) and 4Gc (for each CPU) and 0? (none on record).
 func (t *table) memory(cell string, cpus model.CPU) (model.Bytes, error) {
-	if cell == "" || cell == "-1" {
+	if cell == "" || cell == "-1" || cell == "0?" {
 		return 0, nil
 	}
 	number, unit := cutUnit(cell)
@@ -166,6 +171,9 @@ func (t *table) memory(cell string, cpus model.CPU) (model.Bytes, error) {
 		return 0, err
 	}
 	unit, perCPU := strings.CutSuffix(strings.TrimSuffix(unit, "n"), "c")
+	if unit == "m" && amount >= slurmPerCPU {
+		amount, perCPU = amount-slurmPerCPU, true
+	}
 	if perCPU {
 		amount *= max(1, float64(cpus)/float64(model.Core))
 	}
@@ -174,7 +182,7 @@ func (t *table) memory(cell string, cpus model.CPU) (model.Bytes, error) {
 			"memory_gib or memory_bytes", clip(cell))
 	}
 	amount *= float64(memoryUnit(unit))
-	if amount <= 0 || amount > float64(maxMemory) {
+	if memoryUnit(unit) == 0 || amount < 0 || amount > float64(maxMemory) {
 		return 0, unreadableMemory
 	}
 	return model.Bytes(math.Round(amount)), nil

@@ -1,11 +1,13 @@
 package trace
 
 import (
-	"cmp"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/model"
 )
@@ -27,7 +29,7 @@ const (
 	swfCancelled                    = 5
 )
 
-func isSWFComment(line string) bool { return line == "" || line[0] == ';' || line[0] == '#' }
+func isSWFComment(line string) bool { return !hasText(line) || line[0] == ';' || line[0] == '#' }
 
 // looksLikeSWF looks for a full line of numbers, with no CSV header before it.
 func looksLikeSWF(text string) bool {
@@ -40,7 +42,7 @@ func looksLikeSWF(text string) bool {
 		if fields := strings.Fields(line); len(fields) >= swfFields && !math.IsNaN(swfNumber(fields[swfJob])+swfNumber(fields[swfRun])) {
 			return true
 		}
-		if others++; others > mostOtherLines || len(line) <= maxHeaderBytes && parseHeader(line, '\t').complete() {
+		if others++; others > mostOtherLines || len(line) <= maxPreambleBytes && parseHeader(line, '\t').complete() {
 			break
 		}
 	}
@@ -59,54 +61,64 @@ func (c *collector) readSWF(text string) error {
 			continue
 		}
 		fields := strings.Fields(line)
-		task, err := swfTask(fields, origin)
-		if err := c.add(place{"line", number}, strings.TrimPrefix(fields[swfJob], "-1"), task, err); err != nil {
+		e := entry{at: place{"line", number}, ids: []string{swfLabel("", fields[swfJob])}, content: hashCells(fields)}
+		var err error
+		if len(fields) <= swfProcessors { // the run time may be cut short
+			err = errors.WithMessagef(tooFewFields, "%q", clip(line))
+		} else {
+			for len(fields) < swfFields {
+				c.note("lines with fewer than 18 fields are read as lacking their last ones")
+				fields = append(fields, "-1")
+			}
+			e.task, err = swfTask(fields, origin)
+			e.task.Resources.CPUs, e.sizeErr = swfCPUs(fields)
+		}
+		if err := c.add(e, err); err != nil {
 			return err
 		}
 	}
-	if origin.Unix() == 0 {
+	if origin.Unix() == 0 && slices.ContainsFunc(c.Tasks, func(t Task) bool { return t.Submitted.Unix() < firstEpochTime }) {
 		c.note("there is no UnixStartTime, so the start of the trace is put at 1970-01-01 00:00 UTC")
 	}
 	return nil
 }
 
 func swfTask(fields []string, origin time.Time) (Task, error) {
-	if len(fields) < swfFields {
-		return Task{}, tooFewFields
-	}
 	submit, run, status := swfNumber(fields[swfSubmit]), swfNumber(fields[swfRun]), swfNumber(fields[swfStatus])
-	processors := swfNumber(fields[swfProcessors])
-	if processors <= 0 {
-		processors = max(0, swfNumber(fields[swfRequestedProcessors]))
+	if submit >= max(firstEpochTime, float64(origin.Unix())/2) { // no log spans decades, so this is an epoch time
+		origin = time.Unix(0, 0)
 	}
+	submitted, err := checkTime(origin.Add(scale(submit, time.Second)), nil)
 	switch {
-	case math.IsNaN(submit):
-		return Task{}, unreadableTime
-	case math.IsNaN(run):
-		return Task{}, unreadableRun
-	case math.IsNaN(processors) || processors > maxCPUs:
-		return Task{}, unreadableCPUs
 	case swfFirstPartial <= status && status <= swfLastPartial:
 		return Task{}, partOfJob
 	case submit == -1:
 		return Task{}, noSubmitTime
 	case submit < 0:
 		return Task{}, negativeTime
+	case math.IsNaN(submit) || err != nil:
+		return Task{}, inCell(unreadableTime, "submit time", fields[swfSubmit])
+	case math.IsNaN(run):
+		return Task{}, inCell(unreadableRun, "run time", fields[swfRun])
 	case run == -1 && status == swfCancelled:
 		return Task{}, neverStarted
 	case run == -1:
 		return Task{}, noRunTime
 	}
-	submitted, err := checkTime(origin.Add(scale(submit, time.Second)))
-	user, executable := swfLabel("u", fields[swfUser]), swfLabel("e", fields[swfExecutable])
-	name := cmp.Or(user, executable)
-	if user != "" && executable != "" {
-		name = user + "-" + executable
+	user := swfLabel("u", fields[swfUser])
+	name := strings.Trim(user+"-"+swfLabel("e", fields[swfExecutable]), "-")
+	return Task{Submitted: submitted, Duration: scale(run, time.Second), Name: name, User: user}, nil
+}
+
+func swfCPUs(fields []string) (model.CPU, error) {
+	field := fields[swfProcessors]
+	if swfNumber(field) <= 0 {
+		field = fields[swfRequestedProcessors]
 	}
-	return Task{
-		Submitted: submitted, Duration: scale(run, time.Second), Name: name, User: user,
-		Resources: model.Resources{CPUs: model.CPU(processors * float64(model.Core))},
-	}, err
+	if count := swfNumber(field); count <= maxCPUs {
+		return model.CPU(max(0, count) * float64(model.Core)), nil
+	}
+	return 0, inCell(unreadableCPUs, "processors", field)
 }
 
 // swfNumber returns NaN for a field that is no finite number.

@@ -30,13 +30,15 @@ func (t *table) instant(r *row, of role) (at time.Time, err error) {
 	default:
 		at, err = calendar{order: t.dayOrder, inUTC: unit == "utc" || unit == "gmt", note: t.note}.read(cell)
 	}
+	at, err = checkTime(at, err)
+	return at, inCell(err, t.columns[of].title, cell)
+}
+
+// checkTime passes on the result of reading a time, unless the time is out of range.
+func checkTime(at time.Time, err error) (time.Time, error) {
 	if err != nil || at.IsZero() {
 		return time.Time{}, err
 	}
-	return checkTime(at)
-}
-
-func checkTime(at time.Time) (time.Time, error) {
 	if at = at.UTC(); at.Unix() < 0 || at.Year() > lastYear {
 		return time.Time{}, unreadableTime
 	}

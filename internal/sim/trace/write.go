@@ -12,8 +12,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-// Write writes tasks as CSV that Read returns unchanged, apart from their devices. The columns cpus and memory are
-// left out when no task has either.
+// Write writes tasks as CSV that Read returns unchanged, apart from their devices and a \r\n in their text.
+// The columns cpus and memory are left out when no task has either.
 func Write(w io.Writer, tasks []Task) error {
 	sized := slices.ContainsFunc(tasks, func(t Task) bool { return t.Resources.CPUs != 0 || t.Resources.Memory != 0 })
 	out := bufio.NewWriter(w)
@@ -74,5 +74,5 @@ func unguard(cell string) string {
 	if strings.HasPrefix(cell, "'") && needsGuard(cell) {
 		return cell[1:]
 	}
-	return strings.TrimSpace(cell)
+	return unwrap(strings.TrimSpace(cell))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/musterfleet/muster/internal/sim/report"
 	"github.com/musterfleet/muster/internal/sim/trace"
 	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -70,6 +71,9 @@ func simulate(cmd *cobra.Command, name string, options *simulateOptions) error {
 	}
 	traced, _, err := readFile(cmd, name, func(name string, r io.Reader) (*trace.Trace, *spec.Source, error) {
 		traced, err := trace.Read(name, interruptible(cmd.Context(), r))
+		if err == nil && !setup.Plain { // only a pool's own sizes need the tasks' CPUs and memory
+			err = errors.Wrap(traced.SizeErr, name)
+		}
 		return traced, nil, err
 	})
 	if err != nil {
@@ -100,10 +104,10 @@ func (s *simulation) writeReport(path string) error {
 	return errors.WithStack(os.WriteFile(path, html.Bytes(), 0o666))
 }
 
-// runStudy says how far it has come, if it takes long.
+// runStudy prints its progress during a long run.
 func runStudy(cmd *cobra.Command, study *sim.Study) (findings *sim.Findings, err error) {
 	if len(study.Tasks) < smallTrace {
-		// Little is live and much is thrown away, so at its usual pace the collector would hardly rest.
+		// The heap is small and most of it is garbage, so by default the garbage collector would run almost constantly.
 		defer debug.SetGCPercent(debug.SetGCPercent(400))
 	}
 	running, done := context.WithCancel(context.WithoutCancel(cmd.Context()))
@@ -118,7 +122,7 @@ func runStudy(cmd *cobra.Command, study *sim.Study) (findings *sim.Findings, err
 		case <-running.Done():
 			return findings, err
 		case <-ticker.C:
-			notef(cmd, "Simulated %.0f%% in %s.", 100*study.Progress(), time.Since(began).Round(time.Second))
+			notef(cmd, "Simulated %.0f%% in %s.", 100*study.Progress(), words.Span(time.Since(began)))
 		}
 	}
 }

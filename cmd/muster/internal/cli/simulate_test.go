@@ -94,3 +94,11 @@ func TestSimulatedBootDefaultsToThePools(t *testing.T) {
 		assert.Contains(t, got.stdout, `"mean_wait_seconds": `+wait+",", got.stderr)
 	}
 }
+
+func TestSimulateNeedsSizesOnlyForAPool(t *testing.T) {
+	const rows = "submitted,duration,memory\n0,5,lots\n"
+	assert.Regexp(t, `Tasks: +1\n`, runMuster(t, rows, "simulate", "-").stdout)
+	got := runMuster(t, rows, "simulate", "-", "--config", writeSimulationInput(t, "muster.yaml", simulatedSettings), "--pool", "linux")
+	assert.Equal(t, exitBadInput, got.status)
+	assert.Contains(t, got.stderr, `line 2: column "memory" holds "lots"`)
+}
