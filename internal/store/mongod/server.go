@@ -160,7 +160,7 @@ func (s *Server) awaitReady(ctx context.Context, p *process) error {
 	if err := poll(ctx, func() (bool, error) { return p.log.saysListening(), nil }); err != nil {
 		return err
 	}
-	if err := configure(ctx, s.endpoint, s.key); err != nil {
+	if err := configure(ctx, s.endpoint, systemLogin(s.endpoint, s.key)); err != nil {
 		return err
 	}
 	return s.publish()
