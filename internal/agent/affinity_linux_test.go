@@ -19,7 +19,6 @@ import (
 	"github.com/musterfleet/muster/internal/agent/agenttest"
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/proc"
-	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
@@ -35,7 +34,7 @@ type realHost struct {
 
 func newRealHost(t testing.TB) realHost {
 	cpus := confine.AllowedCPUs()
-	h := realHost{host: newHost(t), cpus: cpus, all: topology.FormatList(cpus), first: strconv.Itoa(cpus[0]), last: strconv.Itoa(cpus[len(cpus)-1])}
+	h := realHost{host: newHost(t), cpus: cpus, all: protocol.FormatCPUList(cpus), first: strconv.Itoa(cpus[0]), last: strconv.Itoa(cpus[len(cpus)-1])}
 	h.options.Cgroup = agent.CgroupOff
 	return h
 }
@@ -157,7 +156,7 @@ func TestSharedTasksLeaveBeforeTheOwnerStarts(t *testing.T) {
 		assert.Empty(t, h.FirstLine(owner), "with nowhere to go, the shared task has ended first")
 		return
 	}
-	rest := topology.FormatList(h.cpus[1:])
+	rest := protocol.FormatCPUList(h.cpus[1:])
 	assert.Equal(t, rest, h.FirstLine(owner))
 	assert.Equal(t, []string{rest}, cpusOf(t, family...))
 	h.open("end")

@@ -16,7 +16,6 @@ import (
 
 	"github.com/musterfleet/muster/internal/agent/proc"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
-	"github.com/musterfleet/muster/internal/usage"
 )
 
 // Ways in which a host's life ends.
@@ -44,7 +43,7 @@ type agent struct {
 // same data folder.
 func Run(ctx context.Context, options Options) error {
 	if err := options.complete(); err != nil {
-		return usage.Mistake(err)
+		return optionError{err}
 	}
 	if options.Token != "" && !options.Launched {
 		if err := proc.HideEnvironment(); err != nil {
@@ -54,10 +53,10 @@ func Run(ctx context.Context, options Options) error {
 	a := &agent{options: options, dir: dataDir(options.DataDir), abandonAfter: options.AbandonAfter}
 	// Settings that cannot work are refused before anything is written.
 	if err := a.describe(); err != nil {
-		return usage.Mistake(err)
+		return optionError{err}
 	}
 	if err := a.identify(); err != nil {
-		return usage.Mistake(err)
+		return optionError{err}
 	}
 	var err error
 	if a.enforcement, err = findEnforcement(ctx, options); err != nil {

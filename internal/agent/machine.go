@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"reflect"
-	"runtime"
 	"slices"
 	"time"
 
@@ -12,11 +11,9 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
-	"github.com/musterfleet/muster/internal/agent/proc"
 	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 // machine is what the agent tells the server of its hardware. Only the poll uses it.
@@ -47,7 +44,7 @@ func (o *Options) readTopology() (model.Topology, error) {
 	}
 	offered := without(cpus, o.ReservedCPUs)
 	if len(offered) == 0 {
-		return whole, errors.Errorf("--reserved-cpus leaves tasks none of the agent's CPUs, which are %s: reserve fewer", topology.FormatList(cpus))
+		return whole, errors.Errorf("--reserved-cpus leaves tasks none of the agent's CPUs, which are %s: reserve fewer", protocol.FormatCPUList(cpus))
 	}
 	whole = topology.Restrict(whole, offered)
 	return whole, o.placeDevices(whole.Zones)
@@ -55,29 +52,10 @@ func (o *Options) readTopology() (model.Topology, error) {
 
 func (o *Options) wholeMachine() (model.Topology, error) {
 	whole, err := topology.Read(o.Sysroot)
-	if why := numa.Check(&whole); err == nil && why != "" {
-		err = errors.Errorf("its topology cannot be right: %s", why)
-	}
 	if err != nil && o.Sysroot == "" {
-		return plainMachine(), nil
+		return topology.SingleZone(confine.AllowedCPUs()), nil
 	}
 	return whole, errors.Wrap(err, "--sysroot")
-}
-
-// plainMachine is one zone, for a system that does not show its topology.
-func plainMachine() model.Topology {
-	cpus := confine.AllowedCPUs()
-	if len(cpus) == 0 {
-		for cpu := range runtime.NumCPU() {
-			cpus = append(cpus, cpu)
-		}
-	}
-	memory, _ := proc.Memory() // a zone may lack memory
-	plain := model.Topology{Zones: []model.Zone{{Sockets: []int{0}, CPUs: cpus, Memory: model.Bytes(memory)}}}
-	for _, cpu := range cpus {
-		plain.CPUs = append(plain.CPUs, model.Thread{ID: cpu, Core: cpu})
-	}
-	return plain
 }
 
 func (o *Options) placeDevices(zones []model.Zone) error {
@@ -135,35 +113,16 @@ func (m *machine) addTo(poll *protocol.Poll) {
 }
 
 // obey takes in a poll's answer, and reports whether the next poll has something new to say.
-func (m *machine) obey(orders protocol.Orders) (news bool) {
+func (m *machine) obey(orders protocol.Orders, choose ZoneChooser) (news bool) {
 	if m.reported = orders.Reported; m.reported > m.report.Serial {
 		m.report.Serial, news = m.reported+1, true
 	}
 	last := m.chosen
-	m.chosen = choose(&m.report.Topology, orders)
+	m.chosen = nil
+	if choose != nil && len(orders.Choose) > 0 {
+		m.chosen = choose(&m.report.Topology, orders.Taken, orders.Choose)
+	}
 	return news || len(m.chosen) > 0 && !reflect.DeepEqual(last, m.chosen)
-}
-
-// choose picks zones for one attempt after another.
-func choose(offered *model.Topology, orders protocol.Orders) (chosen []protocol.Chosen) {
-	if len(orders.Choose) == 0 {
-		return nil
-	}
-	free := numa.New(offered, nil, nil)
-	for _, taken := range orders.Taken {
-		// A pin without zones has yet to be chosen for, and so stands in nobody's way.
-		if !taken.Pin.Pinned() || len(taken.Zones) > 0 {
-			free.Charge(taken.Pin, model.Resources{Devices: taken.Devices}, taken.Zones)
-		}
-	}
-	for _, order := range orders.Choose {
-		zones := free.Choose(&numa.Request{Pin: order.Pin, Resources: order.Resources, Placement: order.Placement})
-		if len(zones) > 0 {
-			free.Charge(order.Pin, order.Resources, zones)
-		}
-		chosen = append(chosen, protocol.Chosen{Ref: order.Ref, Zones: zones})
-	}
-	return chosen
 }
 
 func cpuIDs(t *model.Topology) []int {

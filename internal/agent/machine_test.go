@@ -113,21 +113,22 @@ func TestBadPlacementSettingsChangeNothing(t *testing.T) {
 	}
 }
 
-func TestChoosingZones(t *testing.T) {
+func TestBadOptionsAreMarkedAsBadInput(t *testing.T) {
+	err := agent.Run(t.Context(), agent.Options{DataDir: t.TempDir(), ZoneChoice: model.ZoneChoiceHost})
+	assert.ErrorContains(t, err, "needs Options.ChooseZones")
+	assert.ErrorAs(t, err, new(interface{ BadInput() }))
+}
+
+func TestTheChoosersAnswersReachTheServer(t *testing.T) {
 	h := twoZoneHost(t)
 	h.startAgent()
 	h.Change(func(s *agenttest.State) {
 		s.Taken = []protocol.Taken{{Pin: model.PinCores, Zones: []model.ZoneShare{{Zone: 0, CPUs: []int{0}}}}}
-		for i, pin := range []model.Pin{model.PinExclusive, model.PinExclusive, model.PinZone} {
-			s.Choose = append(s.Choose, protocol.Choose{
-				Ref: protocol.Ref{Task: "t", Attempt: i}, Pin: pin, Resources: model.Resources{CPUs: model.Core, Memory: model.GiB},
-			})
-		}
+		s.Choose = []protocol.Choose{{Ref: protocol.Ref{Task: "first"}}, {Ref: protocol.Ref{Task: "second"}}}
 	})
 	assert.Equal(t, []protocol.Chosen{
-		{Ref: protocol.Ref{Task: "t", Attempt: 0}, Zones: []model.ZoneShare{{Zone: 1, CPUs: []int{2, 3}, Memory: 4 * model.GiB}}},
-		{Ref: protocol.Ref{Task: "t", Attempt: 1}},
-		{Ref: protocol.Ref{Task: "t", Attempt: 2}, Zones: []model.ZoneShare{{Zone: 0, CPUs: []int{1}, Memory: model.GiB}}},
+		{Ref: protocol.Ref{Task: "first"}, Zones: []model.ZoneShare{{Zone: 1, CPUs: []int{2, 3}}}},
+		{Ref: protocol.Ref{Task: "second"}},
 	}, h.Await("the choice", func(s *agenttest.State) bool { return s.Chosen != nil }).Chosen)
 }
 

@@ -27,6 +27,7 @@ type Options struct {
 	ReservedCPUs []int                  // kept from tasks
 	ZoneDevices  map[int]map[string]int // counts by zone and kind
 	ZoneChoice   model.ZoneChoice
+	ChooseZones  ZoneChooser   `json:"-"` // required with model.ZoneChoiceHost
 	Cgroup       string        // a folder, or CgroupOff; by default the agent's own, if that is delegated
 	Sysroot      string        // describes another machine, whose limits are then not enforced
 	RereadEvery  time.Duration // how old the topology may be when a poll is sent
@@ -44,6 +45,17 @@ type Options struct {
 	// SpotNoticeURL is the base URL of an IMDSv2 service to watch for spot notices.
 	SpotNoticeURL string
 }
+
+// ZoneChooser picks the zones and cores of pinned attempts around those that are taken, with one answer for each order.
+type ZoneChooser func(offered *model.Topology, taken []protocol.Taken, orders []protocol.Choose) []protocol.Chosen
+
+// optionError is a failure that starting again with the same options would only repeat.
+type optionError struct{ error }
+
+func (e optionError) Unwrap() error { return e.error }
+
+// BadInput gives the error the command line's exit status for bad input.
+func (optionError) BadInput() {}
 
 // ReadBootstrap makes these the options of a launched host, from a file that holds a protocol.Bootstrap.
 func (o *Options) ReadBootstrap(path string) error {
@@ -88,6 +100,9 @@ func (o *Options) completePlacement() (err error) {
 	o.ZoneChoice, o.RereadEvery = cmp.Or(o.ZoneChoice, model.ZoneChoiceScheduler), cmp.Or(o.RereadEvery, 10*time.Second)
 	if o.ZoneChoice != model.ZoneChoiceScheduler && o.ZoneChoice != model.ZoneChoiceHost {
 		return errors.Errorf("--zone-choice %q is not known: give scheduler or host", o.ZoneChoice)
+	}
+	if o.ZoneChoice == model.ZoneChoiceHost && o.ChooseZones == nil {
+		return errors.New("an agent that chooses its own zones needs Options.ChooseZones")
 	}
 	if o.Cgroup != "" && o.Cgroup != CgroupOff {
 		if o.Sysroot != "" {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
-	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
@@ -27,7 +26,7 @@ type params struct {
 
 // readParams passes over a value that makes no sense, so that it does not cost the task its other limits.
 func readParams(ctx context.Context, a *attempt) params {
-	cpus, err := topology.ParseList(param[string](ctx, a, protocol.ParamCPUSet))
+	cpus, err := protocol.ParseCPUList(param[string](ctx, a, protocol.ParamCPUSet))
 	if err != nil {
 		grip.Warningf(ctx, "parameter %s of task %s is ignored: %v", protocol.ParamCPUSet, a.Task, err)
 	}

@@ -54,7 +54,7 @@ func (a *agent) pollOnce(ctx context.Context, prompt bool) error {
 	if orders.AbandonAfter > 0 {
 		a.abandonAfter = orders.AbandonAfter.Std()
 	}
-	toTell := a.machine.obey(orders)
+	toTell := a.machine.obey(orders, a.options.ChooseZones)
 	if news := a.ledger.obey(ctx, orders); !news && !toTell && !prompt {
 		pause(ctx, leastIdlePoll-time.Since(sent))
 	}

@@ -9,10 +9,8 @@ import (
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
-	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 // cores is the ledger's view of the CPUs.
@@ -89,7 +87,7 @@ func (l *ledger) relimit(ctx context.Context) {
 func (l *ledger) ownedCPUs() (owned []int) {
 	for _, a := range l.attempts {
 		if !a.ended() {
-			owned = append(owned, numa.CPUsOf(a.Zones)...)
+			owned = append(owned, protocol.PinnedCPUs(a.Zones)...)
 		}
 	}
 	slices.Sort(owned)
@@ -109,21 +107,21 @@ func (c *cores) hasRoom(a *attempt) bool {
 // limitsOf gives an unpinned attempt no CPUs when none is shared.
 func (c *cores) limitsOf(a *attempt) confine.Limits {
 	limits := confine.Limits{Quota: a.params.quota, Memory: a.params.memory}
-	cpus := numa.CPUsOf(a.Zones)
+	cpus := protocol.PinnedCPUs(a.Zones)
 	if !a.pinned() {
 		if cpus = within(a.params.cpus, c.shared); len(cpus) == 0 {
 			cpus = c.shared
 		}
 	}
-	limits.CPUs = topology.FormatList(cpus)
+	limits.CPUs = protocol.FormatCPUList(cpus)
 	if a.Pin == model.PinZone || a.Pin == model.PinExclusive {
-		limits.Zones = topology.FormatList(c.withMemory(a.Zones))
+		limits.Zones = protocol.FormatCPUList(c.withMemory(a.Zones))
 	}
 	return limits
 }
 
 func (c *cores) forTeardown() confine.Limits {
-	return confine.Limits{CPUs: topology.FormatList(c.shared)}
+	return confine.Limits{CPUs: protocol.FormatCPUList(c.shared)}
 }
 
 func (c *cores) withMemory(shares []model.ZoneShare) (zones []int) {

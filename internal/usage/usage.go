@@ -7,6 +7,9 @@ type mistake struct{ error }
 
 func (m mistake) Unwrap() error { return m.error }
 
+// BadInput gives the error the command line's exit status for bad input.
+func (mistake) BadInput() {}
+
 // Mistake marks an error that starting again with the same flags and files would only repeat. It keeps nil.
 func Mistake(err error) error {
 	if err == nil {

@@ -8,6 +8,7 @@ package numa
 import (
 	"slices"
 
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
@@ -155,17 +156,8 @@ func (z *zone) available() model.Resources {
 
 func wholeCPUs(cpus model.CPU) int { return int(cpus / model.Core) }
 
-// CPUsOf lists, in order, the CPUs that a pinned task may run on.
-func CPUsOf(shares []model.ZoneShare) []int {
-	var cpus []int
-	for _, share := range shares {
-		if cpus = append(cpus, share.CPUs...); share.Fraction > 0 {
-			cpus = append(cpus, share.SplitCPU)
-		}
-	}
-	slices.Sort(cpus)
-	return cpus
-}
+// CPUsOf is [protocol.PinnedCPUs].
+func CPUsOf(shares []model.ZoneShare) []int { return protocol.PinnedCPUs(shares) }
 
 // Shared lists the CPUs with nothing pinned to them.
 func (l *Ledger) Shared() []int {
@@ -182,7 +174,7 @@ func (l *Ledger) Shared() []int {
 func (l *Ledger) pinned() map[int]bool {
 	pinned := map[int]bool{}
 	for _, shares := range l.pins {
-		for _, cpu := range CPUsOf(shares) {
+		for _, cpu := range protocol.PinnedCPUs(shares) {
 			pinned[cpu] = true
 		}
 	}

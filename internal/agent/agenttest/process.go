@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/require"
+
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/model"
 
 	"github.com/musterfleet/muster/internal/agent"
 	"github.com/musterfleet/muster/internal/agent/disk"
@@ -54,7 +58,25 @@ func runCommand(name string, args []string) error {
 	if err := flags.Parse(args); err != nil {
 		return errors.WithStack(err)
 	}
+	options.ChooseZones = chooseFreeZones
 	return agent.Run(ctx, options)
+}
+
+// chooseFreeZones stands in for the scheduler's chooser: each order gets the next zone in which nothing is taken.
+func chooseFreeZones(offered *model.Topology, taken []protocol.Taken, orders []protocol.Choose) (chosen []protocol.Chosen) {
+	free := slices.Clone(offered.Zones)
+	for _, task := range taken {
+		for _, share := range task.Zones {
+			free = slices.DeleteFunc(free, func(z model.Zone) bool { return z.ID == share.Zone })
+		}
+	}
+	for i, order := range orders {
+		chosen = append(chosen, protocol.Chosen{Ref: order.Ref})
+		if i < len(free) {
+			chosen[i].Zones = []model.ZoneShare{{Zone: free[i].ID, CPUs: free[i].CPUs}}
+		}
+	}
+	return chosen
 }
 
 // Eventually waits for a condition, and fails the test if it does not come.

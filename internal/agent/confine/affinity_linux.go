@@ -9,13 +9,7 @@ import (
 	"github.com/pkg/errors"
 	"golang.org/x/sys/unix"
 
-	"github.com/musterfleet/muster/internal/agent/topology"
-)
-
-// The most CPUs and NUMA nodes that Linux can be built for. unix.CPUSet ends at 1,024 CPUs.
-const (
-	mostCPUs  = 8192
-	mostZones = 1024
+	"github.com/musterfleet/muster/internal/protocol"
 )
 
 // From linux/mempolicy.h.
@@ -24,15 +18,13 @@ const (
 	flagZonesAllowed = 4
 )
 
-// mask is a set of CPUs or zones as the kernel takes it.
-type mask [mostCPUs / bits.UintSize]uint
+// mask is a set of CPUs or zones as the kernel takes it. unix.CPUSet will not do, as it ends at 1,024 CPUs.
+type mask [protocol.MaxCPUs / bits.UintSize]uint
 
 func parseMask(list string) (m mask, err error) {
-	ids, err := topology.ParseList(list)
+	ids, err := protocol.ParseCPUList(list)
 	for _, id := range ids {
-		if id < mostCPUs {
-			m[id/bits.UintSize] |= 1 << (id % bits.UintSize)
-		}
+		m[id/bits.UintSize] |= 1 << (id % bits.UintSize)
 	}
 	return m, err
 }
@@ -71,12 +63,12 @@ type policy struct {
 }
 
 func readPolicy(flags uintptr) (p policy, err error) {
-	_, _, errno := unix.RawSyscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&p.mode)), uintptr(unsafe.Pointer(&p.zones)), mostZones+1, 0, flags, 0)
+	_, _, errno := unix.RawSyscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&p.mode)), uintptr(unsafe.Pointer(&p.zones)), protocol.MaxZones+1, 0, flags, 0)
 	return p, failed(errno)
 }
 
 func (p *policy) set() error {
-	_, _, errno := unix.RawSyscall(unix.SYS_SET_MEMPOLICY, uintptr(p.mode), uintptr(unsafe.Pointer(&p.zones)), mostZones+1)
+	_, _, errno := unix.RawSyscall(unix.SYS_SET_MEMPOLICY, uintptr(p.mode), uintptr(unsafe.Pointer(&p.zones)), protocol.MaxZones+1)
 	return failed(errno)
 }
 

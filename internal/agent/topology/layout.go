@@ -3,6 +3,7 @@ package topology
 import (
 	"slices"
 
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -32,12 +33,5 @@ func CoresOf(machine model.Topology, zone int) map[int][]int {
 	return cores
 }
 
-// PinnedCPUs lists those that a pin has whole or in part.
-func PinnedCPUs(shares []model.ZoneShare) (cpus []int) {
-	for _, share := range shares {
-		if cpus = append(cpus, share.CPUs...); share.Fraction > 0 {
-			cpus = append(cpus, share.SplitCPU)
-		}
-	}
-	return cpus
-}
+// PinnedCPUs is [protocol.PinnedCPUs].
+func PinnedCPUs(shares []model.ZoneShare) []int { return protocol.PinnedCPUs(shares) }

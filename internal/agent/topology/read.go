@@ -11,8 +11,10 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/agent/proc"
+	"github.com/musterfleet/muster/internal/protocol"
+
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 var errNoCPUs = errors.New("it lists no online CPU; name a folder that holds " + cpuDir)
@@ -23,9 +25,25 @@ func Read(sysroot string) (model.Topology, error) {
 	sysroot = cmp.Or(sysroot, "/")
 	topology, err := readFS(os.DirFS(sysroot))
 	if sysroot == "/" && errors.Is(err, errNoCPUs) {
-		return *numa.Even(model.Resources{CPUs: model.CPU(runtime.NumCPU()) * model.Core, Memory: machineMemory()}, 1), nil
+		return SingleZone(nil), nil
 	}
 	return topology, errors.Wrapf(err, "reading the topology under %s", sysroot)
+}
+
+// SingleZone describes this machine when its topology cannot be read: one zone with all its memory and the given
+// CPUs, or with all its CPUs if none is given.
+func SingleZone(cpus []int) model.Topology {
+	if len(cpus) == 0 {
+		for cpu := range runtime.NumCPU() {
+			cpus = append(cpus, cpu)
+		}
+	}
+	threads := make([]model.Thread, len(cpus))
+	for i, cpu := range cpus {
+		threads[i] = model.Thread{ID: cpu, Core: cpu}
+	}
+	memory, _ := proc.Memory() // a zone without memory is still valid
+	return assemble(threads, []model.Zone{{Memory: model.Bytes(memory)}})
 }
 
 // Restrict returns a copy of t with only the given CPUs. Every zone stays, with its memory and devices.
@@ -61,8 +79,8 @@ func readFS(root fs.FS) (model.Topology, error) {
 		}
 	}
 	topology := assemble(threads, zones)
-	if fault := numa.Check(&topology); fault != "" {
-		return model.Topology{}, errors.New(fault)
+	if err := protocol.CheckTopology(&topology); err != nil {
+		return model.Topology{}, err
 	}
 	return topology, nil
 }
@@ -138,7 +156,7 @@ func (s sysfs) place(id int) (core, socket string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	core, socket = FormatList(inCore), FormatList(inSocket)
+	core, socket = protocol.FormatCPUList(inCore), protocol.FormatCPUList(inSocket)
 	if socket == "" {
 		if socket, _, err = s.text(dir + "/physical_package_id"); err != nil {
 			return "", "", err

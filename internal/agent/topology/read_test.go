@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/musterfleet/muster/internal/protocol"
+
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 // tree makes a machine of "path=content" entries with semicolons between them. Paths are under sys/devices/system,
@@ -112,9 +113,12 @@ func TestDamagedFilesAreNamed(t *testing.T) {
 func TestThisMachine(t *testing.T) {
 	got, err := Read("")
 	require.NoError(t, err)
-	assert.Empty(t, numa.Check(&got))
+	assert.NoError(t, protocol.CheckTopology(&got))
 	assert.GreaterOrEqual(t, len(got.CPUs), runtime.NumCPU())
-	assert.Positive(t, machineMemory())
+	single := SingleZone(nil)
+	assert.NoError(t, protocol.CheckTopology(&single))
+	assert.Len(t, single.Zones[0].CPUs, runtime.NumCPU())
+	assert.Positive(t, single.Zones[0].Memory)
 }
 
 func TestRestrictKeepsZonesAndLeavesItsInputAlone(t *testing.T) {
@@ -138,7 +142,7 @@ func FuzzSysfs(f *testing.F) {
 		}
 		require.NotEmpty(t, got.CPUs)
 		require.NotEmpty(t, got.Zones)
-		require.Empty(t, numa.Check(&got))
-		require.Empty(t, numa.Check(new(Restrict(got, []int{0, 2}))))
+		require.NoError(t, protocol.CheckTopology(&got))
+		require.NoError(t, protocol.CheckTopology(new(Restrict(got, []int{0, 2}))))
 	})
 }

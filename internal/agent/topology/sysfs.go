@@ -11,6 +11,8 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/protocol"
+
 	"github.com/musterfleet/muster/model"
 )
 
@@ -66,7 +68,7 @@ func (s sysfs) cpus(dir string, names ...string) (ids []int, found bool, err err
 		}
 		parse := parseMask
 		if name == "online" || strings.HasSuffix(name, "list") {
-			parse = ParseList
+			parse = protocol.ParseCPUList
 		}
 		ids, err := parse(text)
 		return ids, true, errors.Wrap(err, file)

@@ -9,10 +9,12 @@ import (
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
+	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/scheduler/numa"
+
 	"github.com/musterfleet/muster/client"
 	"github.com/musterfleet/muster/internal/agent"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
-	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -26,7 +28,7 @@ type agentFlags struct {
 }
 
 func newAgentCommand() *cobra.Command {
-	var given agentFlags
+	given := agentFlags{options: agent.Options{ChooseZones: numa.ChooseOnHost}}
 	cmd := &cobra.Command{
 		Use:   "agent --pool POOL --data-dir DIR",
 		Short: "Run tasks on this machine",
@@ -136,7 +138,7 @@ func (f *agentFlags) readCapacity() error {
 }
 
 func (f *agentFlags) readPlacement() (err error) {
-	if f.options.ReservedCPUs, err = topology.ParseList(f.reservedCPUs); err != nil {
+	if f.options.ReservedCPUs, err = protocol.ParseCPUList(f.reservedCPUs); err != nil {
 		return errors.Wrap(err, "--reserved-cpus")
 	}
 	f.options.ZoneDevices = map[int]map[string]int{}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/musterfleet/muster/client"
 	"github.com/musterfleet/muster/internal/spec"
-	"github.com/musterfleet/muster/internal/usage"
 )
 
 // Exit statuses. Scripts depend on them, and docs/cli.md lists them.
@@ -31,6 +30,9 @@ type statusError struct {
 }
 
 func (e statusError) Unwrap() error { return e.error }
+
+// badInput is how other packages mark an error as caused by flags or files that the user gave.
+type badInput interface{ BadInput() }
 
 func withStatus(status int, err error) error {
 	if err == nil {
@@ -55,7 +57,7 @@ func classify(err error) (status int, advice string) {
 	switch {
 	case errors.As(err, &chosen):
 		return chosen.status, ""
-	case errors.As(err, &problems), usage.IsMistake(err):
+	case errors.As(err, &problems), errors.As(err, new(badInput)):
 		return exitBadInput, ""
 	case errors.As(err, &refusal):
 		return refusalStatus(refusal), ""

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/musterfleet/muster/internal/agent/topology"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
@@ -29,7 +30,7 @@ func zoneTable(out *page, host model.Host) {
 	for _, z := range topology.ZonesAndStrays(machine) {
 		unpinned := slices.DeleteFunc(slices.Clone(z.CPUs), func(cpu int) bool { return len(owners[cpu]) > 0 })
 		memory, devices := zoneUse(z, host.Work)
-		out.row(zoneName(z.ID), topology.FormatList(z.Sockets), topology.FormatList(z.CPUs), topology.FormatList(unpinned),
+		out.row(zoneName(z.ID), protocol.FormatCPUList(z.Sockets), protocol.FormatCPUList(z.CPUs), protocol.FormatCPUList(unpinned),
 			words.Memory(z.Memory), words.Memory(memory), devices)
 	}
 	if len(owners) > 0 {
@@ -103,7 +104,7 @@ func placeOf(a model.Assignment) (zones, cpus string) {
 	for _, share := range a.Zones {
 		names = append(names, zoneName(share.Zone))
 	}
-	return strings.Join(names, ","), topology.FormatList(topology.PinnedCPUs(a.Zones))
+	return strings.Join(names, ","), protocol.FormatCPUList(protocol.PinnedCPUs(a.Zones))
 }
 
 func reservation(a model.Assignment) string {

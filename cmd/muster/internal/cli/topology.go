@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/musterfleet/muster/internal/protocol"
+
 	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
@@ -87,7 +89,7 @@ func zoneBranch(machine model.Topology, z model.Zone) branch {
 
 // idsText writes "no CPU", "CPU 1" or "CPUs 0-3,8".
 func idsText(noun string, ids []int) string {
-	switch list := topology.FormatList(ids); {
+	switch list := protocol.FormatCPUList(ids); {
 	case list == "":
 		return "no " + noun
 	case strings.ContainsAny(list, ",-"):
