@@ -6,13 +6,13 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/pkg/errors"
 )
 
@@ -66,16 +66,13 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		}
 	}
 	deadline := time.Now().Add(c.retryTime)
-	var pause backoff
-	for {
+	return retry(ctx, func() ([]byte, error) {
 		answer, err := c.tryEachServer(ctx, r, body)
-		if err == nil || !r.mayRetry(err) || !time.Now().Before(deadline) {
-			return answer, err
+		if !r.mayRetry(err) || !time.Now().Before(deadline) {
+			return answer, backoff.Permanent(err)
 		}
-		if err := pause.sleep(ctx); err != nil {
-			return nil, err
-		}
-	}
+		return answer, err
+	})
 }
 
 func (c *Client) tryEachServer(ctx context.Context, r request, body []byte) (answer []byte, err error) {
@@ -156,15 +153,15 @@ func isOutage(err error) bool {
 	}
 }
 
-// backoff sleeps for longer each time, with jitter so that clients do not all return to a server at once.
-type backoff struct{ last time.Duration }
-
-func (b *backoff) sleep(ctx context.Context) error {
-	b.last = min(max(b.last*3/2, 20*time.Millisecond), time.Second)
-	select {
-	case <-ctx.Done():
-		return errors.WithStack(ctx.Err())
-	case <-time.After(b.last/2 + rand.N(b.last/2)): //nolint:gosec // Jitter is no secret.
-		return nil
+// retry repeats an operation until it succeeds or its error is permanent. The waits grow from at most 20 ms to at most
+// 1 s, with jitter so that clients do not all return to a server at once.
+func retry[T any](ctx context.Context, operation backoff.Operation[T]) (T, error) {
+	waits := &backoff.ExponentialBackOff{
+		InitialInterval: 15 * time.Millisecond, MaxInterval: 750 * time.Millisecond, Multiplier: 1.5, RandomizationFactor: 1.0 / 3,
 	}
+	value, err := backoff.Retry(ctx, operation, backoff.WithBackOff(waits), backoff.WithMaxElapsedTime(0))
+	if err != nil && ctx.Err() != nil {
+		err = errors.WithStack(ctx.Err()) // callers look for this, and Retry returns the context's cause
+	}
+	return value, err
 }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"iter"
 
+	"github.com/cenkalti/backoff/v5"
+	"github.com/pkg/errors"
+
 	"github.com/musterfleet/muster/model"
 )
 
@@ -62,20 +65,20 @@ func (c *Client) pollTask(ctx context.Context, id string, done func(model.Task) 
 	return poll(ctx, c, func() (model.Task, error) { return c.Task(ctx, id) }, done)
 }
 
+var errNotDone = errors.New("not done yet")
+
 // poll fetches until it gets a value that is done, or an error other than an outage.
 func poll[T any](ctx context.Context, c *Client, fetch func() (T, error), done func(T) bool) (T, error) {
-	var pause backoff
-	for down := false; ; {
+	down := false
+	return retry(ctx, func() (T, error) {
 		value, err := fetch()
 		switch {
 		case err == nil && done(value), err != nil && !isOutage(err):
-			return value, err
+			return value, backoff.Permanent(err)
 		case err != nil && !down:
 			c.onOutage(err)
 		}
 		down = err != nil
-		if err := pause.sleep(ctx); err != nil {
-			return value, err
-		}
-	}
+		return value, errNotDone
+	})
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -142,14 +141,16 @@ func (b booted) reportStart(ctx context.Context) error {
 	return nil
 }
 
-// insist repeats a call until it succeeds, or repeating cannot help.
-func (b booted) insist(ctx context.Context, try func(again bool) error) error {
-	for again, retry := false, newBackoff(); ; again = true {
-		err := try(again)
-		if err == nil || ctx.Err() != nil || slices.Contains([]int{http.StatusGone, http.StatusUnauthorized, http.StatusUpgradeRequired}, Refusal(err)) {
-			return err
+// insist repeats a call until it succeeds, or the server refuses this attempt or this version of the agent. It returns
+// the call's last error, which says more than the end of ctx does.
+func (b booted) insist(ctx context.Context, try func(again bool) error) (last error) {
+	_, _ = retry(ctx, func() (none struct{}, _ error) {
+		last = try(last != nil)
+		if last == nil || attemptOver(last) || Refusal(last) == http.StatusUpgradeRequired {
+			return none, nil
 		}
-		b.server.lost(ctx, err)
-		retry.wait(ctx)
-	}
+		b.server.lost(ctx, last)
+		return none, last
+	})
+	return last
 }

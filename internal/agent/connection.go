@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,8 +17,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/words"
 
 	"github.com/musterfleet/muster/internal/protocol"
 )
@@ -176,7 +178,7 @@ func (c *connection) regained(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.lostSince.IsZero() {
-		grip.Infof(ctx, "in contact with the server again after %s", time.Since(c.lostSince).Round(time.Millisecond))
+		grip.Infof(ctx, "in contact with the server again after %s", words.Span(time.Since(c.lostSince)))
 		c.lostSince = time.Time{}
 	}
 }
@@ -191,12 +193,15 @@ func (c *connection) outage() time.Duration {
 	return time.Since(c.lostSince)
 }
 
-// backoff spaces out tries, with jitter so that a fleet does not return all at once.
-type backoff struct{ next time.Duration }
+// newBackoff waits between half and all of an interval that doubles from firstBackoff to lastBackoff. The jitter keeps
+// a fleet from returning to a server all at once.
+func newBackoff() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval: firstBackoff * 3 / 4, MaxInterval: lastBackoff * 3 / 4, Multiplier: 2, RandomizationFactor: 1.0 / 3,
+	}
+}
 
-func newBackoff() *backoff { return &backoff{next: firstBackoff} }
-
-func (b *backoff) wait(ctx context.Context) {
-	pause(ctx, b.next/2+rand.N(b.next/2))
-	b.next = min(2*b.next, lastBackoff)
+// retry repeats an operation until it succeeds, its error is permanent, or ctx ends.
+func retry[T any](ctx context.Context, operation backoff.Operation[T]) (T, error) {
+	return backoff.Retry(ctx, operation, backoff.WithBackOff(newBackoff()), backoff.WithMaxElapsedTime(0))
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
@@ -80,25 +81,28 @@ func (a *agent) join(ctx context.Context) error {
 	if err := a.saveIdentity(); err != nil {
 		return err
 	}
-	for retry := newBackoff(); ctx.Err() == nil; retry.wait(ctx) {
+	joined, err := retry(ctx, func() (protocol.Joined, error) {
 		joined, err := call[protocol.Joined](ctx, a.server, protocol.JoinPath, a.options.Token, request, a.patience.limit(true))
 		a.patience.learn(0, err)
 		switch status := Refusal(err); {
-		case err == nil && joined.Host == "":
-			return errors.New("the answer to joining names no host: check that the URL is a Muster server's")
-		case err == nil:
-			a.identity.Host, a.identity.Pools, a.identity.Labels = joined.Host, request.Pools, request.Labels
-			return a.saveIdentity()
 		case status == http.StatusGone:
-			return errTerminated
+			return joined, backoff.Permanent(errTerminated)
 		case status == http.StatusUnauthorized && a.options.Launched:
 			a.server.lost(ctx, err) // a restored database may yet adopt this host
 		case status != 0:
-			return errors.Wrap(err, "joining")
+			return joined, backoff.Permanent(errors.Wrap(err, "joining"))
 		}
-		if a.abandoned() {
-			return errAbandoned
+		if err != nil && a.abandoned() {
+			return joined, backoff.Permanent(errAbandoned)
 		}
+		return joined, err
+	})
+	if err != nil {
+		return err
 	}
-	return errors.WithStack(ctx.Err())
+	if joined.Host == "" {
+		return errors.New("the answer to joining names no host: check that the URL is a Muster server's")
+	}
+	a.identity.Host, a.identity.Pools, a.identity.Labels = joined.Host, request.Pools, request.Labels
+	return a.saveIdentity()
 }

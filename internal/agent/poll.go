@@ -16,11 +16,11 @@ const leastIdlePoll = 100 * time.Millisecond
 
 // poll takes orders until the agent must end, and returns why.
 func (a *agent) poll(ctx context.Context) error {
-	prompt, retry := true, newBackoff()
+	prompt, delays := true, newBackoff()
 	for ctx.Err() == nil {
 		err := a.pollOnce(ctx, prompt)
 		if prompt = err != nil; err == nil {
-			retry = newBackoff()
+			delays.Reset()
 			continue
 		}
 		if err := a.recover(ctx, err); err != nil {
@@ -29,7 +29,7 @@ func (a *agent) poll(ctx context.Context) error {
 		if a.abandoned() {
 			return errAbandoned
 		}
-		retry.wait(ctx)
+		pause(ctx, delays.NextBackOff())
 	}
 	return errors.WithStack(ctx.Err())
 }

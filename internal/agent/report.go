@@ -45,7 +45,7 @@ func newReporter(l *ledger, server *connection, secret string) *reporter {
 }
 
 func (r *reporter) run(ctx context.Context) {
-	for retry := newBackoff(); ctx.Err() == nil; {
+	for delays := newBackoff(); ctx.Err() == nil; {
 		if time.Since(r.rejectedAt) > smallReportsFor {
 			r.halvings = 0
 		}
@@ -55,10 +55,10 @@ func (r *reporter) run(ctx context.Context) {
 		if len(entries)+len(left) > 0 {
 			if err := r.send(ctx, entries, left); err != nil {
 				r.failed(ctx, entries, err)
-				retry.wait(ctx)
+				pause(ctx, delays.NextBackOff())
 				continue
 			}
-			retry = newBackoff()
+			delays.Reset()
 		}
 		if !more {
 			r.awaitNews(ctx)

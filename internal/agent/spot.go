@@ -7,9 +7,12 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
+	"path"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
@@ -22,10 +25,7 @@ const (
 	noticeMargin = 15 * time.Second
 	evictEvery   = 250 * time.Millisecond
 
-	metadataLimit     = 2 * time.Second
-	maxMetadata       = 4 << 10
-	metadataTokenPath = "/latest/api/token"
-	noticePath        = "/latest/meta-data/spot/instance-action"
+	metadataLimit = 2 * time.Second
 )
 
 // spotNotice is a provider's word that it will take the machine back.
@@ -51,7 +51,7 @@ func (o *Options) checkSpotNoticeURL() error {
 
 // watchSpot waits for a notice, has the server told, and then stops each task as late as it safely can.
 func (a *agent) watchSpot(ctx context.Context) {
-	notice := newMetadata(a.options.SpotNoticeURL).await(ctx)
+	notice := awaitSpotNotice(ctx, newMetadataClient(a.options.SpotNoticeURL))
 	if notice == nil {
 		return
 	}
@@ -103,26 +103,31 @@ func (a *agent) untilNotice(ctx context.Context, poll protocol.Poll) (context.Co
 	return ctx, cancel
 }
 
-// metadata is a session with an IMDSv2 service.
-type metadata struct {
-	base   string
-	client *http.Client
-	token  string
-}
-
-func newMetadata(base string) *metadata {
-	// The service is this machine's own, so neither a proxy nor a redirect can lead to it.
-	return &metadata{base: strings.TrimRight(base, "/"), client: &http.Client{
+// newMetadataClient returns an IMDSv2 client for a base URL that checkSpotNoticeURL has accepted.
+func newMetadataClient(base string) *imds.Client {
+	// The service is local to this machine, so the client uses no proxy and follows no redirect.
+	direct := &http.Client{
 		Transport: &http.Transport{}, Timeout: metadataLimit,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
+	parsed, _ := url.Parse(base)
+	return imds.New(imds.Options{
+		Endpoint: base,
+		HTTPClient: smithyhttp.ClientDoFunc(func(request *http.Request) (*http.Response, error) {
+			request.URL.Path = path.Join(parsed.Path, request.URL.Path) // the SDK drops the endpoint's path
+			return direct.Do(request)
+		}),
+		// --spot-notice-url is explicit, so it outranks an AWS_EC2_METADATA_DISABLED that was set for other programs.
+		ClientEnableState: imds.ClientEnabled,
+		EnableFallback:    aws.FalseTernary, // to IMDSv1
+		Retryer:           aws.NopRetryer{}, // the caller asks again soon
+	})
 }
 
-// await returns nil if ctx ends first.
-func (m *metadata) await(ctx context.Context) *spotNotice {
-	defer m.client.CloseIdleConnections()
+// awaitSpotNotice returns nil if ctx ends first.
+func awaitSpotNotice(ctx context.Context, metadata *imds.Client) *spotNotice {
 	for failing := false; ctx.Err() == nil; pause(ctx, noticeEvery) {
-		notice, err := m.notice(ctx)
+		notice, err := readSpotNotice(ctx, metadata)
 		if notice != nil {
 			return notice
 		}
@@ -134,43 +139,18 @@ func (m *metadata) await(ctx context.Context) *spotNotice {
 	return nil
 }
 
-func (m *metadata) notice(ctx context.Context) (*spotNotice, error) {
-	if m.token == "" {
-		token, err := m.ask(ctx, http.MethodPut, metadataTokenPath, "X-aws-ec2-metadata-token-ttl-seconds", "21600")
-		if err != nil {
-			return nil, err
-		}
-		m.token = strings.TrimSpace(string(token))
-	}
-	body, err := m.ask(ctx, http.MethodGet, noticePath, "X-aws-ec2-metadata-token", m.token)
-	if Refusal(err) == http.StatusNotFound {
+// readSpotNotice returns nil and no error while there is no notice.
+func readSpotNotice(ctx context.Context, metadata *imds.Client) (*spotNotice, error) {
+	answer, err := metadata.GetMetadata(ctx, &imds.GetMetadataInput{Path: "spot/instance-action"})
+	if refusal := new(smithyhttp.ResponseError); errors.As(err, &refusal) && refusal.HTTPStatusCode() == http.StatusNotFound {
 		return nil, nil
+	} else if err != nil {
+		return nil, errors.WithStack(err)
 	}
-	if err != nil {
-		m.token = "" // it may have expired
-		return nil, err
-	}
+	body, _ := io.ReadAll(answer.Content) // the SDK has read it into memory
 	var notice spotNotice
 	if json.Unmarshal(body, &notice) != nil || notice.Action == "" || notice.Time.IsZero() {
 		return nil, errors.Errorf("%.80q is not a notice with an action and a time", body)
 	}
 	return &notice, nil
-}
-
-func (m *metadata) ask(ctx context.Context, method, path, header, value string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, m.base+path, nil)
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	request.Header.Set(header, value)
-	response, err := m.client.Do(request)
-	if err != nil {
-		return nil, errors.WithStack(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxMetadata))
-	if response.StatusCode != http.StatusOK {
-		return nil, &statusError{status: response.StatusCode, text: fmt.Sprintf("%s answered %d", request.URL.Redacted(), response.StatusCode)}
-	}
-	return body, errors.WithStack(err)
 }

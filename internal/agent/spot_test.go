@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,7 +20,9 @@ func metadataService(t *testing.T, due *atomic.Pointer[time.Time]) string {
 	var tokens atomic.Int64
 	mux := http.NewServeMux()
 	mux.HandleFunc("PUT /latest/api/token", func(w http.ResponseWriter, r *http.Request) {
-		assert.NotEmpty(t, r.Header.Get("X-aws-ec2-metadata-token-ttl-seconds"))
+		const lifetime = "X-aws-ec2-metadata-token-ttl-seconds"
+		assert.NotEmpty(t, r.Header.Get(lifetime))
+		w.Header().Set(lifetime, r.Header.Get(lifetime))
 		_, _ = fmt.Fprint(w, tokens.Add(1))
 	})
 	mux.HandleFunc("GET /latest/meta-data/spot/instance-action", func(w http.ResponseWriter, r *http.Request) {
@@ -32,9 +35,9 @@ func metadataService(t *testing.T, due *atomic.Pointer[time.Time]) string {
 			_, _ = fmt.Fprintf(w, `{"action": "terminate", "time": %q}`, at.UTC().Format(time.RFC3339))
 		}
 	})
-	server := httptest.NewServer(mux)
+	server := httptest.NewServer(http.StripPrefix("/base", mux))
 	t.Cleanup(server.Close)
-	return server.URL
+	return server.URL + "/base/"
 }
 
 func TestSpotNoticeIsToldAtOnceAndStopsTasksByTheirGrace(t *testing.T) {
@@ -58,6 +61,19 @@ func TestSpotNoticeIsToldAtOnceAndStopsTasksByTheirGrace(t *testing.T) {
 	h.open("go")
 	requireEnd(t, h.Ended(quick), model.OutcomeExited, 0)
 	assert.Contains(t, h.Await("the state", func(*agenttest.State) bool { return true }).Reclaimed, "spot notice")
+}
+
+func TestAServiceThatGivesNoTokenIsNotTakenForOneWithoutANotice(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, http.MethodPut, r.Method, "nothing is asked without a token")
+		http.NotFound(w, r)
+	}))
+	t.Cleanup(server.Close)
+	h := newHost(t)
+	h.options.Launched, h.options.SpotNoticeURL = true, server.URL
+	running := h.startAgent()
+	agenttest.Eventually(t, "a warning", func() bool { return strings.Contains(running.log(), "spot notices cannot be read") })
 }
 
 func TestWrongSpotNoticeURLs(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/model"
@@ -103,7 +104,8 @@ func (c Cgroup) MemoryKill() (reason string) {
 
 // Remove kills whatever is in the cgroup, and waits for it to go.
 func (c Cgroup) Remove(ctx context.Context) error {
-	for pause := time.Millisecond; c.Path != ""; pause = min(2*pause, 50*time.Millisecond) {
+	delays := backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 2, MaxInterval: 50 * time.Millisecond}
+	for c.Path != "" {
 		err := removeCgroups(c.Path)
 		if !errors.Is(err, syscall.EBUSY) || ctx.Err() != nil {
 			return errors.Wrapf(err, "removing the cgroup %s", c.Path)
@@ -111,7 +113,7 @@ func (c Cgroup) Remove(ctx context.Context) error {
 		if err := c.write("cgroup.kill", "1"); err != nil && c.exists() {
 			return err
 		}
-		time.Sleep(pause)
+		time.Sleep(delays.NextBackOff())
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
@@ -173,9 +174,10 @@ func awaitGroup(group int, leaderExited <-chan struct{}, limit time.Duration) {
 	case <-deadline:
 		return
 	}
-	for pause := time.Millisecond; proc.GroupAlive(group); pause = min(2*pause, groupCheckEvery) {
+	delays := backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 2, MaxInterval: groupCheckEvery}
+	for proc.GroupAlive(group) {
 		select {
-		case <-time.After(pause):
+		case <-time.After(delays.NextBackOff()):
 		case <-deadline:
 			return
 		}

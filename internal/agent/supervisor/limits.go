@@ -6,9 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/mongodb/grip"
-	"github.com/pkg/errors"
-	"golang.org/x/sys/unix"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
@@ -22,19 +21,11 @@ const lockPatience = time.Second
 // lock orders a change of limits and the start of a command: either the command starts with the new limits, or the
 // agent finds it in the run's progress.
 func (f Folder) lock() (unlock func()) {
-	dir, err := unix.Open(string(f), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return func() {} // whatever is done in the folder next reports this
-	}
-	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if err := unix.Flock(dir, unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
-			break
-		}
-	}
-	return func() {
-		_ = unix.Flock(dir, unix.LOCK_UN) // a child that is being started may have a copy of the descriptor
-		_ = unix.Close(dir)
-	}
+	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	defer cancel()
+	lock := flock.New(string(f), flock.SetFlag(os.O_RDONLY))
+	_, _ = lock.TryLockContext(ctx, time.Millisecond) // the caller's next step reports a folder that cannot be opened
+	return func() { _ = lock.Unlock() }
 }
 
 // revision is a run's limits, once they are no longer those of its Spec.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/mongodb/grip"
 	"github.com/mongodb/grip/message"
 )
@@ -19,16 +20,17 @@ const (
 // supervise keeps mongod running until ctx ends, and returns the latest process.
 // Restarts keep the port, and wait for it if need be, because clients hold the URI.
 func (s *Server) supervise(ctx context.Context, current *process) *process {
-	delay := minRestartDelay
+	delays := backoff.ExponentialBackOff{InitialInterval: minRestartDelay, Multiplier: 2, MaxInterval: maxRestartDelay}
 	for {
 		began := time.Now()
 		if !watch(ctx, current) {
 			return current
 		}
 		if time.Since(began) > stableRun {
-			delay = minRestartDelay
+			delays.Reset()
 		}
-		for err := current.failure(); err != nil; delay = min(2*delay, maxRestartDelay) {
+		for err := current.failure(); err != nil; {
+			delay := delays.NextBackOff()
 			grip.Error(ctx, message.WrapError(err, message.Fields{"message": "MongoDB is down", "restart_in": delay.String()}))
 			if sleep(ctx, delay) != nil {
 				return current
