@@ -16,7 +16,7 @@ type Error struct {
 	Detail   string    `json:"detail"`
 	Problems []Problem `json:"errors,omitempty"`
 
-	unexplained bool // the answer was no problem document, so it came from a proxy
+	fromProxy bool // the answer was not a problem document, as all of Muster's are
 }
 
 // Problem is one wrong field of a request.
@@ -44,7 +44,7 @@ func readError(response *http.Response) *Error {
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxProblemSize)).Decode(refusal)
 	refusal.Status = response.StatusCode
 	if refusal.Detail == "" {
-		refusal.unexplained = true
+		refusal.fromProxy = true
 		refusal.Detail = fmt.Sprintf("the server answered %d %s", refusal.Status, http.StatusText(refusal.Status))
 	}
 	return refusal

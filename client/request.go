@@ -31,7 +31,7 @@ func get(path string, query url.Values) request {
 	return request{method: http.MethodGet, path: path, query: query, repeatable: true}
 }
 
-// route keeps each segment one segment, whatever a user put in it.
+// route escapes each segment, so that an id with slashes or dots cannot name another route.
 func route(segments ...string) string {
 	path := "/api/v1"
 	for _, segment := range segments {
@@ -144,8 +144,9 @@ func isOutage(err error) bool {
 	)
 	switch {
 	case errors.As(err, &refusal):
-		// A proxy's 429 soon passes. Muster's own is a user's limit, which every server would repeat.
-		return refusal.Status >= http.StatusInternalServerError || refusal.Status == http.StatusTooManyRequests && refusal.unexplained
+		// A proxy's 429 is a rate limit that soon passes. Muster's own means that a user is over a limit, and every
+		// server would answer the same.
+		return refusal.Status >= http.StatusInternalServerError || refusal.Status == http.StatusTooManyRequests && refusal.fromProxy
 	case errors.As(err, &certificate), errors.Is(err, http.ErrSchemeMismatch):
 		return false
 	default:

@@ -54,7 +54,7 @@ func (c *Client) Follow(ctx context.Context, id string, attempt int) iter.Seq2[m
 	}
 }
 
-// nextPiece returns data, or else the news that the attempt will have no more.
+// nextPiece waits for more output, or for the attempt's output to end or expire.
 func (c *Client) nextPiece(ctx context.Context, id string, attempt int, offset int64) (model.Output, error) {
 	return poll(ctx, c,
 		func() (model.Output, error) { return c.output(ctx, id, attempt, offset, true) },

@@ -1,8 +1,9 @@
 // Package agent runs on every host. It joins a server, takes its orders, has a supervisor process run the tasks,
 // and reports their output and results.
 //
-// Three loops share one ledger: the poll adds orders to it, the supervisor's news updates it, and the reporter
-// empties it. The ledger is mirrored on disk, from where the next agent picks it up.
+// Three loops share one ledger, the list of attempts and groups on this host. The poll adds the server's orders to it,
+// the supervisor's status messages update it, and the reporter removes what the server has acknowledged. The ledger is
+// also kept on disk, so that a restarted agent can carry on.
 package agent
 
 import (
@@ -18,7 +19,7 @@ import (
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 )
 
-// Ways in which a host's life ends.
+// Reasons for the agent to remove its tasks and exit.
 var (
 	errTerminated = errors.New("the server has terminated this host")
 	errAbandoned  = errors.New("this host is idle, and has been out of contact for its abandon_after")
@@ -32,11 +33,11 @@ type agent struct {
 	bootID       string
 	abandonAfter time.Duration
 	server       *connection
-	patience     patience
+	pollTimeout  pollTimeout
 	ledger       *ledger
 	machine      machine
 	enforcement  enforcement
-	noticed      chan struct{} // closed on a spot notice; nil if none is watched for
+	spotNoticed  chan struct{} // closed on a spot notice; nil if none is watched for
 }
 
 // Run is the agent process. When ctx ends it returns nil and leaves its tasks running, for the next agent on the
@@ -52,10 +53,10 @@ func Run(ctx context.Context, options Options) error {
 	}
 	a := &agent{options: options, dir: dataDir(options.DataDir), abandonAfter: options.AbandonAfter}
 	// Settings that cannot work are refused before anything is written.
-	if err := a.describe(); err != nil {
+	if err := a.buildReport(); err != nil {
 		return optionError{err}
 	}
-	if err := a.identify(); err != nil {
+	if err := a.loadCredential(); err != nil {
 		return optionError{err}
 	}
 	var err error
@@ -68,15 +69,15 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer lock.Close()
-	// The last holder of the lock may have enrolled meanwhile.
-	if err := a.identify(); err != nil {
+	// Read again: the agent that held the lock before may have enrolled since the first read.
+	if err := a.loadCredential(); err != nil {
 		return err
 	}
-	proc.ShedProgram()
-	return a.conclude(ctx, a.work(ctx))
+	proc.ReleaseProgramPages()
+	return a.shutDown(ctx, a.runLoops(ctx))
 }
 
-func (a *agent) identify() (err error) {
+func (a *agent) loadCredential() (err error) {
 	if a.identity, err = loadIdentity(a.dir, a.options); err != nil {
 		return err
 	}
@@ -84,7 +85,7 @@ func (a *agent) identify() (err error) {
 	return err
 }
 
-func (a *agent) work(ctx context.Context) error {
+func (a *agent) runLoops(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var loops sync.WaitGroup
 	defer loops.Wait()
@@ -93,8 +94,8 @@ func (a *agent) work(ctx context.Context) error {
 	if err := a.openLedger(ctx); err != nil {
 		return err
 	}
-	defer keepFromCleaners(a.ledger.workplace.root)()
-	a.noteIgnoredClaims(ctx)
+	defer protectFromTmpfiles(a.ledger.specBuilder.root)()
+	a.warnOfIgnoredFlags(ctx)
 	if a.identity.Host == "" {
 		pause(ctx, a.options.JoinAfter)
 		if err := a.join(ctx); err != nil {
@@ -105,11 +106,11 @@ func (a *agent) work(ctx context.Context) error {
 		return err
 	}
 	grip.Infof(ctx, "agent running as host %s", a.identity.Host)
-	loops.Go(func() { a.ledger.follow(ctx) })
+	loops.Go(func() { a.ledger.watchSupervisor(ctx) })
 	reporter := newReporter(a.ledger, a.server, a.identity.Secret)
 	loops.Go(func() { reporter.run(ctx) })
 	if a.options.SpotNoticeURL != "" {
-		a.noticed = make(chan struct{})
+		a.spotNoticed = make(chan struct{})
 		loops.Go(func() { a.watchSpot(ctx) })
 	}
 
@@ -132,9 +133,9 @@ func (a *agent) openLedger(ctx context.Context) error {
 	runner := supervisor.NewRunner(supervisor.Config{
 		Executable: executable, Registry: a.dir.supervisors(), Log: a.dir.state("supervisor.log"),
 	})
-	a.ledger = newLedger(a.dir, runner, workplace{root: workRoot, runAs: a.options.RunAs})
-	a.ledger.enforcement, a.ledger.cores = a.enforcement, cores{offered: a.machine.report.Topology, stale: true}
-	if a.bootID, err = a.dir.bootID(a.ledger.forgetBoot); err != nil {
+	a.ledger = newLedger(a.dir, runner, specBuilder{root: workRoot, runAs: a.options.RunAs})
+	a.ledger.enforcement, a.ledger.cpuState = a.enforcement, cpuState{offered: a.machine.report.Topology, stale: true}
+	if a.bootID, err = a.dir.bootID(a.ledger.resetAfterReboot); err != nil {
 		return err
 	}
 	if a.options.RunAs == "" {
@@ -143,8 +144,8 @@ func (a *agent) openLedger(ctx context.Context) error {
 	return nil
 }
 
-// conclude clears up after a host whose life is over.
-func (a *agent) conclude(ctx context.Context, cause error) error {
+// shutDown removes the tasks of a host that is terminated or abandoned. After any other end, they keep running.
+func (a *agent) shutDown(ctx context.Context, cause error) error {
 	over := errors.Is(cause, errTerminated) || errors.Is(cause, errAbandoned)
 	if !over {
 		if ctx.Err() != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
-// booted is the agent of a network-booted machine, which has one attempt and no credential beyond it.
-type booted struct {
+// bootedAgent is the agent of a network-booted machine. It runs one attempt, and its credential is valid only for that.
+type bootedAgent struct {
 	*agent
 	task protocol.BootTask
 }
@@ -25,8 +25,8 @@ func RunBooted(ctx context.Context, task protocol.BootTask, dir, cgroup string) 
 	if err != nil {
 		return err
 	}
-	b := booted{task: task, agent: &agent{dir: dataDir(dir), server: server, identity: identity{Secret: task.Credential, Host: task.Host}}}
-	if err := b.survey(ctx, cgroup); err != nil {
+	b := bootedAgent{task: task, agent: &agent{dir: dataDir(dir), server: server, identity: identity{Secret: task.Credential, Host: task.Host}}}
+	if err := b.inspectMachine(ctx, cgroup); err != nil {
 		return err
 	}
 	lock, err := b.dir.acquire()
@@ -34,13 +34,13 @@ func RunBooted(ctx context.Context, task protocol.BootTask, dir, cgroup string) 
 		return err
 	}
 	defer lock.Close()
-	if err = b.work(ctx); !attemptOver(err) {
+	if err = b.runLoops(ctx); !attemptOver(err) {
 		return err
 	}
 	return b.dir.clear(ctx)
 }
 
-func (b booted) survey(ctx context.Context, cgroup string) (err error) {
+func (b bootedAgent) inspectMachine(ctx context.Context, cgroup string) (err error) {
 	if err := b.options.completePlacement(); err != nil {
 		return err
 	}
@@ -48,14 +48,14 @@ func (b booted) survey(ctx context.Context, cgroup string) (err error) {
 		return err
 	}
 	b.enforcement.tryCgroup(ctx, cgroup)
-	return b.describe()
+	return b.buildReport()
 }
 
 func attemptOver(err error) bool {
 	return Refusal(err) == http.StatusGone || Refusal(err) == http.StatusUnauthorized
 }
 
-func (b booted) work(ctx context.Context) error {
+func (b bootedAgent) runLoops(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var loops sync.WaitGroup
 	defer loops.Wait()
@@ -67,11 +67,11 @@ func (b booted) work(ctx context.Context) error {
 	if err := b.ledger.resume(ctx, b.task.Host); err != nil {
 		return err
 	}
-	loops.Go(func() { b.ledger.follow(ctx) })
+	loops.Go(func() { b.ledger.watchSupervisor(ctx) })
 	loops.Go(func() { newReporter(b.ledger, b.server, b.task.Credential).run(ctx) })
-	err := b.begin(ctx)
+	err := b.startTask(ctx)
 	if err == nil {
-		err = b.insist(ctx, func(again bool) error { return b.pollUntilFailure(ctx, again) })
+		err = b.retryCall(ctx, func(again bool) error { return b.pollUntilFailure(ctx, again) })
 	}
 	if attemptOver(err) {
 		b.ledger.stopAll(ctx, "its attempt has ended")
@@ -79,16 +79,16 @@ func (b booted) work(ctx context.Context) error {
 	return err
 }
 
-func (b booted) pollUntilFailure(ctx context.Context, prompt bool) (err error) {
-	for ; err == nil; prompt = false {
-		err = b.pollOnce(ctx, prompt)
+func (b bootedAgent) pollUntilFailure(ctx context.Context, noWait bool) (err error) {
+	for ; err == nil; noWait = false {
+		err = b.pollOnce(ctx, noWait)
 	}
 	return err
 }
 
-// begin runs the task only once the server has stored its start. A machine that asks for a script is given the same
-// attempt until then, so a task that crashed it any sooner would run twice.
-func (b booted) begin(ctx context.Context) error {
+// startTask runs the task only after the server has stored its start. Until then, a machine that boots again is given
+// the same attempt, so a task that started earlier and crashed the machine would run twice.
+func (b bootedAgent) startTask(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, b.task.BootTimeout.Std())
 	defer cancel()
 	orders, err := b.firstOrders(limited)
@@ -97,22 +97,22 @@ func (b booted) begin(ctx context.Context) error {
 		start := b.task.Start
 		start.Version, start.Params = orders.Start[0].Version, orders.Start[0].Params
 		orders.Start = []protocol.Start{start}
-		err = b.insist(limited, func(bool) error { return b.reportStart(limited) })
+		err = b.retryCall(limited, func(bool) error { return b.reportStart(limited) })
 	}
 	if err != nil {
 		return errors.Wrap(err, "reporting the start")
 	}
 	grip.InfoWhen(ctx, len(orders.Start) > 0, "running task "+b.task.Start.Task)
-	b.ledger.obey(ctx, orders)
+	b.ledger.applyOrders(ctx, orders)
 	return nil
 }
 
-// firstOrders waits for some, since the start is held back until the task's plug-ins have answered.
-func (b booted) firstOrders(ctx context.Context) (orders protocol.Orders, err error) {
-	poll := b.ledger.holdings()
+// firstOrders polls until there are orders. The server holds the start back until the task's plug-ins have answered.
+func (b bootedAgent) firstOrders(ctx context.Context) (orders protocol.Orders, err error) {
+	poll := b.ledger.newPoll()
 	for poll.Prompt = true; ; poll.Prompt = false {
-		err = b.insist(ctx, func(bool) (err error) {
-			limit := requestLimit
+		err = b.retryCall(ctx, func(bool) (err error) {
+			limit := requestTimeout
 			if !poll.Prompt {
 				limit += protocol.MaxPollWait
 			}
@@ -122,14 +122,14 @@ func (b booted) firstOrders(ctx context.Context) (orders protocol.Orders, err er
 		if err != nil || len(poll.Held)+len(orders.Start)+len(orders.Stop)+len(orders.Missing) > 0 {
 			return orders, err
 		}
-		pause(ctx, leastIdlePoll)
+		pause(ctx, minPollInterval)
 	}
 }
 
-func (b booted) reportStart(ctx context.Context) error {
+func (b bootedAgent) reportStart(ctx context.Context) error {
 	now := time.Now()
 	report := protocol.Report{SentAt: now, Attempts: []protocol.Progress{{Ref: b.task.Start.Ref, StartedAt: now}}}
-	acks, err := call[protocol.Acks](ctx, b.server, protocol.ReportPath, b.task.Credential, report, requestLimit)
+	acks, err := call[protocol.Acks](ctx, b.server, protocol.ReportPath, b.task.Credential, report, requestTimeout)
 	switch {
 	case err != nil:
 		return err
@@ -141,15 +141,15 @@ func (b booted) reportStart(ctx context.Context) error {
 	return nil
 }
 
-// insist repeats a call until it succeeds, or the server refuses this attempt or this version of the agent. It returns
+// retryCall repeats a call until it succeeds, or the server refuses this attempt or this version of the agent. It returns
 // the call's last error, which says more than the end of ctx does.
-func (b booted) insist(ctx context.Context, try func(again bool) error) (last error) {
+func (b bootedAgent) retryCall(ctx context.Context, try func(again bool) error) (last error) {
 	_, _ = retry(ctx, func() (none struct{}, _ error) {
 		last = try(last != nil)
 		if last == nil || attemptOver(last) || Refusal(last) == http.StatusUpgradeRequired {
 			return none, nil
 		}
-		b.server.lost(ctx, last)
+		b.server.markUnreachable(ctx, last)
 		return none, last
 	})
 	return last

@@ -27,14 +27,14 @@ import (
 )
 
 const (
-	connectLimit = 5 * time.Second
-	requestLimit = 15 * time.Second
-	firstBackoff = 50 * time.Millisecond
-	lastBackoff  = 2 * time.Second
-	maxAnswer    = 64 << 20
+	connectTimeout = 5 * time.Second
+	requestTimeout = 15 * time.Second
+	minBackoff     = 50 * time.Millisecond
+	maxBackoff     = 2 * time.Second
+	maxAnswer      = 64 << 20
 )
 
-// connection reaches whichever server answers.
+// connection sends requests to one of an installation's servers, and fails over to the next.
 type connection struct {
 	urls   []string
 	client *http.Client
@@ -42,8 +42,8 @@ type connection struct {
 	mu        sync.Mutex
 	current   int
 	lostSince time.Time // zero while in contact
-	// hung is closed and replaced when a call runs out of time, so that the others stop waiting too.
-	hung chan struct{}
+	// abort is closed and replaced when a call times out, which cancels the other calls to the same hung server.
+	abort chan struct{}
 }
 
 // statusError is a server's answer that is not a success.
@@ -67,8 +67,8 @@ func Refusal(err error) int {
 func newConnection(urls []string, ca string) (*connection, error) {
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: connectLimit}).DialContext,
-		TLSHandshakeTimeout: connectLimit,
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: connectTimeout,
 		IdleConnTimeout:     time.Minute,
 	}
 	if ca != "" {
@@ -81,9 +81,9 @@ func newConnection(urls []string, ca string) (*connection, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
-	// The credential goes only where the operator pointed it.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	c := &connection{client: &http.Client{Transport: transport, CheckRedirect: stay}, hung: make(chan struct{})}
+	// A redirect could send the credential to an address that the operator did not give.
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	c := &connection{client: &http.Client{Transport: transport, CheckRedirect: noRedirects}, abort: make(chan struct{})}
 	for _, address := range urls {
 		address = strings.TrimRight(strings.TrimSpace(address), "/")
 		if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
@@ -95,21 +95,21 @@ func newConnection(urls []string, ca string) (*connection, error) {
 }
 
 // call makes one try. After a failure that is not a refusal, the next call goes to the next server.
-func call[Answer, Question any](ctx context.Context, c *connection, path, token string, question Question, limit time.Duration) (Answer, error) {
+func call[Answer, Request any](ctx context.Context, c *connection, path, token string, request Request, limit time.Duration) (Answer, error) {
 	var answer Answer
-	body, err := json.Marshal(question)
+	body, err := json.Marshal(request)
 	if err != nil {
 		return answer, errors.WithStack(err)
 	}
 	c.mu.Lock()
-	tried, hung := c.current, c.hung
+	tried, abort := c.current, c.abort
 	c.mu.Unlock()
 
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	go func() {
 		select {
-		case <-hung:
+		case <-abort:
 			cancel()
 		case <-limited.Done():
 		}
@@ -118,8 +118,8 @@ func call[Answer, Question any](ctx context.Context, c *connection, path, token 
 		err = errors.Wrapf(json.Unmarshal(body, &answer), "reading the answer of %s", c.urls[tried])
 	}
 	if err != nil && Refusal(err) == 0 && ctx.Err() == nil {
-		c.moveOn(tried, hung, errors.Is(err, context.DeadlineExceeded))
-		c.lost(ctx, err)
+		c.failOver(tried, abort, errors.Is(err, context.DeadlineExceeded))
+		c.markUnreachable(ctx, err)
 	}
 	return answer, err
 }
@@ -151,21 +151,21 @@ func (c *connection) post(ctx context.Context, address, token string, body []byt
 	return nil, &statusError{status: response.StatusCode, text: text}
 }
 
-// moveOn leaves a server, unless another call already has.
-func (c *connection) moveOn(from int, hung chan struct{}, timedOut bool) {
+// failOver switches to the next server, unless a concurrent call has done so already.
+func (c *connection) failOver(from int, abort chan struct{}, timedOut bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.current != from || c.hung != hung {
+	if c.current != from || c.abort != abort {
 		return
 	}
 	if c.current = (from + 1) % len(c.urls); timedOut {
-		close(hung)
-		c.hung = make(chan struct{})
+		close(abort)
+		c.abort = make(chan struct{})
 	}
 }
 
-// lost warns once for each outage.
-func (c *connection) lost(ctx context.Context, cause error) {
+// markUnreachable warns once for each outage.
+func (c *connection) markUnreachable(ctx context.Context, cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.lostSince.IsZero() && ctx.Err() == nil {
@@ -174,7 +174,7 @@ func (c *connection) lost(ctx context.Context, cause error) {
 	}
 }
 
-func (c *connection) regained(ctx context.Context) {
+func (c *connection) markReachable(ctx context.Context) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.lostSince.IsZero() {
@@ -197,7 +197,7 @@ func (c *connection) outage() time.Duration {
 // a fleet from returning to a server all at once.
 func newBackoff() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{
-		InitialInterval: firstBackoff * 3 / 4, MaxInterval: lastBackoff * 3 / 4, Multiplier: 2, RandomizationFactor: 1.0 / 3,
+		InitialInterval: minBackoff * 3 / 4, MaxInterval: maxBackoff * 3 / 4, Multiplier: 2, RandomizationFactor: 1.0 / 3,
 	}
 }
 

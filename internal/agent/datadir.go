@@ -28,7 +28,7 @@ func (d dataDir) groups() string           { return d.state("groups") }
 func (d dataDir) supervisors() string      { return d.state("supervisors") }
 func (d dataDir) lock() *flock.Flock       { return flock.New(d.state("lock")) }
 
-// acquire makes the folder this process's.
+// acquire creates and locks the folder, and records this process as its owner.
 func (d dataDir) acquire() (*flock.Flock, error) {
 	if err := d.create(); err != nil {
 		return nil, errors.Wrap(err, "making the data folder")
@@ -62,8 +62,9 @@ func (d dataDir) create() error {
 	return errors.WithStack(os.Chmod(d.state(""), 0o700))
 }
 
-// bootID returns protocol.Poll's BootID. Before it changes it calls forgetBoot, until that has once succeeded.
-func (d dataDir) bootID(forgetBoot func() error) (string, error) {
+// bootID returns the BootID to send in polls. After a reboot it calls onReboot, and stores a new id only if that
+// succeeds, so that a failed or interrupted call is repeated at the next start.
+func (d dataDir) bootID(onReboot func() error) (string, error) {
 	type boot struct {
 		Machine string `json:"machine"`
 		ID      string `json:"id"`
@@ -71,7 +72,7 @@ func (d dataDir) bootID(forgetBoot func() error) (string, error) {
 	if last, err := disk.Read[boot](d.boot()); err == nil && last.Machine == proc.Boot() {
 		return last.ID, nil
 	}
-	if err := forgetBoot(); err != nil {
+	if err := onReboot(); err != nil {
 		return "", err
 	}
 	current := boot{Machine: proc.Boot(), ID: rand.Text()}
@@ -99,7 +100,8 @@ func (d dataDir) clear(ctx context.Context) error {
 	if err := supervisor.KillAll(ctx, d.supervisors(), folders); err != nil {
 		return err
 	}
-	// The boot goes first, so that an agent that finds the rest half removed starts none of it.
+	// The boot record is removed first. If this is interrupted, the next agent acts as after a reboot, and starts none
+	// of the half-removed attempts.
 	for _, path := range []string{d.boot(), d.recordedWorkRoot(), d.runs(), d.groups(), d.supervisors()} {
 		if err := disk.RemoveTree(path); err != nil {
 			return err
@@ -126,7 +128,7 @@ func Destroy(ctx context.Context, path string) error {
 		case ctx.Err() != nil:
 			return errors.Wrap(ctx.Err(), "waiting for the agent to end")
 		}
-		// An agent that has only just taken the lock has not named itself yet.
+		// The file may be missing, if the agent has only just taken the lock.
 		if holder, err := disk.Read[proc.ID](d.process()); err == nil {
 			if err := holder.Kill(); err != nil {
 				return err

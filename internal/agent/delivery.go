@@ -8,15 +8,15 @@ import (
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
-// stallPause is how long an attempt rests when the server took nothing of it.
-const stallPause = time.Second
+// reportRetryDelay is how long an attempt is left out of reports after one of which the server stored nothing.
+const reportRetryDelay = time.Second
 
 // delivery is how much of an attempt the server has.
 type delivery struct {
-	offset     int64
-	startKnown bool
-	refused    bool // it wants only the result
-	restUntil  time.Time
+	offset      int64
+	startKnown  bool
+	refused     bool // the server takes no more output, only the result
+	reportAfter time.Time
 }
 
 // entry is one attempt's part in a report.
@@ -26,8 +26,9 @@ type entry struct {
 	length   int64
 }
 
-// due returns what the server has yet to hear, within limits, and whether the limits left any out.
-func (l *ledger) due(maxEntries int, room int64) (entries []entry, left []protocol.Left, more bool) {
+// unreported returns the progress and the left groups that the server does not have yet, up to maxEntries entries and
+// room bytes of output. It also reports whether those limits left anything out.
+func (l *ledger) unreported(maxEntries int, room int64) (entries []entry, left []protocol.Left, more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
@@ -41,7 +42,7 @@ func (l *ledger) due(maxEntries int, room int64) (entries []entry, left []protoc
 		}
 		unsent := a.status.Output - offset
 		newlyStarted := !a.startKnown && !a.status.StartedAt.IsZero()
-		if now.Before(a.restUntil) || (unsent == 0 && !newlyStarted && !a.ended()) {
+		if now.Before(a.reportAfter) || (unsent == 0 && !newlyStarted && !a.ended()) {
 			continue
 		}
 		if len(entries)+len(left) == maxEntries || (unsent > 0 && room == 0) {
@@ -83,15 +84,15 @@ func (l *ledger) acknowledge(entries []entry, acks []protocol.Ack, left int) (do
 		a.offset, a.refused = max(ack.Offset, 0), ack.Refused != ""
 		switch {
 		case a.offset < sent.Offset && !a.refused:
-			wake(l.output) // the server has a gap
+			notify(l.outputReady) // the server has a gap
 		case sent.Result != nil, entries[i].length > 0 && a.offset == sent.Offset:
-			l.rest(a)
+			l.delayReport(a)
 		}
 	}
 	return done
 }
 
-func (l *ledger) rest(a *attempt) {
-	a.restUntil = time.Now().Add(stallPause)
-	time.AfterFunc(stallPause, func() { wake(l.news) })
+func (l *ledger) delayReport(a *attempt) {
+	a.reportAfter = time.Now().Add(reportRetryDelay)
+	time.AfterFunc(reportRetryDelay, func() { notify(l.stateChanged) })
 }

@@ -12,7 +12,7 @@ import (
 // CgroupOff is the Options.Cgroup that keeps the agent from using any.
 const CgroupOff = "off"
 
-// enforcement is the means that a host has of keeping tasks to their limits. The zero value is none.
+// enforcement is the mechanisms with which this host can limit tasks. The zero value has none.
 type enforcement struct {
 	cgroup       confine.Cgroup
 	affinity     bool
@@ -61,8 +61,9 @@ func (e enforcement) names() (names []string) {
 	return names
 }
 
-// narrow leaves out the limits that would be refused. Those that need a cgroup are ignored without one.
-func (e enforcement) narrow(limits confine.Limits) confine.Limits {
+// keepSupported drops the limits that this host's kernel would reject. Limits that need a cgroup stay, as they are
+// ignored without one.
+func (e enforcement) keepSupported(limits confine.Limits) confine.Limits {
 	if !e.affinity {
 		return confine.Limits{}
 	}

@@ -46,8 +46,8 @@ func (l *ledger) groupFile(id string) string {
 
 func (l *ledger) saveGroup(g *group) error { return disk.Write(l.groupFile(g.ID), g.groupRecord) }
 
-// noteGroup saves a change that has taken effect whether or not the disk has room for it.
-func (l *ledger) noteGroup(ctx context.Context, g *group) {
+// saveGroupOrWarn is for a change that has already taken effect, and so cannot be refused when the disk is full.
+func (l *ledger) saveGroupOrWarn(ctx context.Context, g *group) {
 	if err := l.saveGroup(g); err != nil {
 		grip.Warningf(ctx, "group %s may be set up again if the agent restarts: %v", g.Name, err)
 	}
@@ -62,7 +62,7 @@ func (l *ledger) admit(a *attempt) (g *group, admitted bool, err error) {
 	switch {
 	case g == nil:
 		g = l.newGroup(groupRecord{
-			Group: *a.Group, Dir: l.workplace.folder(groupName(a.Group.ID)), Pool: a.Pool, Env: a.Env, KillGrace: a.KillGrace,
+			Group: *a.Group, Dir: l.specBuilder.folder(groupName(a.Group.ID)), Pool: a.Pool, Env: a.Env, KillGrace: a.KillGrace,
 		})
 	case g.tearingDown:
 		return g, false, nil
@@ -78,18 +78,18 @@ func (l *ledger) admit(a *attempt) (g *group, admitted bool, err error) {
 	return g, true, l.saveGroup(g)
 }
 
-// updateSetup takes in news of the member that runs the set-up.
+// updateSetup handles a new status of the member that runs the group's set-up.
 func (l *ledger) updateSetup(ctx context.Context, g *group, status supervisor.Status) {
 	if !status.SetUp && status.Result == nil {
 		return
 	}
-	// When the member was stopped or lost instead, the next one takes over.
+	// A failed set-up fails the waiting members too. If the member was stopped or lost, the next one runs the set-up.
 	if !status.SetUp && status.Result.Outcome == model.OutcomeSetupFailed {
 		reason := status.Result.Reason + " (see the output of task " + g.Entering.Task + ")"
-		l.settle(ctx, func(a *attempt) bool { return a.groupID() == g.ID }, model.OutcomeSetupFailed, reason)
+		l.endWaiting(ctx, func(a *attempt) bool { return a.groupID() == g.ID }, model.OutcomeSetupFailed, reason)
 	}
 	g.Ready, g.Entering = status.SetUp, protocol.Ref{}
-	l.noteGroup(ctx, g)
+	l.saveGroupOrWarn(ctx, g)
 }
 
 func (l *ledger) leave(ctx context.Context, id string) bool {
@@ -99,12 +99,12 @@ func (l *ledger) leave(ctx context.Context, id string) bool {
 		return false
 	case g == nil:
 		l.left = append(l.left, protocol.Left{Group: id})
-		wake(l.news)
+		notify(l.stateChanged)
 	case g.Leaving:
 		return false
 	default:
 		g.Leaving = true
-		l.noteGroup(ctx, g)
+		l.saveGroupOrWarn(ctx, g)
 	}
 	return true
 }
@@ -114,14 +114,14 @@ func (l *ledger) startTeardowns(ctx context.Context) (running bool) {
 	for _, g := range l.groups {
 		if g.Leaving && !g.tearingDown && !l.hasMembers(g) {
 			g.tearingDown = true
-			spec, err := l.workplace.teardownSpec(g)
+			spec, err := l.specBuilder.teardownSpec(g)
 			if err == nil {
 				err = os.MkdirAll(string(g.teardown), 0o700)
 			}
 			if err != nil {
 				l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, err.Error()))
 			} else {
-				spec.Limits = l.enforcement.narrow(l.cores.forTeardown())
+				spec.Limits = l.enforcement.keepSupported(l.cpuState.forTeardown())
 				l.runner.Start(ctx, spec)
 			}
 		}
@@ -149,8 +149,8 @@ func (l *ledger) updateTeardown(ctx context.Context, status supervisor.Status) {
 		}
 		left := protocol.Left{Group: id, Error: teardownError(status)}
 		grip.WarningWhen(ctx, left.Error != "", "the teardown of group "+g.Name+" failed: "+left.Error)
-		// The record goes before the run, so that a restart in between does not repeat the teardown. The work
-		// folder is still there only if the teardown never started.
+		// The group's record is removed before the teardown's folder, so that a restart in between does not repeat the
+		// teardown. The work folder still exists only if the teardown never started.
 		for _, path := range []string{l.groupFile(id), string(g.teardown), g.Dir} {
 			if err := disk.RemoveTree(path); err != nil {
 				grip.Warningf(ctx, "clearing up after group %s: %v", g.Name, err)
@@ -158,7 +158,7 @@ func (l *ledger) updateTeardown(ctx context.Context, status supervisor.Status) {
 		}
 		delete(l.groups, id)
 		l.left = append(l.left, left)
-		wake(l.news)
+		notify(l.stateChanged)
 	}
 }
 

@@ -56,8 +56,8 @@ func loadIdentity(dir dataDir, options Options) (identity, error) {
 	return known, nil
 }
 
-// noteIgnoredClaims speaks up when an enrolled machine is started with other pools or labels than it enrolled with.
-func (a *agent) noteIgnoredClaims(ctx context.Context) {
+// warnOfIgnoredFlags warns when an enrolled machine is started with other pools or labels than it enrolled with.
+func (a *agent) warnOfIgnoredFlags(ctx context.Context) {
 	given, known := a.options, a.identity
 	otherPools := len(given.Pools) > 0 && !slices.Equal(slices.Sorted(slices.Values(given.Pools)), slices.Sorted(slices.Values(known.Pools)))
 	otherLabels := len(given.Labels) > 0 && !maps.Equal(given.Labels, known.Labels)
@@ -71,7 +71,7 @@ func (a *agent) saveIdentity() error {
 	return errors.Wrap(disk.WriteDurably(a.dir.identity(), a.identity), "storing the agent's credential")
 }
 
-// join trades the token for a credential, and waits out any outage.
+// join exchanges the token for the host's own credential. It keeps trying through an outage.
 func (a *agent) join(ctx context.Context) error {
 	request := protocol.Join{Secret: a.identity.Secret}
 	if !a.options.Launched {
@@ -82,13 +82,13 @@ func (a *agent) join(ctx context.Context) error {
 		return err
 	}
 	joined, err := retry(ctx, func() (protocol.Joined, error) {
-		joined, err := call[protocol.Joined](ctx, a.server, protocol.JoinPath, a.options.Token, request, a.patience.limit(true))
-		a.patience.learn(0, err)
+		joined, err := call[protocol.Joined](ctx, a.server, protocol.JoinPath, a.options.Token, request, a.pollTimeout.limit(true))
+		a.pollTimeout.observe(0, err)
 		switch status := Refusal(err); {
 		case status == http.StatusGone:
 			return joined, backoff.Permanent(errTerminated)
 		case status == http.StatusUnauthorized && a.options.Launched:
-			a.server.lost(ctx, err) // a restored database may yet adopt this host
+			a.server.markUnreachable(ctx, err) // a restored database may yet adopt this host
 		case status != 0:
 			return joined, backoff.Permanent(errors.Wrap(err, "joining"))
 		}

@@ -17,26 +17,26 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// ledger is the attempts and groups that a host holds.
+// ledger tracks the attempts and groups on this host.
 type ledger struct {
-	dir    dataDir
-	runner *supervisor.Runner
-	news   chan struct{} // something has started or ended
-	output chan struct{}
+	dir          dataDir
+	runner       *supervisor.Runner
+	stateChanged chan struct{} // signalled when an attempt starts or ends, or a group is left
+	outputReady  chan struct{}
 
 	enforcement enforcement
 
-	mu        sync.Mutex
-	workplace workplace
-	cores     cores
-	resumed   bool
-	attempts  map[supervisor.Folder]*attempt
-	waiting   []*attempt // not yet given to the runner, oldest first
-	groups    map[string]*group
-	left      []protocol.Left // not yet reported
-	finished  recent
-	lastBusy  time.Time
-	reclaimed string // the spot notice, once there is one
+	mu          sync.Mutex
+	specBuilder specBuilder
+	cpuState    cpuState
+	resumed     bool
+	attempts    map[supervisor.Folder]*attempt
+	waiting     []*attempt // not yet given to the runner, oldest first
+	groups      map[string]*group
+	left        []protocol.Left // not yet reported
+	finished    recentSet
+	lastBusy    time.Time
+	reclaimed   string // the spot notice, once there is one
 }
 
 // attempt is held from its Start until the server has its result.
@@ -69,10 +69,10 @@ func (a *attempt) groupID() string {
 	return a.Group.ID
 }
 
-func newLedger(dir dataDir, runner *supervisor.Runner, place workplace) *ledger {
+func newLedger(dir dataDir, runner *supervisor.Runner, specs specBuilder) *ledger {
 	return &ledger{
-		dir: dir, runner: runner, workplace: place,
-		news: make(chan struct{}, 1), output: make(chan struct{}, 1),
+		dir: dir, runner: runner, specBuilder: specs,
+		stateChanged: make(chan struct{}, 1), outputReady: make(chan struct{}, 1),
 		attempts: map[supervisor.Folder]*attempt{}, groups: map[string]*group{},
 	}
 }
@@ -81,8 +81,8 @@ func (l *ledger) runFolder(name string) supervisor.Folder {
 	return supervisor.Folder(filepath.Join(l.dir.runs(), name))
 }
 
-// holdings returns the ledger's part of a poll.
-func (l *ledger) holdings() protocol.Poll {
+// newPoll returns a poll that lists the host's attempts and groups.
+func (l *ledger) newPoll() protocol.Poll {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	poll := protocol.Poll{Groups: slices.Sorted(maps.Keys(l.groups)), Reclaimed: l.reclaimed}
@@ -102,15 +102,15 @@ func (l *ledger) holdings() protocol.Poll {
 	return poll
 }
 
-// follow takes in the supervisor's news until ctx ends.
-func (l *ledger) follow(ctx context.Context) {
+// watchSupervisor applies the supervisor's status updates until ctx ends.
+func (l *ledger) watchSupervisor(ctx context.Context) {
 	for ctx.Err() == nil {
 		updates := l.runner.Updates(ctx)
 		l.mu.Lock()
 		for _, status := range updates {
 			l.update(ctx, status)
 		}
-		l.advance(ctx)
+		l.startWaiting(ctx)
 		l.mu.Unlock()
 	}
 }
@@ -123,46 +123,46 @@ func (l *ledger) update(ctx context.Context, status supervisor.Status) {
 		return
 	}
 	if status.Result != nil || !status.StartedAt.Equal(a.status.StartedAt) {
-		wake(l.news)
+		notify(l.stateChanged)
 	} else {
-		wake(l.output)
+		notify(l.outputReady)
 	}
 	if a.status = status; a.ended() {
 		_ = os.Remove(a.paramsFile()) // it may never have started
-		l.cores.stale = l.cores.stale || a.pinned() || l.cores.crowded
+		l.cpuState.stale = l.cpuState.stale || a.pinned() || l.cpuState.pinsMustWait
 	}
 	if g := l.groups[a.groupID()]; g != nil && g.Entering == a.Ref {
 		l.updateSetup(ctx, g, status)
 	}
 }
 
-// advance starts whatever no longer has to wait.
-func (l *ledger) advance(ctx context.Context) {
+// startWaiting updates limits, and starts the teardowns and attempts that no longer have to wait.
+func (l *ledger) startWaiting(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	l.relimit(ctx)
+	l.updateLimits(ctx)
 	tearingDown := l.startTeardowns(ctx)
-	// A host with nothing else to do finishes clearing up first, since the new task may need it all.
+	// When only teardowns are running, new tasks wait for them, since such a task may need the whole host.
 	holdBack := tearingDown && l.unfinished() == len(l.waiting)
 	l.waiting = slices.DeleteFunc(l.waiting, func(a *attempt) bool { return !holdBack && l.tryStart(ctx, a) })
 }
 
-// tryStart reports whether the attempt has stopped waiting.
+// tryStart starts the attempt or fails it, and returns false if it must go on waiting.
 func (l *ledger) tryStart(ctx context.Context, a *attempt) bool {
-	if !l.cores.hasRoom(a) {
+	if !l.cpuState.hasRoom(a) {
 		return false
 	}
 	g, admitted, err := l.admit(a)
 	if err == nil && !admitted {
 		return false
 	}
-	a.limits = l.cores.limitsOf(a)
-	spec, specErr := l.workplace.taskSpec(a, g)
+	a.limits = l.cpuState.limitsOf(a)
+	spec, specErr := l.specBuilder.taskSpec(a, g)
 	if err == nil && specErr == nil {
 		specErr = errors.Wrap(a.publishParams(spec.Account), "writing its parameters beside its work folder")
 	}
-	spec.Limits, spec.Cgroup = l.enforcement.narrow(a.limits), l.enforcement.cgroup.ForTask(attemptName(a.Ref))
+	spec.Limits, spec.Cgroup = l.enforcement.keepSupported(a.limits), l.enforcement.cgroup.ForTask(attemptName(a.Ref))
 	switch {
 	case err != nil:
 		l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, "recording its group: "+err.Error()))
@@ -175,14 +175,14 @@ func (l *ledger) tryStart(ctx context.Context, a *attempt) bool {
 	return true
 }
 
-// settle ends the waiting attempts that match, and reports whether there were any.
-func (l *ledger) settle(ctx context.Context, match func(*attempt) bool, outcome model.Outcome, reason string) bool {
+// endWaiting ends the waiting attempts that match, and reports whether there were any.
+func (l *ledger) endWaiting(ctx context.Context, match func(*attempt) bool, outcome model.Outcome, reason string) bool {
 	before := len(l.waiting)
 	l.waiting = slices.DeleteFunc(l.waiting, func(a *attempt) bool {
 		if !match(a) {
 			return false
 		}
-		spec, _ := l.workplace.taskSpec(a, nil)
+		spec, _ := l.specBuilder.taskSpec(a, nil)
 		l.runner.Settle(ctx, spec, supervisor.Ended(outcome, reason))
 		return true
 	})
@@ -212,9 +212,9 @@ func (l *ledger) idleFor() time.Duration {
 	return time.Since(l.lastBusy)
 }
 
-func wake(sleeper chan<- struct{}) {
+func notify(waiter chan<- struct{}) {
 	select {
-	case sleeper <- struct{}{}:
+	case waiter <- struct{}{}:
 	default:
 	}
 }

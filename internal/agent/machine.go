@@ -33,7 +33,7 @@ func (o *Options) readTopology() (model.Topology, error) {
 	cpus := cpuIDs(&whole)
 	if o.Sysroot == "" {
 		if allowed := confine.AllowedCPUs(); len(allowed) > 0 {
-			cpus = within(cpus, allowed)
+			cpus = intersect(cpus, allowed)
 		}
 		allowed := confine.AllowedZones()
 		for i := range whole.Zones {
@@ -42,7 +42,7 @@ func (o *Options) readTopology() (model.Topology, error) {
 			}
 		}
 	}
-	offered := without(cpus, o.ReservedCPUs)
+	offered := subtract(cpus, o.ReservedCPUs)
 	if len(offered) == 0 {
 		return whole, errors.Errorf("--reserved-cpus leaves tasks none of the agent's CPUs, which are %s: reserve fewer", protocol.FormatCPUList(cpus))
 	}
@@ -72,7 +72,7 @@ func (o *Options) placeDevices(zones []model.Zone) error {
 	return nil
 }
 
-// capacity is a physical machine's. Unless it was given, its CPUs follow the topology.
+// capacity returns what a physical machine offers. Without --cpus, it has as many CPUs as the current topology.
 func (a *agent) capacity() model.Resources {
 	capacity := a.options.Capacity
 	if capacity.CPUs == 0 && !a.options.Launched {
@@ -81,16 +81,16 @@ func (a *agent) capacity() model.Resources {
 	return capacity
 }
 
-// describe makes the first report. The clock numbers it, so that it is not mistaken for an earlier agent's.
-func (a *agent) describe() error {
+// buildReport makes the first report. Its serial is the current time, so that it is higher than any earlier agent's.
+func (a *agent) buildReport() error {
 	offered, err := a.options.readTopology()
 	a.machine.report = model.HostReport{Serial: time.Now().UnixMilli(), Topology: offered, ZoneChoice: a.options.ZoneChoice}
 	a.machine.readAt = time.Now()
 	return err
 }
 
-// reread notices CPUs and memory that have come or gone.
-func (a *agent) reread(ctx context.Context) {
+// refreshTopology reads the topology again when it is due, in case CPUs or memory have been added or removed.
+func (a *agent) refreshTopology(ctx context.Context) {
 	m := &a.machine
 	if time.Since(m.readAt) < a.options.RereadEvery {
 		return
@@ -102,7 +102,7 @@ func (a *agent) reread(ctx context.Context) {
 	} else if !reflect.DeepEqual(offered, m.report.Topology) {
 		m.report.Topology = offered
 		m.report.Serial++
-		a.ledger.offer(ctx, offered)
+		a.ledger.setTopology(ctx, offered)
 	}
 }
 
@@ -112,17 +112,18 @@ func (m *machine) addTo(poll *protocol.Poll) {
 	}
 }
 
-// obey takes in a poll's answer, and reports whether the next poll has something new to say.
-func (m *machine) obey(orders protocol.Orders, choose ZoneChooser) (news bool) {
+// handleOrders notes which report the server has, and chooses zones if asked to. It reports whether the next poll has
+// something new to send.
+func (m *machine) handleOrders(orders protocol.Orders, choose ZoneChooser) (changed bool) {
 	if m.reported = orders.Reported; m.reported > m.report.Serial {
-		m.report.Serial, news = m.reported+1, true
+		m.report.Serial, changed = m.reported+1, true
 	}
 	last := m.chosen
 	m.chosen = nil
 	if choose != nil && len(orders.Choose) > 0 {
 		m.chosen = choose(&m.report.Topology, orders.Taken, orders.Choose)
 	}
-	return news || len(m.chosen) > 0 && !reflect.DeepEqual(last, m.chosen)
+	return changed || len(m.chosen) > 0 && !reflect.DeepEqual(last, m.chosen)
 }
 
 func cpuIDs(t *model.Topology) []int {
@@ -133,12 +134,12 @@ func cpuIDs(t *model.Topology) []int {
 	return ids
 }
 
-// within and without take a second list that is in order.
-func within(cpus, kept []int) []int {
+// intersect and without take a second list that is in order.
+func intersect(cpus, kept []int) []int {
 	return slices.DeleteFunc(slices.Clone(cpus), func(cpu int) bool { return !has(kept, cpu) })
 }
 
-func without(cpus, dropped []int) []int {
+func subtract(cpus, dropped []int) []int {
 	return slices.DeleteFunc(slices.Clone(cpus), func(cpu int) bool { return has(dropped, cpu) })
 }
 

@@ -89,7 +89,8 @@ func (o *Options) complete() (err error) {
 	if err := CheckRunAs(o.RunAs); err != nil || o.Launched {
 		return err
 	}
-	// Nobody watches a launched host start, so there a missing user shows in its tasks' results instead.
+	// Only a physical machine checks the user now. Nobody would see a launched host's error, so there the tasks fail
+	// with it.
 	if _, err := lookUpAccount(o.RunAs); err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ type params struct {
 	env    []string
 }
 
-// readParams passes over a value that makes no sense, so that it does not cost the task its other limits.
+// readParams skips an invalid value with a warning, so that the task's other limits still apply.
 func readParams(ctx context.Context, a *attempt) params {
 	cpus, err := protocol.ParseCPUList(param[string](ctx, a, protocol.ParamCPUSet))
 	if err != nil {
@@ -47,7 +47,7 @@ func param[T any](ctx context.Context, a *attempt, key string) T {
 	return value
 }
 
-// addEnv adds the variables of the env parameter, but none in Muster's name.
+// addEnv adds the variables of the env parameter, except those that start with MUSTER_.
 func (p params) addEnv(env map[string]string) {
 	for _, variable := range p.env {
 		name, value, whole := strings.Cut(variable, "=")
@@ -57,7 +57,8 @@ func (p params) addEnv(env map[string]string) {
 	}
 }
 
-// paramsFile lies beside the work folder, where a task of another user can read it but put nothing in its place.
+// paramsFile is beside the work folder, not in it, so that a task running as another user can read it but not replace
+// it.
 func (a *attempt) paramsFile() string { return a.Dir + ".params.json" }
 
 func (a *attempt) publishParams(reader *supervisor.Account) error {

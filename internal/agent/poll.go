@@ -11,19 +11,19 @@ import (
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
-// leastIdlePoll keeps a server that repeats itself, or does not hold polls open, from spinning the agent.
-const leastIdlePoll = 100 * time.Millisecond
+// minPollInterval keeps the agent from polling in a tight loop when a server answers at once with nothing new.
+const minPollInterval = 100 * time.Millisecond
 
 // poll takes orders until the agent must end, and returns why.
 func (a *agent) poll(ctx context.Context) error {
-	prompt, delays := true, newBackoff()
+	noWait, delays := true, newBackoff()
 	for ctx.Err() == nil {
-		err := a.pollOnce(ctx, prompt)
-		if prompt = err != nil; err == nil {
+		err := a.pollOnce(ctx, noWait)
+		if noWait = err != nil; err == nil {
 			delays.Reset()
 			continue
 		}
-		if err := a.recover(ctx, err); err != nil {
+		if err := a.handlePollError(ctx, err); err != nil {
 			return err
 		}
 		if a.abandoned() {
@@ -34,29 +34,29 @@ func (a *agent) poll(ctx context.Context) error {
 	return errors.WithStack(ctx.Err())
 }
 
-func (a *agent) pollOnce(ctx context.Context, prompt bool) error {
-	a.reread(ctx)
-	poll := a.ledger.holdings()
+func (a *agent) pollOnce(ctx context.Context, noWait bool) error {
+	a.refreshTopology(ctx)
+	poll := a.ledger.newPoll()
 	a.machine.addTo(&poll)
-	poll.Prompt, poll.BootID, poll.Capacity = prompt, a.bootID, a.capacity()
+	poll.Prompt, poll.BootID, poll.Capacity = noWait, a.bootID, a.capacity()
 	sent := time.Now()
-	open, release := a.untilNotice(ctx, poll)
+	pollCtx, release := a.cancelOnSpotNotice(ctx, poll)
 	defer release()
-	orders, err := call[protocol.Orders](open, a.server, protocol.PollPath, a.identity.Secret, poll, a.patience.limit(prompt))
-	a.patience.learn(orders.HeartbeatTimeout, err)
-	if err != nil && open.Err() != nil && ctx.Err() == nil {
-		return a.pollOnce(ctx, true) // with the notice
+	orders, err := call[protocol.Orders](pollCtx, a.server, protocol.PollPath, a.identity.Secret, poll, a.pollTimeout.limit(noWait))
+	a.pollTimeout.observe(orders.HeartbeatTimeout, err)
+	if err != nil && pollCtx.Err() != nil && ctx.Err() == nil {
+		return a.pollOnce(ctx, true) // a spot notice cancelled the poll: send one that carries it
 	}
 	if err != nil {
 		return err
 	}
-	a.server.regained(ctx)
+	a.server.markReachable(ctx)
 	if orders.AbandonAfter > 0 {
 		a.abandonAfter = orders.AbandonAfter.Std()
 	}
-	toTell := a.machine.obey(orders, a.options.ChooseZones)
-	if news := a.ledger.obey(ctx, orders); !news && !toTell && !prompt {
-		pause(ctx, leastIdlePoll-time.Since(sent))
+	machineChanged := a.machine.handleOrders(orders, a.options.ChooseZones)
+	if changed := a.ledger.applyOrders(ctx, orders); !changed && !machineChanged && !noWait {
+		pause(ctx, minPollInterval-time.Since(sent))
 	}
 	// New URLs are kept only once they have worked.
 	if a.identity.changed {
@@ -67,8 +67,8 @@ func (a *agent) pollOnce(ctx context.Context, prompt bool) error {
 	return nil
 }
 
-// recover deals with a failed poll, and returns an error if the agent cannot go on.
-func (a *agent) recover(ctx context.Context, cause error) error {
+// handlePollError deals with a failed poll, and returns an error if the agent cannot go on.
+func (a *agent) handlePollError(ctx context.Context, cause error) error {
 	switch Refusal(cause) {
 	case http.StatusGone:
 		return errTerminated
@@ -78,13 +78,13 @@ func (a *agent) recover(ctx context.Context, cause error) error {
 		if a.options.Token == "" || (len(a.options.Pools) == 0 && !a.options.Launched) {
 			return errors.Wrap(cause, "this machine's credential is not known; to enrol it again, start the agent with --pool and a token in MUSTER_TOKEN")
 		}
-		a.server.lost(ctx, cause)
+		a.server.markUnreachable(ctx, cause)
 		if err := a.join(ctx); err != nil {
 			return err
 		}
 		return a.ledger.resume(ctx, a.identity.Host)
 	default:
-		a.server.lost(ctx, cause) // a proxy with no server behind it may answer anything
+		a.server.markUnreachable(ctx, cause) // a proxy with no server behind it may answer anything
 		return nil
 	}
 }

@@ -13,22 +13,22 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// cores is the ledger's view of the CPUs.
-type cores struct {
-	offered model.Topology
-	shared  []int // those that no held attempt owns
-	stale   bool  // pins, parameters or the topology have changed since limits were last worked out
-	crowded bool  // there are no shared CPUs, and unpinned attempts have yet to end
+// cpuState tracks which of the host's CPUs are free for unpinned attempts.
+type cpuState struct {
+	offered      model.Topology
+	shared       []int // CPUs to which no unfinished attempt is pinned
+	stale        bool  // pins, parameters or the topology have changed since limits were last worked out
+	pinsMustWait bool  // pins claim every CPU, but unpinned attempts are still running
 }
 
-func (l *ledger) offer(ctx context.Context, offered model.Topology) {
+func (l *ledger) setTopology(ctx context.Context, offered model.Topology) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.cores.offered, l.cores.stale = offered, true
-	l.advance(ctx)
+	l.cpuState.offered, l.cpuState.stale = offered, true
+	l.startWaiting(ctx)
 }
 
-// remap takes an attempt's new parameters. The limits among them follow in relimit.
+// remap stores an attempt's new parameters. updateLimits then applies the limits among them.
 func (l *ledger) remap(ctx context.Context, order protocol.Remap) bool {
 	a := l.attempts[l.runFolder(attemptName(order.Ref))]
 	if a == nil || order.Version <= a.Version {
@@ -37,12 +37,12 @@ func (l *ledger) remap(ctx context.Context, order protocol.Remap) bool {
 	if a.Version, a.Params = order.Version, order.Params; a.ended() {
 		return true
 	}
-	a.params, l.cores.stale = readParams(ctx, a), true
-	// The record goes last: the next agent holds the attempt with the version that it finds there.
+	a.params, l.cpuState.stale = readParams(ctx, a), true
+	// The record is written last, because a restarted agent reports the version in it as applied.
 	var err error
 	if a.launched {
 		var user account
-		if user, err = lookUpAccount(l.workplace.runAs); err == nil {
+		if user, err = lookUpAccount(l.specBuilder.runAs); err == nil {
 			err = a.publishParams(user.ids)
 		}
 	}
@@ -55,28 +55,28 @@ func (l *ledger) remap(ctx context.Context, order protocol.Remap) bool {
 	return true
 }
 
-// relimit brings the limits of running attempts up to date. Whatever their parameters say, unpinned ones leave the
-// CPUs that have an owner.
-func (l *ledger) relimit(ctx context.Context) {
-	if !l.cores.stale {
+// updateLimits brings the limits of running attempts up to date. Unpinned attempts are moved off pinned CPUs, whatever
+// their parameters say.
+func (l *ledger) updateLimits(ctx context.Context) {
+	if !l.cpuState.stale {
 		return
 	}
-	l.cores.shared, l.cores.stale, l.cores.crowded = without(cpuIDs(&l.cores.offered), l.ownedCPUs()), false, false
+	l.cpuState.shared, l.cpuState.stale, l.cpuState.pinsMustWait = subtract(cpuIDs(&l.cpuState.offered), l.ownedCPUs()), false, false
 	changes := map[supervisor.Folder]confine.Limits{}
 	for _, a := range l.attempts {
 		if !a.launched || a.ended() {
 			continue
 		}
-		limits := l.cores.limitsOf(a)
-		l.cores.crowded = l.cores.crowded || limits.CPUs == ""
+		limits := l.cpuState.limitsOf(a)
+		l.cpuState.pinsMustWait = l.cpuState.pinsMustWait || limits.CPUs == ""
 		if limits != a.limits && l.enforcement.affinity {
-			changes[a.folder] = l.enforcement.narrow(limits)
+			changes[a.folder] = l.enforcement.keepSupported(limits)
 		}
 		a.limits = limits
 	}
 	for _, g := range l.groups {
 		if g.tearingDown && l.enforcement.affinity {
-			changes[g.teardown] = l.cores.forTeardown()
+			changes[g.teardown] = l.cpuState.forTeardown()
 		}
 	}
 	if err := supervisor.Relimit(changes); err != nil {
@@ -96,20 +96,20 @@ func (l *ledger) ownedCPUs() (owned []int) {
 
 func (a *attempt) pinned() bool { return len(a.Zones) > 0 }
 
-// hasRoom reports whether an attempt can start without an unpinned one being on a CPU that has an owner.
-func (c *cores) hasRoom(a *attempt) bool {
+// hasRoom reports whether an attempt can start without a pinned and an unpinned attempt sharing a CPU.
+func (c *cpuState) hasRoom(a *attempt) bool {
 	if a.pinned() {
-		return !c.crowded
+		return !c.pinsMustWait
 	}
 	return len(c.shared) > 0
 }
 
-// limitsOf gives an unpinned attempt no CPUs when none is shared.
-func (c *cores) limitsOf(a *attempt) confine.Limits {
+// limitsOf returns an attempt's limits. For an unpinned one, CPUs is empty when every CPU is pinned.
+func (c *cpuState) limitsOf(a *attempt) confine.Limits {
 	limits := confine.Limits{Quota: a.params.quota, Memory: a.params.memory}
 	cpus := protocol.PinnedCPUs(a.Zones)
 	if !a.pinned() {
-		if cpus = within(a.params.cpus, c.shared); len(cpus) == 0 {
+		if cpus = intersect(a.params.cpus, c.shared); len(cpus) == 0 {
 			cpus = c.shared
 		}
 	}
@@ -120,11 +120,11 @@ func (c *cores) limitsOf(a *attempt) confine.Limits {
 	return limits
 }
 
-func (c *cores) forTeardown() confine.Limits {
+func (c *cpuState) forTeardown() confine.Limits {
 	return confine.Limits{CPUs: protocol.FormatCPUList(c.shared)}
 }
 
-func (c *cores) withMemory(shares []model.ZoneShare) (zones []int) {
+func (c *cpuState) withMemory(shares []model.ZoneShare) (zones []int) {
 	for _, z := range c.offered.Zones {
 		if z.Memory > 0 && slices.ContainsFunc(shares, func(share model.ZoneShare) bool { return share.Zone == z.ID }) {
 			zones = append(zones, z.ID)

@@ -17,21 +17,21 @@ import (
 )
 
 const (
-	// mostOutput bounds the agent's memory: a report is copied several times on its way out.
-	mostOutput = protocol.MaxReportOutput / 4
-	// outputPace gathers the lines of a chatty task. Starts and results do not wait for it.
-	outputPace = 50 * time.Millisecond
-	// A report costs the server far more than an entry does. So after a report with several entries, news
-	// gathers for a while.
-	gatherPerEntry = 8 * time.Millisecond
-	longestGather  = 80 * time.Millisecond
+	// maxReportOutput bounds the agent's memory: a report is copied several times on its way out.
+	maxReportOutput = protocol.MaxReportOutput / 4
+	// outputDelay batches the output of a task that prints often. Starts and results do not wait for it.
+	outputDelay = 50 * time.Millisecond
+	// A report costs the server far more than an entry in it does. So after a report with several entries, the reporter
+	// waits this long for each, to batch the next ones.
+	batchDelayPerEntry = 8 * time.Millisecond
+	maxBatchDelay      = 80 * time.Millisecond
 	// After a rejected report, such as one too large for a proxy, reports are halved for a while, down to one
 	// attempt each, so that one bad entry cannot hold up the rest.
 	smallReportsFor = time.Minute
-	leastOutput     = 16 << 10
+	minReportOutput = 16 << 10
 )
 
-// reporter sends the ledger's news, one report at a time.
+// reporter sends starts, output and results to the server, one report at a time.
 type reporter struct {
 	ledger     *ledger
 	server     *connection
@@ -49,9 +49,9 @@ func (r *reporter) run(ctx context.Context) {
 		if time.Since(r.rejectedAt) > smallReportsFor {
 			r.halvings = 0
 		}
-		room := max(int64(mostOutput)>>r.halvings, leastOutput)
+		room := max(int64(maxReportOutput)>>r.halvings, minReportOutput)
 		began := time.Now()
-		entries, left, more := r.ledger.due(max(protocol.MaxReportEntries>>r.halvings, 1), room)
+		entries, left, more := r.ledger.unreported(max(protocol.MaxReportEntries>>r.halvings, 1), room)
 		if len(entries)+len(left) > 0 {
 			if err := r.send(ctx, entries, left); err != nil {
 				r.failed(ctx, entries, err)
@@ -61,33 +61,34 @@ func (r *reporter) run(ctx context.Context) {
 			delays.Reset()
 		}
 		if !more {
-			r.awaitNews(ctx)
-			r.gather(ctx, began.Add(min(time.Duration(len(entries)-1)*gatherPerEntry, longestGather)))
+			r.awaitChange(ctx)
+			r.awaitBatch(ctx, began.Add(min(time.Duration(len(entries)-1)*batchDelayPerEntry, maxBatchDelay)))
 		}
 	}
 }
 
-func (r *reporter) awaitNews(ctx context.Context) {
-	paced := time.After(outputPace)
+func (r *reporter) awaitChange(ctx context.Context) {
+	paced := time.After(outputDelay)
 	select {
 	case <-ctx.Done():
-	case <-r.ledger.news:
-	case <-r.ledger.output:
+	case <-r.ledger.stateChanged:
+	case <-r.ledger.outputReady:
 		select {
-		case <-r.ledger.news:
+		case <-r.ledger.stateChanged:
 		case <-paced:
 		}
 	}
 }
 
-// gather waits for more news, but not once half of the attempts have ended, as the host would run out of work.
-func (r *reporter) gather(ctx context.Context, until time.Time) {
+// awaitBatch lets more changes collect. It stops once half of the attempts have ended, because the host gets new work
+// only after it has reported their results.
+func (r *reporter) awaitBatch(ctx context.Context, until time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
 	for ctx.Err() == nil && !r.ledger.mostlyEnded() {
 		select {
 		case <-ctx.Done():
-		case <-r.ledger.news:
+		case <-r.ledger.stateChanged:
 		}
 	}
 }
@@ -99,17 +100,17 @@ func (r *reporter) send(ctx context.Context, entries []entry, left []protocol.Le
 		report.Attempts[i] = entries[i].progress
 	}
 	report.SentAt = time.Now()
-	acks, err := call[protocol.Acks](ctx, r.server, protocol.ReportPath, r.secret, report, 2*requestLimit)
+	acks, err := call[protocol.Acks](ctx, r.server, protocol.ReportPath, r.secret, report, 2*requestTimeout)
 	if err != nil {
 		return err
 	}
 	if len(acks.Attempts) != len(entries) {
 		err := errors.Errorf("the server acknowledged %d of a report's %d attempts", len(acks.Attempts), len(entries))
-		r.server.lost(ctx, err)
+		r.server.markUnreachable(ctx, err)
 		return err
 	}
 	for _, folder := range r.ledger.acknowledge(entries, acks.Attempts, len(left)) {
-		// The record goes first: without the rest, it would look like an attempt that has yet to start.
+		// The record is removed first. Left alone in the folder, it would look like an attempt that has yet to start.
 		if err := os.Remove(folder.Path(attemptFile)); err == nil || os.IsNotExist(err) {
 			grip.Warning(ctx, disk.RemoveTree(string(folder)))
 		}
@@ -117,7 +118,8 @@ func (r *reporter) send(ctx context.Context, entries []entry, left []protocol.Le
 	return nil
 }
 
-// failed leaves outages, and answers that concern the whole host, to the poll.
+// failed makes reports smaller after one was rejected. Outages, and refusals of the whole host, are handled by the
+// poll.
 func (r *reporter) failed(ctx context.Context, entries []entry, err error) {
 	if slices.Contains([]int{0, http.StatusUnauthorized, http.StatusGone, http.StatusUpgradeRequired}, Refusal(err)) {
 		return
@@ -127,7 +129,7 @@ func (r *reporter) failed(ctx context.Context, entries []entry, err error) {
 	if len(entries) == 1 {
 		r.ledger.mu.Lock()
 		defer r.ledger.mu.Unlock()
-		r.ledger.rest(entries[0].attempt)
+		r.ledger.delayReport(entries[0].attempt)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 func (l *ledger) resume(ctx context.Context, host string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.workplace.host = host
+	l.specBuilder.host = host
 	if l.resumed {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (l *ledger) resume(ctx context.Context, host string) error {
 	if err := l.runner.Prepare(ctx); err != nil {
 		return err
 	}
-	l.advance(ctx)
+	l.startWaiting(ctx)
 	return nil
 }
 
@@ -45,7 +45,7 @@ func (l *ledger) storedGroups() ([]*group, error) {
 		path := filepath.Join(l.dir.groups(), entry.Name())
 		if record, err := disk.Read[groupRecord](path); err == nil && path == l.groupFile(record.ID) {
 			groups = append(groups, l.newGroup(record))
-		} else if err := os.Remove(path); err != nil { // it was cut short
+		} else if err := os.Remove(path); err != nil { // a crash left it half written
 			return nil, errors.WithStack(err)
 		}
 	}
@@ -58,7 +58,7 @@ func (l *ledger) resumeGroups(ctx context.Context) error {
 		l.groups[g.ID] = g
 		if g.teardown.Claimed() {
 			g.Leaving, g.tearingDown = true, true
-			spec, _ := l.workplace.teardownSpec(g)
+			spec, _ := l.specBuilder.teardownSpec(g)
 			l.runner.Adopt(ctx, spec)
 		}
 	}
@@ -95,7 +95,7 @@ func (l *ledger) resumeAttempt(ctx context.Context, a *attempt) {
 		l.waiting = append(l.waiting, a)
 		return
 	}
-	spec, _ := l.workplace.taskSpec(a, nil)
+	spec, _ := l.specBuilder.taskSpec(a, nil)
 	l.runner.Adopt(ctx, spec)
 }
 
@@ -108,9 +108,9 @@ func (l *ledger) isTeardown(folder supervisor.Folder) bool {
 	return false
 }
 
-// forgetBoot mends the records after a reboot. A power cut may have lost the sign that an attempt had started, so
-// none is started; and what a set-up did may be gone, so the next member runs it again.
-func (l *ledger) forgetBoot() error {
+// resetAfterReboot marks every stored attempt as never to be started, because a power cut may have lost the record that
+// it had started. It also has each group set up again, because the effects of a set-up may be gone.
+func (l *ledger) resetAfterReboot() error {
 	folders, err := l.dir.runFolders()
 	if err != nil {
 		return err

@@ -25,10 +25,10 @@ const (
 	noticeMargin = 15 * time.Second
 	evictEvery   = 250 * time.Millisecond
 
-	metadataLimit = 2 * time.Second
+	metadataTimeout = 2 * time.Second
 )
 
-// spotNotice is a provider's word that it will take the machine back.
+// spotNotice is a provider's warning that it will take the machine back.
 type spotNotice struct {
 	Action string    `json:"action"`
 	Time   time.Time `json:"time"`
@@ -56,9 +56,9 @@ func (a *agent) watchSpot(ctx context.Context) {
 		return
 	}
 	grip.Warningf(ctx, "this machine is being taken back: %s", notice)
-	// Before any task is stopped, so that no result goes out without it.
+	// This comes before any task is stopped, so that every report of a stopped task carries the notice.
 	a.ledger.setReclaimed(notice.String())
-	close(a.noticed)
+	close(a.spotNoticed)
 	for ; ctx.Err() == nil; pause(ctx, evictEvery) {
 		a.ledger.evict(ctx, *notice)
 	}
@@ -87,15 +87,16 @@ func (l *ledger) evict(ctx context.Context, notice spotNotice) {
 	}
 }
 
-// untilNotice returns a context for a poll, which ends early if the poll lacks a notice that has come.
-func (a *agent) untilNotice(ctx context.Context, poll protocol.Poll) (context.Context, func()) {
-	if a.noticed == nil || poll.Reclaimed != "" {
+// cancelOnSpotNotice returns the context for a poll. If the poll carries no spot notice, the context ends when one
+// arrives, so that the server can be told at once.
+func (a *agent) cancelOnSpotNotice(ctx context.Context, poll protocol.Poll) (context.Context, func()) {
+	if a.spotNoticed == nil || poll.Reclaimed != "" {
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		select {
-		case <-a.noticed:
+		case <-a.spotNoticed:
 			cancel()
 		case <-ctx.Done():
 		}
@@ -107,7 +108,7 @@ func (a *agent) untilNotice(ctx context.Context, poll protocol.Poll) (context.Co
 func newMetadataClient(base string) *imds.Client {
 	// The service is local to this machine, so the client uses no proxy and follows no redirect.
 	direct := &http.Client{
-		Transport: &http.Transport{}, Timeout: metadataLimit,
+		Transport: &http.Transport{}, Timeout: metadataTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	parsed, _ := url.Parse(base)

@@ -38,8 +38,8 @@ func (d dataDir) workRoot(parent string, otherUser bool) (string, error) {
 	return root, disk.Write(d.workRecord(), root)
 }
 
-// keepFromCleaners locks a folder, which systemd-tmpfiles takes as a sign to leave it however old it is.
-func keepFromCleaners(dir string) (release func()) {
+// protectFromTmpfiles locks a folder, which systemd-tmpfiles takes as a sign to leave it however old it is.
+func protectFromTmpfiles(dir string) (release func()) {
 	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
 	_, _ = lock.TryRLock() // not every file system can
 	return func() { _ = lock.Close() }
@@ -50,7 +50,7 @@ func (d dataDir) workParent(given string, otherUser bool) (string, error) {
 		if err := os.MkdirAll(given, 0o711); err != nil {
 			return "", errors.Wrap(err, "making the work folder")
 		}
-		if closed := closedFolder(given); otherUser && closed != "" {
+		if closed := untraversableFolder(given); otherUser && closed != "" {
 			return "", errors.Errorf("the run_as user cannot reach the work folder %s: run \"chmod o+x %s\", or give another --work-dir", given, closed)
 		}
 		return given, nil
@@ -59,14 +59,15 @@ func (d dataDir) workParent(given string, otherUser bool) (string, error) {
 		return string(d), nil
 	}
 	for _, candidate := range []string{string(d), "/var/tmp", "/tmp"} {
-		if closedFolder(candidate) == "" {
+		if untraversableFolder(candidate) == "" {
 			return candidate, nil
 		}
 	}
 	return "", errors.Errorf("the run_as user can reach neither %s nor a temporary folder: give --work-dir", d)
 }
 
-// recordedWorkRoot is empty unless the folder is still ours: anyone can take a name in /tmp once it is cleaned.
+// recordedWorkRoot returns the stored work root, or "" if that is no longer a folder of this user. After /tmp has been
+// cleaned, anyone could have made one of the same name.
 func (d dataDir) recordedWorkRoot() string {
 	root, err := disk.Read[string](d.workRecord())
 	if err != nil {
@@ -82,8 +83,8 @@ func (d dataDir) recordedWorkRoot() string {
 	return root
 }
 
-// closedFolder returns a folder on the way to path that other users cannot pass through, if there is one.
-func closedFolder(path string) string {
+// untraversableFolder returns a folder on the way to path that other users cannot pass through, if there is one.
+func untraversableFolder(path string) string {
 	resolved, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return path

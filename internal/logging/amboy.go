@@ -24,7 +24,7 @@ func (e *entry) quietAmboy() {
 		e.describeJobOutcome()
 	}
 	routine := e.priority < level.Warning
-	// Its clock includes the time spent waiting on an empty queue.
+	// Amboy counts the time spent waiting on an empty queue as dispatching.
 	falseAlarm := e.message == "slow job dispatching operation"
 	// Amboy flattens errors into text, so errors.Is cannot tell.
 	shuttingDown := strings.Contains(e.text(errorField), context.Canceled.Error())
@@ -44,8 +44,8 @@ func (e *entry) describeJobOutcome() {
 	delete(e.fields, "stat")
 }
 
-// amboyIdentity leaves out what differs between repeats of one complaint:
-// timings, the worker, and the connection numbers in the driver's errors.
+// amboyIdentity is like identity, but leaves out what differs between repeats of one error: timings, the worker, and
+// the connection numbers in the driver's errors.
 func (e *entry) amboyIdentity() string {
 	cause := strings.Join(strings.FieldsFunc(e.text(errorField), unicode.IsDigit), "#")
 	return fmt.Sprintln(e.priority, e.message, e.text("operation"), e.text("job_id"), cause)

@@ -58,7 +58,7 @@ func (e *entry) has(field string) bool {
 	return found
 }
 
-// identity is equal for messages that say the same. fmt prints maps in order.
+// identity is a key that is equal for repeats of a message. It relies on fmt printing maps in order.
 func (e *entry) identity() string { return fmt.Sprint(e.priority, e.message, e.fields) }
 
 func (e *entry) record(now time.Time) slog.Record {

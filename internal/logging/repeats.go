@@ -8,7 +8,7 @@ import (
 
 const (
 	repeatInterval = 10 * time.Second
-	// forgetAfter is how long a count of omitted repeats waits for a line to carry it.
+	// forgetAfter is how long the count of omitted repeats is kept, to be shown with the message's next copy.
 	forgetAfter = time.Minute
 )
 

@@ -19,7 +19,7 @@ import (
 const (
 	maxReply  = 8 << 20
 	maxStderr = 500
-	// A child that keeps a plug-in's pipes open is waited for this long.
+	// pipeGrace is how long to wait, after a plug-in has exited, for a child of it that keeps its pipes open.
 	pipeGrace = 200 * time.Millisecond
 )
 
@@ -68,7 +68,8 @@ func run(ctx context.Context, path string, input []byte) ([]byte, error) {
 	stdout, stderr := &capture{limit: maxReply, overflowed: stop}, &capture{limit: maxStderr}
 	cmd := exec.CommandContext(limited, path)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Dir = bytes.NewReader(input), stdout, stderr, filepath.Dir(path)
-	// Muster's own variables hold its secrets. The rest may hold the plug-in's.
+	// Muster's variables hold its secrets, so they are removed. The others stay, since a plug-in may need its
+	// credentials.
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "MUSTER_") })
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, pipeGrace
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -76,15 +77,15 @@ func run(ctx context.Context, path string, input []byte) ([]byte, error) {
 		return nil, errors.WithMessage(ErrNotRun, err.Error())
 	}
 	err := cmd.Wait()
-	switch said := strings.ToValidUTF8(strings.TrimSpace(string(stderr.kept)), ""); {
+	switch message := strings.ToValidUTF8(strings.TrimSpace(string(stderr.kept)), ""); {
 	case stdout.dropped:
 		return nil, errors.Errorf("its reply is longer than %d MiB", maxReply>>20)
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return stdout.kept, nil
 	case ctx.Err() != nil:
 		return nil, errors.Wrap(ctx.Err(), "it was killed at its time limit")
-	case said != "":
-		return nil, errors.Errorf("%v: %s", err, said)
+	case message != "":
+		return nil, errors.Errorf("%v: %s", err, message)
 	default:
 		return nil, errors.WithStack(err)
 	}

@@ -21,7 +21,7 @@ import (
 
 const (
 	resourceVersion = 1
-	resourceLimit   = 5 * time.Second
+	resourceTimeout = 5 * time.Second
 	maxTaskParams   = 16 << 10
 )
 
@@ -64,9 +64,10 @@ type (
 	}
 )
 
-// Resources asks a resource plug-in about those of the work that it concerns. Its failure is that of each of them.
+// Resources runs a resource plug-in for the assignments that have a section of its name. If the plug-in fails, each of
+// them gets that error.
 func (f Folder) Resources(ctx context.Context, name string, host *record.Host, work []record.Assignment) record.PluginRun {
-	ctx, cancel := context.WithTimeout(ctx, resourceLimit)
+	ctx, cancel := context.WithTimeout(ctx, resourceTimeout)
 	defer cancel()
 	request := newResourceRequest(name, host, work)
 	reply, err := Call[resourceRequest, resourceReply](ctx, f, name, request)
@@ -83,8 +84,8 @@ func newResourceRequest(name string, host *record.Host, work []record.Assignment
 		}
 	}
 	for _, a := range work {
-		section, concerned := a.Runtime.Sections[name]
-		if !concerned {
+		section, hasSection := a.Runtime.Sections[name]
+		if !hasSection {
 			continue
 		}
 		task := resourceTask{ID: a.Task, Attempt: a.Attempt, Section: section, Devices: a.Resources.Devices[name], Zones: []resourceZone{}, Previous: a.Runtime.Results[name]}

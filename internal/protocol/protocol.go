@@ -72,7 +72,8 @@ type Poll struct {
 	BootID string `json:"boot_id"`
 	// Held lists every attempt from its Start until its Ack says Done.
 	Held []Held `json:"held,omitempty"`
-	// Groups lists the groups that the agent is in, and Leaving those whose Leave it has, until it has reported them left.
+	// Groups lists the groups that the agent is in. Leaving lists those that it has been told to leave, until it has
+	// reported them as Left.
 	Groups  []string `json:"groups,omitempty"`
 	Leaving []string `json:"leaving,omitempty"`
 	// Report is sent until Orders.Reported shows that the server has it.
@@ -90,7 +91,8 @@ type Held struct {
 	Ref
 	Resources model.Resources `json:"resources"`
 	Stopping  bool            `json:"stopping,omitempty"` // the agent has had its Stop, or it has ended
-	// Pin and Zones repeat its Start's, which ends the reservation. Version is that of the parameters last applied.
+	// Pin and Zones repeat those of its Start, and tell the server that the reservation is now in use. Version is that
+	// of the parameters last applied.
 	Pin     model.Pin         `json:"pin,omitempty"`
 	Zones   []model.ZoneShare `json:"zones,omitempty"`
 	Version int               `json:"version,omitempty"`
@@ -101,8 +103,8 @@ type Orders struct {
 	Start []Start `json:"start,omitempty"`
 	Stop  []Stop  `json:"stop,omitempty"`
 	Leave []Leave `json:"leave,omitempty"`
-	// Missing lists attempts that were reported started but that the poll did not hold. The poll may have been
-	// stale, so the agent decides: it holds each one that it does not know as ended, with model.OutcomeLost.
+	// Missing lists attempts that were reported started but are not in the poll's Held. The poll may have been stale,
+	// so the agent decides: it reports each one that it has no record of as model.OutcomeLost.
 	Missing []Ref `json:"missing,omitempty"`
 	// Remap is carried out before Start, so that shared tasks have left a core when its owner starts.
 	Remap []Remap `json:"remap,omitempty"`
@@ -171,7 +173,7 @@ type Report struct {
 	Left      []Left `json:"left,omitempty"`
 }
 
-// Progress is the news of one attempt.
+// Progress is what has happened to one attempt since the last report.
 type Progress struct {
 	Ref
 	StartedAt time.Time `json:"started_at,omitzero"`

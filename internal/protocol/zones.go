@@ -2,7 +2,7 @@ package protocol
 
 import "github.com/musterfleet/muster/model"
 
-// Remap replaces a running attempt's parameters. The agent then holds it with this Version, even if it could enforce
+// Remap replaces a running attempt's parameters. The agent's polls then show this Version, even if it could enforce
 // none of them.
 type Remap struct {
 	Ref
@@ -18,7 +18,7 @@ type Choose struct {
 	Placement model.Placement `json:"placement"`
 }
 
-// Taken is a task that a host must choose around, unpinned ones included.
+// Taken is a task already on the host, pinned or not, whose resources a choice of zones must leave alone.
 type Taken struct {
 	Devices map[string]int    `json:"devices,omitempty"`
 	Pin     model.Pin         `json:"pin,omitempty"`

@@ -38,8 +38,8 @@ func (l *Ledger) Choose(r *Request) []model.ZoneShare {
 	return shares
 }
 
-// pickCPUs takes whole physical cores while it needs that much. The rest comes from cores that are broken already,
-// which keeps whole ones for the next task.
+// pickCPUs takes whole physical cores while it needs that many threads. The rest comes from cores that are partly
+// pinned already, which keeps whole ones free for later tasks.
 func (l *Ledger) pickCPUs(share *model.ZoneShare, z *zone, amount model.CPU, pinned map[int]bool) {
 	need, rest := wholeCPUs(amount), []core{}
 	for _, c := range l.cores(z, pinned) {
@@ -95,7 +95,7 @@ func (l *Ledger) Allows(r *Request, shares []model.ZoneShare) bool {
 	seen := map[int]bool{}
 	for i := range shares {
 		share, z := &shares[i], l.zone(shares[i].Zone)
-		if z == nil || seen[z.ID] || z.exclusive || r.Pin == model.PinExclusive && (z.touched || len(share.CPUs) != len(z.CPUs)) {
+		if z == nil || seen[z.ID] || z.exclusive || r.Pin == model.PinExclusive && (z.hasPins || len(share.CPUs) != len(z.CPUs)) {
 			return false
 		}
 		seen[z.ID] = true

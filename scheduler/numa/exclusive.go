@@ -6,31 +6,31 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// searchSteps bounds the search for each number of zones. Zones that are about equal need only one step for each,
-// and odd ones cost at worst a zone too many.
+// searchSteps bounds the search for each number of zones. When zones are about equal, the search takes one step for
+// each. When they differ widely, giving up early at worst takes more zones than needed.
 const searchSteps = 2000
 
-// exclusiveZones returns as few untouched zones as hold the request. If one socket of the machine could do with that
-// many, they must be in one socket, even if that means waiting.
+// exclusiveZones returns the fewest zones without pins that hold the request. If that many zones of one socket would
+// hold it on an empty machine, it returns only zones of one socket, or none so that the task waits.
 func (l *Ledger) exclusiveZones(request model.Resources) []*zone {
-	untouched := l.untouched[:0]
+	unused := l.unused[:0]
 	for i := range l.zones {
-		if z := &l.zones[i]; !z.touched && z.ID != model.NoZone {
-			untouched = append(untouched, z)
+		if z := &l.zones[i]; !z.hasPins && z.ID != model.NoZone {
+			unused = append(unused, z)
 		}
 	}
-	l.untouched = untouched
-	chosen := fewest(untouched, request, len(untouched), l.spareCPUs())
+	l.unused = unused
+	chosen := fewestZones(unused, request, len(unused), l.spareCPUs())
 	if len(chosen) <= 1 || inOneSocket(chosen) {
 		return chosen
 	}
 	local := false
 	for _, socket := range l.sockets() {
 		elsewhere := func(z *zone) bool { return !z.within(socket) }
-		if within := fewest(slices.DeleteFunc(slices.Clone(untouched), elsewhere), request, len(chosen), l.spareCPUs()); within != nil {
+		if within := fewestZones(slices.DeleteFunc(slices.Clone(unused), elsewhere), request, len(chosen), l.spareCPUs()); within != nil {
 			return within
 		}
-		local = local || fewest(slices.DeleteFunc(l.emptyZones(), elsewhere), request, len(chosen), len(l.topology.CPUs)) != nil
+		local = local || fewestZones(slices.DeleteFunc(l.emptyZones(), elsewhere), request, len(chosen), len(l.topology.CPUs)) != nil
 	}
 	if local {
 		return nil
@@ -38,7 +38,7 @@ func (l *Ledger) exclusiveZones(request model.Resources) []*zone {
 	return chosen
 }
 
-// within counts a zone without CPUs as in no socket.
+// within reports whether all the zone's CPUs are in the socket. A zone without CPUs is in no socket.
 func (z *zone) within(socket int) bool { return len(z.Sockets) == 1 && z.Sockets[0] == socket }
 
 func inOneSocket(zones []*zone) bool {
@@ -65,14 +65,14 @@ func (l *Ledger) emptyZones() []*zone {
 	return zones
 }
 
-// fewest returns the smallest set of at most limit zones that holds the request with at most maxCPUs, or nil.
-func fewest(zones []*zone, request model.Resources, limit, maxCPUs int) []*zone {
+// fewestZones returns the smallest set of at most limit zones that holds the request with at most maxCPUs, or nil.
+func fewestZones(zones []*zone, request model.Resources, limit, maxCPUs int) []*zone {
 	if !sum(zones).Holds(request) {
 		return nil
 	}
 	s := search{zones: zones}
 	for _, z := range zones {
-		s.mostCPUs, s.mostMemory = max(s.mostCPUs, z.available().CPUs), max(s.mostMemory, z.memory)
+		s.maxZoneCPUs, s.maxZoneMemory = max(s.maxZoneCPUs, z.available().CPUs), max(s.maxZoneMemory, z.memory)
 	}
 	for count := 1; count <= min(limit, len(zones)); count++ {
 		if s.steps = searchSteps; s.extend(0, count, request, maxCPUs) {
@@ -83,11 +83,11 @@ func fewest(zones []*zone, request model.Resources, limit, maxCPUs int) []*zone 
 }
 
 type search struct {
-	zones      []*zone
-	mostCPUs   model.CPU
-	mostMemory model.Bytes
-	chosen     []*zone
-	steps      int
+	zones         []*zone
+	maxZoneCPUs   model.CPU
+	maxZoneMemory model.Bytes
+	chosen        []*zone
+	steps         int
 }
 
 // extend tries to meet the need with count more zones, from the given one on.
@@ -95,7 +95,7 @@ func (s *search) extend(from, count int, need model.Resources, maxCPUs int) bool
 	if count == 0 {
 		return model.Resources{}.Holds(need)
 	}
-	if need.CPUs > s.mostCPUs*model.CPU(count) || need.Memory > s.mostMemory*model.Bytes(count) {
+	if need.CPUs > s.maxZoneCPUs*model.CPU(count) || need.Memory > s.maxZoneMemory*model.Bytes(count) {
 		return false
 	}
 	for i := from; i+count <= len(s.zones) && s.steps > 0; i++ {

@@ -27,7 +27,8 @@ func (l *Ledger) Fit(r *Request) (score float64, fits bool) {
 	return score, fits
 }
 
-// FitSpanning is Fit with what is free in the zones of a request that no one zone serves. An exclusive one takes it all.
+// FitSpanning is like Fit. If the request needs several zones, or is exclusive, it also returns all that is free in
+// those zones, which is what an exclusive request takes.
 func (l *Ledger) FitSpanning(r *Request) (score float64, spanned model.Resources, fits bool) {
 	if !r.Pin.Pinned() {
 		return 0, spanned, l.shared > 0
@@ -40,10 +41,11 @@ func (l *Ledger) FitSpanning(r *Request) (score float64, spanned model.Resources
 	return Score(r.Placement, r.Resources, spanned), spanned, len(zones) > 0
 }
 
-// spareCPUs is how many more CPUs may be pinned, given that unpinned tasks keep one.
+// spareCPUs is how many more CPUs may be pinned. One CPU stays unpinned while there are unpinned tasks.
 func (l *Ledger) spareCPUs() int { return l.shared - min(l.unpinned, 1) }
 
-// bestZone returns the zone in which a request that need not be exclusive scores best, or nil.
+// bestZone returns the single zone in which the request scores best. It returns nil if none fits, or the request is
+// exclusive.
 func (l *Ledger) bestZone(r *Request) (best *zone, bestScore float64) {
 	if r.Pin == model.PinExclusive {
 		return nil, 0
@@ -64,7 +66,7 @@ func (l *Ledger) bestZone(r *Request) (best *zone, bestScore float64) {
 	return best, bestScore
 }
 
-// newCPUs is how many untouched CPUs an amount would take in this zone.
+// newCPUs is how many wholly free CPUs an amount would take in this zone.
 func (z *zone) newCPUs(amount model.CPU) int {
 	if fraction := amount % model.Core; fraction > 0 && z.splitFor(fraction) == nil {
 		return wholeCPUs(amount) + 1
@@ -76,7 +78,7 @@ func (z *zone) newCPUs(amount model.CPU) int {
 func (z *zone) splitFor(fraction model.CPU) (fullest *split) {
 	for i := range z.splits {
 		s := &z.splits[i]
-		if !z.unsure && s.free >= fraction && (fullest == nil || cmp.Or(cmp.Compare(s.free, fullest.free), cmp.Compare(s.cpu, fullest.cpu)) < 0) {
+		if !z.hasUnplacedPin && s.free >= fraction && (fullest == nil || cmp.Or(cmp.Compare(s.free, fullest.free), cmp.Compare(s.cpu, fullest.cpu)) < 0) {
 			fullest = s
 		}
 	}
@@ -89,14 +91,14 @@ func (l *Ledger) severalZones(r *Request) []*zone {
 	case model.PinExclusive:
 		return l.exclusiveZones(r.Resources)
 	case model.PinCores:
-		return l.spill(r.Resources.CPUs)
+		return l.spanningZones(r.Resources.CPUs)
 	default:
 		return nil
 	}
 }
 
-// spill takes the zones with most free CPUs first, so as to span as few as it can.
-func (l *Ledger) spill(amount model.CPU) []*zone {
+// spanningZones takes the zones with most free CPUs first, so as to span as few as it can.
+func (l *Ledger) spanningZones(amount model.CPU) []*zone {
 	if wholeCPUs(amount) > l.spareCPUs() {
 		return nil
 	}

@@ -1,8 +1,10 @@
-// Package numa places pinned tasks on one host's zones and cores. Like the scheduler it is pure, and an agent that
-// chooses zones itself uses it too.
+// Package numa places pinned tasks on one host's zones and cores. Like the scheduler it has no clock and no I/O, so an
+// agent that chooses its own zones can be given ChooseOnHost.
 //
 // Whether a request fits is decided from counts for each zone, which is cheap enough to ask of every host. Only
 // Choose looks at single CPUs. The topology is never copied or modified.
+//
+// Its API is not promised between releases.
 package numa
 
 import (
@@ -20,7 +22,7 @@ type Request struct {
 	Placement model.Placement
 }
 
-// Ledger is what is left of a host's zones.
+// Ledger tracks the free CPUs, memory and devices in each of a host's zones.
 type Ledger struct {
 	topology *model.Topology
 	zones    []zone
@@ -28,18 +30,18 @@ type Ledger struct {
 	unpinned int // tasks that run on them
 	pins     [][]model.ZoneShare
 
-	untouched []*zone // reused by each search
+	unused []*zone // reused by each search
 }
 
 type zone struct {
 	*model.Zone
-	whole     int // CPUs with nothing pinned
-	splits    []split
-	memory    model.Bytes
-	devices   map[string]int // shared with the topology until some are charged
-	touched   bool
-	exclusive bool
-	unsure    bool // a pin whose zone is not known may fill any of its splits
+	whole          int // CPUs with nothing pinned
+	splits         []split
+	memory         model.Bytes
+	devices        map[string]int // shared with the topology until some are charged
+	hasPins        bool
+	exclusive      bool
+	hasUnplacedPin bool // a pin whose zone is not known yet may use up any of its split CPUs
 }
 
 // split is a CPU of which fractions are pinned.
@@ -48,13 +50,14 @@ type split struct {
 	free model.CPU
 }
 
-// New returns a view of a host. It leaves out the work that hide names, but never a reservation.
+// New returns the ledger of a host with this work on it. It leaves out the assignments for which hide is true, unless
+// they are reservations.
 func New(topology *model.Topology, work []record.Assignment, hide func(*record.Assignment) bool) (l Ledger) {
 	l.Reset(topology, work, hide)
 	return l
 }
 
-// Reset is New in the ledger's own memory, for looking at many hosts in turn.
+// Reset is like New but reuses the ledger's memory, for looking at many hosts in turn.
 func (l *Ledger) Reset(topology *model.Topology, work []record.Assignment, hide func(*record.Assignment) bool) {
 	l.topology, l.shared, l.unpinned, l.pins = topology, len(topology.CPUs), 0, l.pins[:0]
 	l.zones = slices.Grow(l.zones[:0], len(topology.Zones)+1)[:len(topology.Zones)]
@@ -65,7 +68,7 @@ func (l *Ledger) Reset(topology *model.Topology, work []record.Assignment, hide 
 		zoneless -= len(z.CPUs)
 	}
 	if zoneless > 0 {
-		l.zones = append(l.zones, zone{Zone: zoneOfNone(topology), whole: zoneless})
+		l.zones = append(l.zones, zone{Zone: zonelessCPUs(topology), whole: zoneless})
 	}
 	for i := range work {
 		if a := &work[i]; a.Assumed || hide == nil || !hide(a) {
@@ -74,7 +77,7 @@ func (l *Ledger) Reset(topology *model.Topology, work []record.Assignment, hide 
 	}
 }
 
-func zoneOfNone(topology *model.Topology) *model.Zone {
+func zonelessCPUs(topology *model.Topology) *model.Zone {
 	none := &model.Zone{ID: model.NoZone}
 	for _, cpu := range topology.CPUs {
 		if cpu.Zone == model.NoZone {
@@ -100,7 +103,7 @@ func (l *Ledger) Charge(pin model.Pin, resources model.Resources, shares []model
 		l.shared -= cpus
 		for i := range l.zones {
 			l.zones[i].whole -= cpus
-			l.zones[i].unsure = true
+			l.zones[i].hasUnplacedPin = true
 			l.zones[i].charge(pin, resources.Memory, resources.Devices)
 		}
 	default:
@@ -127,7 +130,7 @@ func (l *Ledger) chargeShare(z *zone, pin model.Pin, share *model.ZoneShare) {
 }
 
 func (z *zone) charge(pin model.Pin, memory model.Bytes, devices map[string]int) {
-	z.touched, z.exclusive, z.memory = true, z.exclusive || pin == model.PinExclusive, z.memory-memory
+	z.hasPins, z.exclusive, z.memory = true, z.exclusive || pin == model.PinExclusive, z.memory-memory
 	z.takeDevices(devices)
 }
 

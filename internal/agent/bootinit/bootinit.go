@@ -39,8 +39,8 @@ func Main(ctx context.Context) int {
 }
 
 func run(ctx context.Context) error {
-	first := os.Getpid() == 1
-	if first {
+	isInit := os.Getpid() == 1
+	if isInit {
 		mountProc()
 	}
 	executable, err := os.Executable()
@@ -52,13 +52,13 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return errors.Wrap(err, "reading the task: keep the archive's muster folder together")
 	}
-	commandLine, _ := os.ReadFile("/proc/cmdline") // without it, nothing shows that the machine is ours
+	commandLine, _ := os.ReadFile("/proc/cmdline") // if it cannot be read, the machine is not rebooted
 	if !bootedFor(string(commandLine), task.Start.Ref) {
 		grip.Info(ctx, "this machine was not booted for the task, so it will not be rebooted")
 		return agent.RunBooted(ctx, task, dir, "")
 	}
-	if first {
-		err = beInit(ctx, task, filepath.Join(dir, protocol.BootInitName))
+	if isInit {
+		err = runAsInit(ctx, task, filepath.Join(dir, protocol.BootInitName))
 	} else if err = agent.RunBooted(ctx, task, dir, os.Getenv(cgroupVariable)); ctx.Err() != nil {
 		return nil //nolint:nilerr // whoever stopped the agent is in charge of the machine
 	}
@@ -69,7 +69,8 @@ func run(ctx context.Context) error {
 	return reboot()
 }
 
-// bootedFor is what allows a reboot: only a boot script puts this attempt on the kernel's command line.
+// bootedFor reports whether the machine was booted for this attempt, and so may be rebooted after it. Only a boot
+// script puts the attempt on the kernel's command line.
 func bootedFor(commandLine string, ref protocol.Ref) bool {
 	return slices.Contains(strings.Fields(commandLine), protocol.BootMarker(ref))
 }

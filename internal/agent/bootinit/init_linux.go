@@ -30,8 +30,8 @@ func mountProc() {
 	}
 }
 
-// beInit runs the agent as a child, because reaping in the agent's process would take its own children's statuses.
-func beInit(ctx context.Context, task protocol.BootTask, link string) error {
+// runAsInit runs the agent as a child, because reaping in the agent's process would take its own children's statuses.
+func runAsInit(ctx context.Context, task protocol.BootTask, link string) error {
 	for _, m := range [][2]string{
 		{"sysfs", "/sys"}, {"devtmpfs", "/dev"}, {"devpts", "/dev/pts"}, {"tmpfs", "/dev/shm"}, {"cgroup2", confine.Mount},
 	} {

@@ -12,6 +12,6 @@ import (
 
 var errNotLinux = errors.New("only Linux boots from the network")
 
-func mountProc()                                              {}
-func beInit(context.Context, protocol.BootTask, string) error { return errNotLinux }
-func reboot() error                                           { return errNotLinux }
+func mountProc()                                                 {}
+func runAsInit(context.Context, protocol.BootTask, string) error { return errNotLinux }
+func reboot() error                                              { return errNotLinux }

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	retryPause   = 500 * time.Millisecond
-	leastRenewal = 30 * time.Second
+	retryPause = 500 * time.Millisecond
+	minRenewal = 30 * time.Second
 )
 
 // startNetwork configures the interface that the machine booted from, unless the kernel's ip= argument has.
@@ -29,9 +29,9 @@ func startNetwork(ctx context.Context, mac string, limit time.Duration) error {
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	tried := map[string]bool{}
-	for said := ""; ; time.Sleep(retryPause) {
+	for lastError := ""; ; time.Sleep(retryPause) {
 		loadDrivers(limited, tried)
-		link, err := raise(mac)
+		link, err := bringUp(mac)
 		if err == nil {
 			if addresses, _ := netlink.AddrList(link, netlink.FAMILY_V4); len(addresses) > 0 {
 				return nil
@@ -45,8 +45,8 @@ func startNetwork(ctx context.Context, mac string, limit time.Duration) error {
 		if limited.Err() != nil {
 			return err
 		}
-		grip.InfoWhen(ctx, err.Error() != said, "waiting for the network: "+err.Error())
-		said = err.Error()
+		grip.InfoWhen(ctx, err.Error() != lastError, "waiting for the network: "+err.Error())
+		lastError = err.Error()
 	}
 }
 
@@ -66,7 +66,7 @@ func loadDrivers(ctx context.Context, tried map[string]bool) {
 	}
 }
 
-func raise(mac string) (netlink.Link, error) {
+func bringUp(mac string) (netlink.Link, error) {
 	links, err := netlink.LinkList()
 	if err != nil {
 		return nil, errors.Wrap(err, "listing interfaces")
@@ -90,7 +90,7 @@ func lease(ctx context.Context, link netlink.Link) (time.Duration, error) {
 	if err != nil {
 		return 0, errors.Wrap(err, "asking for an address by DHCP")
 	}
-	return max(granted.ACK.IPAddressLeaseTime(time.Hour)/2, leastRenewal), configure(link, granted.ACK)
+	return max(granted.ACK.IPAddressLeaseTime(time.Hour)/2, minRenewal), configure(link, granted.ACK)
 }
 
 func keepLease(ctx context.Context, link netlink.Link, renewal time.Duration) {
@@ -103,7 +103,7 @@ func keepLease(ctx context.Context, link netlink.Link, renewal time.Duration) {
 		var err error
 		if renewal, err = lease(ctx, link); err != nil {
 			grip.Warning(ctx, err.Error())
-			renewal = leastRenewal
+			renewal = minRenewal
 		}
 	}
 }

@@ -38,22 +38,22 @@ func (m *mask) ids() (ids []int) {
 	return ids
 }
 
-func failed(errno unix.Errno) error {
+func errnoError(errno unix.Errno) error {
 	if errno == 0 {
 		return nil
 	}
 	return errno
 }
 
-// Thread 0 is the caller.
+// affinity returns a thread's CPUs. Thread 0 is the caller.
 func affinity(thread int) (m mask, err error) {
 	_, _, errno := unix.RawSyscall(unix.SYS_SCHED_GETAFFINITY, uintptr(thread), unsafe.Sizeof(m), uintptr(unsafe.Pointer(&m)))
-	return m, failed(errno)
+	return m, errnoError(errno)
 }
 
 func setAffinity(thread int, m *mask) error {
 	_, _, errno := unix.Syscall(unix.SYS_SCHED_SETAFFINITY, uintptr(thread), unsafe.Sizeof(*m), uintptr(unsafe.Pointer(m)))
-	return failed(errno)
+	return errnoError(errno)
 }
 
 // policy is a thread's memory policy. Its system calls take one more than the number of bits.
@@ -64,12 +64,12 @@ type policy struct {
 
 func readPolicy(flags uintptr) (p policy, err error) {
 	_, _, errno := unix.RawSyscall6(unix.SYS_GET_MEMPOLICY, uintptr(unsafe.Pointer(&p.mode)), uintptr(unsafe.Pointer(&p.zones)), protocol.MaxZones+1, 0, flags, 0)
-	return p, failed(errno)
+	return p, errnoError(errno)
 }
 
 func (p *policy) set() error {
 	_, _, errno := unix.RawSyscall(unix.SYS_SET_MEMPOLICY, uintptr(p.mode), uintptr(unsafe.Pointer(&p.zones)), protocol.MaxZones+1)
-	return failed(errno)
+	return errnoError(errno)
 }
 
 // AllowedCPUs lists the CPUs that this process may run on. It gives none where there is no affinity.
@@ -85,20 +85,20 @@ func AllowedZones() []int {
 	return allowed.zones.ids()
 }
 
-// startBound lends the calling thread the affinity and memory policy that its child is to inherit. The thread is
-// restored, not thrown away, because its end would kill every child that it has started with Pdeathsig.
-func startBound(program string, args []string, attr *os.ProcAttr, limits Limits) (*os.Process, error) {
+// startWithLimits sets the calling thread's affinity and memory policy, so that the child inherits them. It then
+// restores the thread. Letting the thread end would kill every child that it has started with Pdeathsig.
+func startWithLimits(program string, args []string, attr *os.ProcAttr, limits Limits) (*os.Process, error) {
 	if limits.CPUs != "" {
-		restore, err := borrowCPUs(limits.CPUs)
+		restore, err := setThreadCPUs(limits.CPUs)
 		if err != nil {
-			return nil, refused("its CPUs "+limits.CPUs, err)
+			return nil, setupError("its CPUs "+limits.CPUs, err)
 		}
 		defer restore()
 	}
 	if limits.Zones != "" {
-		restore, err := borrowZones(limits.Zones)
+		restore, err := setThreadZones(limits.Zones)
 		if err != nil {
-			return nil, refused("its memory in zones "+limits.Zones, err)
+			return nil, setupError("its memory in zones "+limits.Zones, err)
 		}
 		defer restore()
 	}
@@ -106,7 +106,7 @@ func startBound(program string, args []string, attr *os.ProcAttr, limits Limits)
 	return process, errors.WithStack(err)
 }
 
-func borrowCPUs(list string) (restore func(), err error) {
+func setThreadCPUs(list string) (restore func(), err error) {
 	wanted, err := parseMask(list)
 	if err != nil {
 		return nil, err
@@ -115,10 +115,10 @@ func borrowCPUs(list string) (restore func(), err error) {
 	if err != nil || own == wanted {
 		return func() {}, err
 	}
-	return borrow(func() error { return setAffinity(0, &wanted) }, func() error { return setAffinity(0, &own) })
+	return changeThread(func() error { return setAffinity(0, &wanted) }, func() error { return setAffinity(0, &own) })
 }
 
-func borrowZones(list string) (restore func(), err error) {
+func setThreadZones(list string) (restore func(), err error) {
 	wanted := policy{mode: policyBind}
 	if wanted.zones, err = parseMask(list); err != nil {
 		return nil, err
@@ -127,23 +127,23 @@ func borrowZones(list string) (restore func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	return borrow(wanted.set, own.set)
+	return changeThread(wanted.set, own.set)
 }
 
-func borrow(change, undo func() error) (restore func(), err error) {
+func changeThread(change, undo func() error) (restore func(), err error) {
 	runtime.LockOSThread()
 	if err := change(); err != nil {
 		runtime.UnlockOSThread()
 		return nil, err
 	}
 	return func() {
-		_ = undo() // it held a moment ago
+		_ = undo() // these settings were valid a moment ago
 		runtime.UnlockOSThread()
 	}, nil
 }
 
-// mendInheritedAffinity is for kernels that leave a process created in a cgroup on its parent's CPUs.
-func mendInheritedAffinity(pid int, list string) {
+// fixInheritedAffinity is for kernels that leave a process created in a cgroup on its parent's CPUs.
+func fixInheritedAffinity(pid int, list string) {
 	wanted, err := parseMask(list)
 	if got, _ := affinity(pid); err == nil && list != "" && got != wanted {
 		for i := range got {

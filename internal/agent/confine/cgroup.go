@@ -20,7 +20,7 @@ import (
 // In microseconds: the kernel's default period, and the least quota that it takes.
 const (
 	quotaPeriod = 100_000
-	leastQuota  = 1_000
+	minQuota    = 1_000
 )
 
 // Mount is where Linux systems have their cgroups.
@@ -63,7 +63,7 @@ func (c Cgroup) create(limits Limits) (*os.File, error) {
 func (c Cgroup) limit(limits Limits) (failure error) {
 	quota, memory := "max", "max"
 	if limits.Quota > 0 {
-		quota = strconv.FormatInt(max(int64(limits.Quota)*quotaPeriod/int64(model.Core), leastQuota), 10)
+		quota = strconv.FormatInt(max(int64(limits.Quota)*quotaPeriod/int64(model.Core), minQuota), 10)
 	}
 	if limits.Memory > 0 {
 		memory = strconv.FormatInt(int64(limits.Memory), 10)

@@ -23,7 +23,7 @@ type Limits struct {
 type Task struct {
 	Supervisor proc.ID // leads the session in which the command was started
 	Leader     int     // the command's pid, and its process group
-	Mark       string  // a NAME=value of its environment alone, which gives away daemons that have lost their parent
+	Mark       string  // a NAME=value in its environment alone, which identifies daemons that have lost their parent
 	Cgroup     Cgroup
 	Limits     Limits
 	InPlace    bool // its CPUs are as they were, so its threads keep any affinity that they have given themselves
@@ -33,27 +33,27 @@ type Task struct {
 // if there is to be one, and the caller removes it, also after a failure.
 func Start(program string, args []string, attr *os.ProcAttr, cgroup Cgroup, limits Limits) (*os.Process, error) {
 	if cgroup.Path == "" {
-		return startBound(program, args, attr, limits)
+		return startWithLimits(program, args, attr, limits)
 	}
 	dir, err := cgroup.create(limits)
 	if err != nil {
-		return nil, refused("its cgroup", err)
+		return nil, setupError("its cgroup", err)
 	}
 	defer dir.Close()
 	startInside(attr.Sys, dir)
 	if !cgroup.CPUSet {
-		return startBound(program, args, attr, limits)
+		return startWithLimits(program, args, attr, limits)
 	}
 	// The kernel would remember an affinity, and keep the task to it when its cpuset grows.
-	process, err := startBound(program, args, attr, Limits{Zones: limits.Zones})
+	process, err := startWithLimits(program, args, attr, Limits{Zones: limits.Zones})
 	if err == nil {
-		mendInheritedAffinity(process.Pid, limits.CPUs)
+		fixInheritedAffinity(process.Pid, limits.CPUs)
 	}
 	return process, err
 }
 
-// refused hides the cause's type, so that it is not taken for a fault of the command.
-func refused(what string, cause error) error {
+// setupError drops the cause's type, so that its errno is not mistaken for a fault of the command.
+func setupError(what string, cause error) error {
 	return errors.Errorf("setting up %s: %s", what, cause.Error())
 }
 

@@ -21,11 +21,11 @@ func Delegated() string { return "" }
 // Manage fails.
 func Manage(string) (Cgroup, error) { return Cgroup{}, errors.New("only Linux has cgroups") }
 
-func startBound(program string, args []string, attr *os.ProcAttr, _ Limits) (*os.Process, error) {
+func startWithLimits(program string, args []string, attr *os.ProcAttr, _ Limits) (*os.Process, error) {
 	process, err := os.StartProcess(program, args, attr)
 	return process, errors.WithStack(err)
 }
 
 func startInside(*syscall.SysProcAttr, *os.File) {}
-func mendInheritedAffinity(int, string)          {}
+func fixInheritedAffinity(int, string)           {}
 func moveTrees([]Task) error                     { return nil }

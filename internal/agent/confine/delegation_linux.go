@@ -65,20 +65,20 @@ func Manage(path string) (Cgroup, error) {
 	if len(usable) == 0 {
 		return Cgroup{}, errors.Errorf("the cgroup %s has none of the controllers cpuset, cpu and memory", path)
 	}
-	if err := c.vacate(); err != nil {
+	if err := c.moveSelfToLeaf(); err != nil {
 		return Cgroup{}, err
 	}
 	if err := c.write("cgroup.subtree_control", "+"+strings.Join(usable, " +")); err != nil {
 		return Cgroup{}, err
 	}
-	if err := c.ForTask("trial-" + strconv.Itoa(os.Getpid())).try(); err != nil {
+	if err := c.ForTask("trial-" + strconv.Itoa(os.Getpid())).probe(); err != nil {
 		return Cgroup{}, err
 	}
 	c.CPUSet, c.Quota, c.Memory = slices.Contains(usable, "cpuset"), slices.Contains(usable, "cpu"), slices.Contains(usable, "memory")
 	return c, nil
 }
 
-func (c Cgroup) vacate() error {
+func (c Cgroup) moveSelfToLeaf() error {
 	self, members := strconv.Itoa(os.Getpid()), strings.Fields(c.read("cgroup.procs"))
 	switch isRoot := c.read("cgroup.type") == ""; {
 	case isRoot || len(members) == 0:
@@ -93,8 +93,8 @@ func (c Cgroup) vacate() error {
 	return leaf.write("cgroup.procs", self)
 }
 
-// try finds out now, and not with each task, whether processes can be created in a cgroup and killed there.
-func (c Cgroup) try() error {
+// probe checks at start-up, instead of failing each task, that processes can be created in a cgroup and killed there.
+func (c Cgroup) probe() error {
 	dir, err := c.create(Limits{})
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func (c Cgroup) try() error {
 	if _, err := os.Stat(filepath.Join(c.Path, "cgroup.kill")); err != nil {
 		return errors.New("cgroups need Linux 5.14 or later")
 	}
-	// A process that gets as far as not finding its program has been created.
+	// The program does not exist, so ENOENT shows that the process itself was created.
 	attr := &os.ProcAttr{Sys: &syscall.SysProcAttr{}}
 	startInside(attr.Sys, dir)
 	if _, err := os.StartProcess(filepath.Join(c.Path, "absent"), nil, attr); !errors.Is(err, syscall.ENOENT) {

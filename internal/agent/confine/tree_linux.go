@@ -13,14 +13,14 @@ import (
 	"github.com/musterfleet/muster/internal/agent/proc"
 )
 
-// mostPasses ends the chase of a task that keeps giving its new threads other CPUs.
-const mostPasses = 20
+// maxPasses bounds the work for a task that keeps giving its new threads other CPUs.
+const maxPasses = 20
 
 // moveTrees sets the affinity of every thread of the tasks. One that is created meanwhile may have inherited the old
 // one, so it looks again until it finds nothing to change.
 func moveTrees(tasks []Task) (failure error) {
 	seen := map[int]bool{}
-	for pass := 0; pass < mostPasses && len(tasks) > 0; pass++ {
+	for pass := 0; pass < maxPasses && len(tasks) > 0; pass++ {
 		table, err := readProcesses()
 		if err != nil {
 			return err
@@ -61,16 +61,16 @@ func moveProcesses(pids []int, list string, seen map[int]bool) (moved bool, fail
 	return moved, failure
 }
 
-// processes is one look at the machine's processes, shared by all the tasks that are moved together.
+// processes is a snapshot of the machine's processes, shared by all the tasks that are moved together.
 type processes struct {
-	byPID        map[int]proc.Kin
+	byPID        map[int]proc.Info
 	children     map[int][]int
 	environments map[int][]byte
 }
 
 func readProcesses() (*processes, error) {
-	all, err := proc.Family()
-	table := &processes{byPID: map[int]proc.Kin{}, children: map[int][]int{}, environments: map[int][]byte{}}
+	all, err := proc.List()
+	table := &processes{byPID: map[int]proc.Info{}, children: map[int][]int{}, environments: map[int][]byte{}}
 	for _, p := range all {
 		table.byPID[p.PID], table.children[p.Parent] = p, append(table.children[p.Parent], p.PID)
 	}
@@ -90,7 +90,8 @@ func (t *processes) treeOf(task Task) (tree []int) {
 		}
 	}
 	for pid, p := range t.byPID {
-		// An orphan is handed to an ancestor of the supervisor.
+		// A process that loses its parent is adopted by an ancestor of the supervisor, which started before the
+		// supervisor did.
 		orphan := p.Start >= leader.Start && p.Parent != leader.Parent && t.byPID[p.Parent].Start <= task.Supervisor.Start
 		if pid == leader.PID || p.Group == leader.PID || orphan && t.marked(pid, task.Mark) {
 			add(pid)
@@ -107,7 +108,7 @@ func (t *processes) treeOf(task Task) (tree []int) {
 func (t *processes) marked(pid int, mark string) bool {
 	environment, known := t.environments[pid]
 	if !known {
-		environment, _ = os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // another user's is not the task's
+		environment, _ = os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // unreadable if it is another user's, and so not the task's
 		t.environments[pid] = environment
 	}
 	return mark != "" && bytes.Contains(environment, []byte(mark)) && slices.Contains(strings.Split(string(environment), "\x00"), mark)

@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ShedProgram unmaps the pages of this program's code and constants. Starting up touches some 30 MiB of them, mostly
+// ReleaseProgramPages unmaps the pages of this program's code and constants. Starting up touches some 30 MiB of them, mostly
 // in the server's libraries, which an agent never needs again. Those that it does need come back as they are used.
-func ShedProgram() {
+func ReleaseProgramPages() {
 	program, err := elf.Open("/proc/self/exe")
 	if err != nil {
 		return

@@ -14,7 +14,7 @@ import (
 
 const recheckEvery = 2 * time.Millisecond
 
-// ID names one process for all time. The zero ID is never alive.
+// ID identifies one process, even after its pid has been reused. The zero ID is never alive.
 type ID struct {
 	PID   int    `json:"pid"`
 	Start int64  `json:"start"` // in the system's own units
@@ -85,15 +85,15 @@ func KillSession(ctx context.Context, leader ID) error {
 	return killMembers(ctx, leader, func(pid int) bool { return inSession(pid, leader.PID) })
 }
 
-// KillGroup ends one process group of the session that leader made, and waits for that. The leader may be long
-// gone: a stranger would need to have been given both numbers again, in the same roles.
+// KillGroup ends one process group of the session that leader made, and waits for that. It is safe long after the
+// leader has gone: another process matches only if both numbers were reused, as its session and its group.
 func KillGroup(ctx context.Context, leader ID, group int) error {
 	return killMembers(ctx, leader, func(pid int) bool { return inGroup(pid, group) && inSession(pid, leader.PID) })
 }
 
 // GroupAlive reports whether any process of a group has yet to exit.
 func GroupAlive(group int) bool {
-	members, err := living(func(pid int) bool { return inGroup(pid, group) })
+	members, err := liveMembers(func(pid int) bool { return inGroup(pid, group) })
 	return err != nil || len(members) > 0
 }
 
@@ -105,7 +105,7 @@ func killMembers(ctx context.Context, leader ID, member func(pid int) bool) erro
 		if found, err := inspect(leader.PID); err == nil && found.start != leader.Start {
 			return nil // a pid is not given out again until its session is empty
 		}
-		members, err := living(member)
+		members, err := liveMembers(member)
 		if err != nil || len(members) == 0 {
 			return err
 		}
@@ -125,7 +125,7 @@ func killMembers(ctx context.Context, leader ID, member func(pid int) bool) erro
 	}
 }
 
-func living(member func(pid int) bool) ([]ID, error) {
+func liveMembers(member func(pid int) bool) ([]ID, error) {
 	pids, err := allPIDs()
 	if err != nil {
 		return nil, errors.Wrap(err, "listing processes")
@@ -135,7 +135,7 @@ func living(member func(pid int) bool) ([]ID, error) {
 		if !member(pid) {
 			continue
 		}
-		// Asking again ties the membership to the start time.
+		// Membership is checked again after the start time is read, in case the pid was reused in between.
 		if found, err := inspect(pid); err == nil && !found.exited && member(pid) {
 			members = append(members, ID{PID: pid, Start: found.start, Boot: Boot()})
 		}

@@ -67,5 +67,5 @@ func allPIDs() ([]int, error) {
 	return pids, nil
 }
 
-// ShedProgram does nothing here.
-func ShedProgram() {}
+// ReleaseProgramPages does nothing here.
+func ReleaseProgramPages() {}

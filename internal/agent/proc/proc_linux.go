@@ -49,27 +49,27 @@ func OwnGroup() *syscall.SysProcAttr {
 // allows.
 func HideEnvironment() error { return errors.WithStack(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)) }
 
-// Kin is a process's place among the others.
-type Kin struct {
+// Info is a process's parent, process group and start time.
+type Info struct {
 	PID, Parent, Group int
 	Start              int64
 }
 
-// Family lists the machine's processes.
-func Family() ([]Kin, error) {
+// List lists the machine's processes.
+func List() ([]Info, error) {
 	pids, err := allPIDs()
-	family := make([]Kin, 0, len(pids))
+	all := make([]Info, 0, len(pids))
 	for _, pid := range pids {
 		if fields, err := statFields(pid); err == nil {
-			kin := Kin{PID: pid}
+			info := Info{PID: pid}
 			// The kernel writes these as numbers.
-			kin.Parent, _ = strconv.Atoi(fields[parentField])
-			kin.Group, _ = strconv.Atoi(fields[groupField])
-			kin.Start, _ = strconv.ParseInt(fields[startField], 10, 64)
-			family = append(family, kin)
+			info.Parent, _ = strconv.Atoi(fields[parentField])
+			info.Group, _ = strconv.Atoi(fields[groupField])
+			info.Start, _ = strconv.ParseInt(fields[startField], 10, 64)
+			all = append(all, info)
 		}
 	}
-	return family, errors.Wrap(err, "listing processes")
+	return all, errors.Wrap(err, "listing processes")
 }
 
 // Fields are counted from the end of the command's name, which may hold anything.

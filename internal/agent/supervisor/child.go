@@ -19,7 +19,7 @@ type child struct {
 	id       proc.ID
 	command  *exec.Cmd
 	requests *os.File
-	notices  *os.File
+	updates  *os.File
 	outbox   *mailbox[request]
 }
 
@@ -34,21 +34,21 @@ func startChild(config Config) (*child, error) {
 		return nil, errors.WithStack(err)
 	}
 	defer theirRequests.Close()
-	notices, theirNotices, err := os.Pipe()
+	updates, theirUpdates, err := os.Pipe()
 	if err != nil {
 		_ = requests.Close()
 		return nil, errors.WithStack(err)
 	}
-	defer theirNotices.Close()
+	defer theirUpdates.Close()
 
-	c := &child{requests: requests, notices: notices, outbox: newMailbox[request](), command: &exec.Cmd{
+	c := &child{requests: requests, updates: updates, outbox: newMailbox[request](), command: &exec.Cmd{
 		Path:        config.Executable,
 		Args:        []string{config.Executable, Subcommand},
-		Env:         []string{}, // a task can read its parent's
+		Env:         []string{}, // empty, because a task can read its parent's environment
 		Dir:         "/",
 		Stdout:      log,
 		Stderr:      log,
-		ExtraFiles:  []*os.File{theirRequests, theirNotices},
+		ExtraFiles:  []*os.File{theirRequests, theirUpdates},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}}
 	if err := c.start(config.Registry); err != nil {
@@ -73,15 +73,15 @@ func (c *child) start(registry string) (err error) {
 	return errors.WithStack(err)
 }
 
-// converse sends requests and passes on notices, until the process has gone or ctx has ended.
-func (c *child) converse(ctx context.Context, receive func(notice)) {
+// exchange sends requests and passes on status updates, until the process has gone or ctx has ended.
+func (c *child) exchange(ctx context.Context, receive func(update)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, c.disconnect)
 	go c.send(ctx)
-	decoder := json.NewDecoder(c.notices)
+	decoder := json.NewDecoder(c.updates)
 	for {
-		var next notice
+		var next update
 		if decoder.Decode(&next) != nil {
 			return
 		}
@@ -93,7 +93,7 @@ func (c *child) send(ctx context.Context) {
 	buffered := bufio.NewWriter(c.requests)
 	encoder := json.NewEncoder(buffered)
 	for ctx.Err() == nil {
-		// Writes fail only when the process has gone, which converse notices.
+		// Writes fail only when the process has gone, and then exchange returns.
 		for _, next := range c.outbox.take(ctx) {
 			_ = encoder.Encode(next)
 		}
@@ -103,7 +103,7 @@ func (c *child) send(ctx context.Context) {
 
 func (c *child) disconnect() {
 	_ = c.requests.Close()
-	_ = c.notices.Close()
+	_ = c.updates.Close()
 }
 
 // KillAll ends, at once, the supervisors in a Config.Registry and the runs in the folders. Their agent must have
@@ -131,17 +131,17 @@ func KillAll(ctx context.Context, registry string, folders []Folder) error {
 // killOrphans ends what is left of a run whose supervisor has died.
 func (f Folder) killOrphans(ctx context.Context) error {
 	owner, _ := f.owner()
-	made := f.progress()
-	if made.Group <= 0 || f.Status().Result != nil {
+	saved := f.progress()
+	if saved.Group <= 0 || f.Status().Result != nil {
 		return nil
 	}
-	if err := made.Cgroup.Remove(ctx); err != nil {
+	if err := saved.Cgroup.Remove(ctx); err != nil {
 		return err
 	}
-	return proc.KillGroup(ctx, owner, made.Group)
+	return proc.KillGroup(ctx, owner, saved.Group)
 }
 
-func forgetDead(registry string) {
+func pruneRegistry(registry string) {
 	entries, _ := os.ReadDir(registry) // a stale entry does no harm
 	for _, entry := range entries {
 		if !proc.Parse(entry.Name()).Alive() {

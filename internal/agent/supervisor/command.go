@@ -21,7 +21,7 @@ import (
 
 const (
 	groupCheckEvery = 10 * time.Millisecond
-	killedLimit     = 5 * time.Second // for killed processes to go; one stuck in the kernel may never
+	killTimeout     = 5 * time.Second // how long to wait for killed processes; one stuck in the kernel may never exit
 )
 
 // execute runs one command to its end, and leaves nothing of its process group.
@@ -45,7 +45,7 @@ func (r *run) execute(command []string, cgroup confine.Cgroup) *protocol.Result 
 	if cause := r.interrupted(); cause != nil && cause.Outcome == model.OutcomeHostError {
 		return cause
 	} else if cause != nil {
-		r.interrupt(cause.Outcome, cause.Reason) // too late for this command, but not for one that follows
+		r.interrupt(cause.Outcome, cause.Reason) // this command has ended, so keep the interrupt for the next
 	}
 	return result
 }
@@ -92,7 +92,7 @@ func (r *run) findProgram(name string) (string, error) {
 	return "", failure
 }
 
-// failedToStart tells the command's faults from the host's.
+// failedToStart gives a shell's exit status if the command is at fault, and otherwise a host error.
 func (r *run) failedToStart(name string, err error) *protocol.Result {
 	commandFaults := []syscall.Errno{
 		syscall.EACCES, syscall.ENOEXEC, syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG,
@@ -119,7 +119,8 @@ func (r *run) failedToStart(name string, err error) *protocol.Result {
 	return result
 }
 
-// await signals the process group only while its leader is unreaped, so the number cannot have been reused.
+// await waits for the command, and then kills its process group. It signals the group only before reaping its leader,
+// so the group's number cannot have been reused.
 func (r *run) await(process *os.Process) *protocol.Result {
 	group := process.Pid
 	leaderExited := make(chan struct{})
@@ -127,7 +128,7 @@ func (r *run) await(process *os.Process) *protocol.Result {
 		defer close(leaderExited)
 		_ = proc.AwaitExit(group) // Wait, below, reports the same failure
 	}()
-	cause := r.awaitCause(leaderExited)
+	cause := r.awaitInterrupt(leaderExited)
 	if cause != nil {
 		_ = syscall.Kill(-group, syscall.SIGTERM)
 		_ = syscall.Kill(-group, syscall.SIGCONT)
@@ -141,7 +142,7 @@ func (r *run) await(process *os.Process) *protocol.Result {
 		return hostError(err, "waiting for its command")
 	}
 	if syscall.Kill(-group, 0) == nil {
-		awaitGroup(group, leaderExited, killedLimit)
+		awaitGroup(group, leaderExited, killTimeout)
 	}
 	result := resultOf(state)
 	if cause != nil {
@@ -150,8 +151,8 @@ func (r *run) await(process *os.Process) *protocol.Result {
 	return result
 }
 
-// awaitCause returns why the command must be ended, or nil if it has ended by itself.
-func (r *run) awaitCause(leaderExited <-chan struct{}) *protocol.Result {
+// awaitInterrupt returns why the command must be ended, or nil if it has ended by itself.
+func (r *run) awaitInterrupt(leaderExited <-chan struct{}) *protocol.Result {
 	var timedOut <-chan time.Time
 	if r.Timeout > 0 {
 		timedOut = time.After(r.Timeout)

@@ -58,8 +58,8 @@ type request struct {
 	Stop  Folder `json:",omitempty"`
 }
 
-// notice goes from supervisor to agent.
-type notice struct {
+// update goes from supervisor to agent.
+type update struct {
 	Status
 	Taken bool `json:",omitempty"` // an earlier supervisor claimed the run first
 }
@@ -67,10 +67,10 @@ type notice struct {
 // The supervisor's ends of the pipes.
 const (
 	requestsFD = 3
-	noticesFD  = 4
+	updatesFD  = 4
 )
 
-// diskCheckEvery paces the two sides once the pipes between them are gone.
+// diskCheckEvery is how often an agent and a supervisor that share no pipes read each other's files.
 const diskCheckEvery = 50 * time.Millisecond
 
 // Ended returns a result, dated now, that has no exit status.

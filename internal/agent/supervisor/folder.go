@@ -27,7 +27,7 @@ const (
 	resultFile   = "result.json"
 )
 
-// progress is what a run has done short of ending.
+// progress is what is recorded of a run before it has a result.
 type progress struct {
 	StartedAt time.Time      `json:"started_at"`
 	Group     int            `json:"process_group"`
@@ -40,7 +40,8 @@ type progress struct {
 // Path returns the path of a file in the folder.
 func (f Folder) Path(name string) string { return filepath.Join(string(f), name) }
 
-// claim succeeds once for a run, which is why none starts twice. A link appears together with its content.
+// claim succeeds only once for a run, so that none starts twice. It makes a symbolic link, because that is created
+// atomically with its content.
 func (f Folder) claim(owner proc.ID) error {
 	return errors.WithStack(os.Symlink(owner.String(), f.Path(ownerFile)))
 }
@@ -56,7 +57,7 @@ func (f Folder) Claimed() bool {
 	return claimed
 }
 
-// Forbid sees to it that a run from before a reboot is found lost rather than started.
+// Forbid claims a run from before a reboot, so that it is reported lost and never started.
 func (f Folder) Forbid() error {
 	if err := f.claim(proc.ID{PID: -1, Boot: "earlier"}); !errors.Is(err, fs.ErrExist) {
 		return err
@@ -66,8 +67,8 @@ func (f Folder) Forbid() error {
 
 // progress is zero before the run has started.
 func (f Folder) progress() progress {
-	made, _ := disk.Read[progress](f.Path(progressFile))
-	return made
+	saved, _ := disk.Read[progress](f.Path(progressFile))
+	return saved
 }
 
 func (f Folder) stopReason() (reason string, stopped bool) {
@@ -82,8 +83,8 @@ func (f Folder) Status() Status {
 	if result, err := disk.Read[protocol.Result](f.Path(resultFile)); err == nil {
 		status.Result = &result
 	}
-	made := f.progress()
-	status.StartedAt, status.SetUp = made.StartedAt, made.SetUp
+	saved := f.progress()
+	status.StartedAt, status.SetUp = saved.StartedAt, saved.SetUp
 	if info, err := os.Stat(f.Path(outputFile)); err == nil {
 		status.Output = info.Size()
 	}

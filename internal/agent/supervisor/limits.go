@@ -15,21 +15,21 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// lockPatience keeps a stalled supervisor or agent from holding up the other.
-const lockPatience = time.Second
+// lockTimeout keeps a stalled supervisor or agent from holding up the other.
+const lockTimeout = time.Second
 
-// lock orders a change of limits and the start of a command: either the command starts with the new limits, or the
-// agent finds it in the run's progress.
+// lock keeps a change of limits and the start of a command apart: either the command starts with the new limits, or the
+// agent finds its process in the run's progress and moves it.
 func (f Folder) lock() (unlock func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
 	lock := flock.New(string(f), flock.SetFlag(os.O_RDONLY))
 	_, _ = lock.TryLockContext(ctx, time.Millisecond) // the caller's next step reports a folder that cannot be opened
 	return func() { _ = lock.Unlock() }
 }
 
-// revision is a run's limits, once they are no longer those of its Spec.
-type revision struct {
+// storedLimits is the content of limitsFile, which replaces the limits in the run's Spec.
+type storedLimits struct {
 	confine.Limits
 	Applied bool `json:"applied,omitempty"` // false if the agent died while applying them
 }
@@ -41,7 +41,7 @@ func Relimit(changes map[Folder]confine.Limits) (failure error) {
 	var running []confine.Task
 	revised := map[Folder]confine.Limits{}
 	for folder, limits := range changes {
-		task, err := folder.revise(limits)
+		task, err := folder.storeLimits(limits)
 		failure, revised[folder] = cmp.Or(err, failure), task.Limits
 		if task.Leader > 0 && task.Supervisor.Alive() {
 			running = append(running, task)
@@ -51,30 +51,30 @@ func Relimit(changes map[Folder]confine.Limits) (failure error) {
 		return err
 	}
 	for folder, limits := range revised {
-		failure = cmp.Or(disk.Write(folder.Path(limitsFile), revision{Limits: limits, Applied: true}), failure)
+		failure = cmp.Or(disk.Write(folder.Path(limitsFile), storedLimits{Limits: limits, Applied: true}), failure)
 	}
 	return failure
 }
 
-func (f Folder) revise(limits confine.Limits) (confine.Task, error) {
+func (f Folder) storeLimits(limits confine.Limits) (confine.Task, error) {
 	defer f.lock()()
-	made := f.progress()
-	last, err := disk.Read[revision](f.Path(limitsFile))
+	saved := f.progress()
+	last, err := disk.Read[storedLimits](f.Path(limitsFile))
 	if err != nil {
-		last = revision{Limits: confine.Limits{CPUs: made.CPUs}, Applied: true}
+		last = storedLimits{Limits: confine.Limits{CPUs: saved.CPUs}, Applied: true}
 	}
 	limits.CPUs = cmp.Or(limits.CPUs, last.CPUs)
 	owner, _ := f.owner()
 	return confine.Task{
-		Supervisor: owner, Leader: made.Group, Mark: made.Mark, Cgroup: made.Cgroup, Limits: limits,
+		Supervisor: owner, Leader: saved.Group, Mark: saved.Mark, Cgroup: saved.Cgroup, Limits: limits,
 		InPlace: last.Applied && last.CPUs == limits.CPUs,
-	}, disk.Write(f.Path(limitsFile), revision{Limits: limits})
+	}, disk.Write(f.Path(limitsFile), storedLimits{Limits: limits})
 }
 
 // launch starts a command within the run's latest limits, and records it.
 func (r *run) launch(command []string, output *os.File, cgroup confine.Cgroup) (*os.Process, error) {
 	defer r.Folder.lock()()
-	if changed, err := disk.Read[revision](r.Folder.Path(limitsFile)); err == nil {
+	if changed, err := disk.Read[storedLimits](r.Folder.Path(limitsFile)); err == nil {
 		r.Limits = changed.Limits
 	}
 	process, err := r.spawn(command, output, cgroup)
@@ -97,7 +97,7 @@ func (r *run) executeInCgroup() *protocol.Result {
 		}
 	}
 	if r.Cgroup.Path != "" {
-		ctx, cancel := context.WithTimeout(context.Background(), killedLimit)
+		ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
 		defer cancel()
 		grip.Warning(ctx, r.Cgroup.Remove(ctx))
 	}

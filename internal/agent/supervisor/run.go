@@ -27,8 +27,8 @@ type run struct {
 	changed    *mailbox[*run]
 
 	mu     sync.Mutex
-	notice notice
-	queued bool // in changed, so that a flood of output makes one notice
+	update update
+	queued bool // already in changed, so that a flood of output makes one update
 }
 
 func newRun(spec Spec, stdin *os.File, changed *mailbox[*run]) *run {
@@ -38,13 +38,13 @@ func newRun(spec Spec, stdin *os.File, changed *mailbox[*run]) *run {
 		spool:      newSpool(spec.Folder.Path(outputFile), spec.MaxOutput),
 		interrupts: make(chan *protocol.Result, 1),
 		changed:    changed,
-		notice:     notice{Status: Status{Folder: spec.Folder}},
+		update:     update{Status: Status{Folder: spec.Folder}},
 	}
 }
 
-func (r *run) perform(self proc.ID) {
+func (r *run) runToEnd(self proc.ID) {
 	if err := r.Folder.claim(self); errors.Is(err, fs.ErrExist) {
-		r.announce(func(n *notice) { n.Taken = true })
+		r.publish(func(n *update) { n.Taken = true })
 		return
 	} else if err != nil {
 		r.finish(hostError(err, "recording its start"))
@@ -110,14 +110,14 @@ func (r *run) saveProgress() error {
 		r.progress.StartedAt = time.Now()
 	}
 	err := disk.Write(r.Folder.Path(progressFile), r.progress)
-	r.announce(func(n *notice) { n.StartedAt, n.SetUp = r.progress.StartedAt, r.progress.SetUp })
+	r.publish(func(n *update) { n.StartedAt, n.SetUp = r.progress.StartedAt, r.progress.SetUp })
 	return err
 }
 
 // finish tells the agent even when the disk is full, and keeps trying the disk until the agent has removed the folder.
 func (r *run) finish(result *protocol.Result) {
 	err := disk.Write(r.Folder.Path(resultFile), result)
-	r.announce(func(n *notice) { n.Output, n.Result = r.spool.size, result })
+	r.publish(func(n *update) { n.Output, n.Result = r.spool.size, result })
 	for err != nil && !errors.Is(err, fs.ErrNotExist) {
 		time.Sleep(time.Second)
 		err = disk.Write(r.Folder.Path(resultFile), result)
@@ -130,7 +130,7 @@ func (r *run) print(output []byte) {
 		r.interrupt(model.OutcomeHostError, "storing its output: "+err.Error())
 	}
 	if r.spool.size > before {
-		r.announce(func(n *notice) { n.Output = r.spool.size })
+		r.publish(func(n *update) { n.Output = r.spool.size })
 	}
 }
 
@@ -151,19 +151,19 @@ func (r *run) interrupted() *protocol.Result {
 	}
 }
 
-func (r *run) announce(change func(*notice)) {
+func (r *run) publish(change func(*update)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.notice)
+	change(&r.update)
 	if !r.queued {
 		r.queued = true
 		r.changed.put(r)
 	}
 }
 
-func (r *run) takeNotice() notice {
+func (r *run) takeUpdate() update {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.queued = false
-	return r.notice
+	return r.update
 }

@@ -27,18 +27,18 @@ type Runner struct {
 	config  Config
 	updates *mailbox[Status]
 
-	mu    sync.Mutex
-	child *child          // nil while there is none
-	given map[Folder]Spec // the child's unfinished runs
+	mu     sync.Mutex
+	child  *child          // nil while there is none
+	active map[Folder]Spec // the child's unfinished runs
 }
 
 // NewRunner returns a Runner that has no supervisor yet. When the context given to its methods ends, it lets go of
 // its runs, which carry on.
 func NewRunner(config Config) *Runner {
-	return &Runner{config: config, updates: newMailbox[Status](), given: map[Folder]Spec{}}
+	return &Runner{config: config, updates: newMailbox[Status](), active: map[Folder]Spec{}}
 }
 
-// Updates waits for news, and returns none only when ctx has ended.
+// Updates waits for new statuses, and returns none only when ctx has ended.
 func (r *Runner) Updates(ctx context.Context) []Status { return r.updates.take(ctx) }
 
 // Prepare starts the supervisor ahead of the first run.
@@ -56,7 +56,7 @@ func (r *Runner) Start(ctx context.Context, spec Spec) {
 		r.Settle(ctx, spec, Ended(model.OutcomeHostError, err.Error()))
 		return
 	}
-	r.given[spec.Folder] = spec
+	r.active[spec.Folder] = spec
 	r.child.outbox.put(request{Start: &spec})
 }
 
@@ -65,20 +65,20 @@ func (r *Runner) Stop(folder Folder, reason string) error {
 	err := disk.Write(folder.Path(stopFile), reason)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, ours := r.given[folder]; !ours {
+	if _, ours := r.active[folder]; !ours {
 		return err
 	}
 	r.child.outbox.put(request{Stop: folder}) // works on a full disk too
 	return nil
 }
 
-// Settle gives a result to a run that has not been started, and sees to it that it never is.
+// Settle gives a result to a run that has not been started, and claims it so that it never is.
 func (r *Runner) Settle(ctx context.Context, spec Spec, result *protocol.Result) {
 	if err := spec.Folder.claim(proc.ID{}); errors.Is(err, fs.ErrExist) {
 		r.Adopt(ctx, spec)
 		return
 	}
-	r.conclude(spec.Folder, result)
+	r.recordResult(spec.Folder, result)
 }
 
 // Adopt follows, on disk, a run that has been claimed by a supervisor that this Runner has no pipe to.
@@ -95,7 +95,7 @@ func (r *Runner) follow(ctx context.Context, spec Spec) {
 			r.updates.put(status)
 			return
 		case !alive:
-			r.lose(ctx, spec)
+			r.markLost(ctx, spec)
 			return
 		case status.Output != last.Output || status.SetUp != last.SetUp || !status.StartedAt.Equal(last.StartedAt):
 			r.updates.put(status)
@@ -105,8 +105,8 @@ func (r *Runner) follow(ctx context.Context, spec Spec) {
 	}
 }
 
-func (r *Runner) lose(ctx context.Context, spec Spec) {
-	limited, cancel := context.WithTimeout(ctx, killedLimit)
+func (r *Runner) markLost(ctx context.Context, spec Spec) {
+	limited, cancel := context.WithTimeout(ctx, killTimeout)
 	defer cancel()
 	if err := spec.Folder.killOrphans(limited); ctx.Err() != nil {
 		return
@@ -118,10 +118,10 @@ func (r *Runner) lose(ctx context.Context, spec Spec) {
 	if owner, _ := spec.Folder.owner(); owner.PID != 0 && owner.Boot != proc.Boot() {
 		reason = "its host rebooted"
 	}
-	r.conclude(spec.Folder, Ended(model.OutcomeLost, reason))
+	r.recordResult(spec.Folder, Ended(model.OutcomeLost, reason))
 }
 
-func (r *Runner) conclude(folder Folder, result *protocol.Result) {
+func (r *Runner) recordResult(folder Folder, result *protocol.Result) {
 	_ = disk.Write(folder.Path(resultFile), result) // without it, a later agent finds the run lost
 	status := folder.Status()
 	status.Result = result
@@ -132,28 +132,28 @@ func (r *Runner) ensureChild(ctx context.Context) error {
 	if r.child != nil {
 		return nil
 	}
-	forgetDead(r.config.Registry)
+	pruneRegistry(r.config.Registry)
 	started, err := startChild(r.config)
 	if err != nil {
 		return errors.Wrap(err, "starting the supervisor process")
 	}
 	r.child = started
 	go func() {
-		started.converse(ctx, func(next notice) { r.receive(ctx, next) })
+		started.exchange(ctx, func(next update) { r.receive(ctx, next) })
 		if ctx.Err() == nil {
-			r.bury(ctx, started)
+			r.handleChildDeath(ctx, started)
 		}
 		_ = started.command.Wait()
 	}()
 	return nil
 }
 
-func (r *Runner) receive(ctx context.Context, next notice) {
+func (r *Runner) receive(ctx context.Context, next update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	spec := r.given[next.Folder]
+	spec := r.active[next.Folder]
 	if next.Taken || next.Result != nil {
-		delete(r.given, next.Folder)
+		delete(r.active, next.Folder)
 	}
 	if next.Taken {
 		r.Adopt(ctx, spec)
@@ -162,15 +162,16 @@ func (r *Runner) receive(ctx context.Context, next notice) {
 	}
 }
 
-// bury ends the runs of a child that has died and has not yet been reaped.
-func (r *Runner) bury(ctx context.Context, dead *child) {
+// handleChildDeath kills the runs of a supervisor that has died, and reports them lost. The supervisor must not have
+// been reaped yet, or its session's number could be reused.
+func (r *Runner) handleChildDeath(ctx context.Context, dead *child) {
 	r.mu.Lock()
-	orphans := r.given
-	r.child, r.given = nil, map[Folder]Spec{}
+	orphans := r.active
+	r.child, r.active = nil, map[Folder]Spec{}
 	r.mu.Unlock()
 
 	grip.Warningf(ctx, "the supervisor process ended, and its tasks with it; any message from it is in %s", r.config.Log)
-	limited, cancel := context.WithTimeout(ctx, killedLimit)
+	limited, cancel := context.WithTimeout(ctx, killTimeout)
 	defer cancel()
 	if err := proc.KillSession(limited, dead.id); err != nil {
 		grip.Warningf(ctx, "processes of its tasks may be left: %v", err)

@@ -31,7 +31,7 @@ type server struct {
 // Serve is the supervisor process. It returns when its agent has gone and its runs have ended. SIGTERM, as when the
 // machine shuts down, stops the runs and records them as lost, so that they are tried elsewhere.
 func Serve(ctx context.Context) error {
-	for _, fd := range []int{requestsFD, noticesFD} {
+	for _, fd := range []int{requestsFD, updatesFD} {
 		var stat unix.Stat_t
 		if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFIFO {
 			return errors.New("only an agent can start a supervisor: run \"muster agent\" instead")
@@ -48,24 +48,25 @@ func Serve(ctx context.Context) error {
 	}
 	defer null.Close()
 
-	// Handling these also gives commands their default actions when the agent was started with them ignored.
+	// Handling these signals also resets them to their default actions in commands, even if the agent was started with
+	// them ignored.
 	ctx, restore := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer restore()
-	proc.ShedProgram()
+	proc.ReleaseProgramPages()
 	s := &server{self: self, null: null, changed: newMailbox[*run](), runs: map[Folder]*run{}}
-	s.serve(ctx, os.NewFile(requestsFD, "requests"), os.NewFile(noticesFD, "notices"))
+	s.serve(ctx, os.NewFile(requestsFD, "requests"), os.NewFile(updatesFD, "notices"))
 	return nil
 }
 
-func (s *server) serve(ctx context.Context, requests io.Reader, notices io.Writer) {
+func (s *server) serve(ctx context.Context, requests io.Reader, updates io.Writer) {
 	notifying, stopNotifying := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopNotifying()
-	go s.notify(notifying, notices)
+	go s.notify(notifying, updates)
 
 	agentGone := make(chan struct{})
 	go func() {
 		defer close(agentGone)
-		s.obey(requests)
+		s.handleRequests(requests)
 	}()
 	select {
 	case <-agentGone:
@@ -76,7 +77,7 @@ func (s *server) serve(ctx context.Context, requests io.Reader, notices io.Write
 	}
 }
 
-func (s *server) obey(requests io.Reader) {
+func (s *server) handleRequests(requests io.Reader) {
 	decoder := json.NewDecoder(requests)
 	for {
 		var next request
@@ -98,7 +99,7 @@ func (s *server) start(spec Spec) {
 	r := newRun(spec, s.null, s.changed)
 	s.runs[spec.Folder] = r
 	go func() {
-		r.perform(s.self)
+		r.runToEnd(s.self)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.runs[spec.Folder] == r {
@@ -121,13 +122,13 @@ func (s *server) checkStops(shuttingDown bool) bool {
 	return len(s.runs) > 0
 }
 
-func (s *server) notify(ctx context.Context, notices io.Writer) {
-	buffered := bufio.NewWriter(notices)
+func (s *server) notify(ctx context.Context, updates io.Writer) {
+	buffered := bufio.NewWriter(updates)
 	encoder := json.NewEncoder(buffered)
 	for ctx.Err() == nil {
 		// Writes fail once the agent has gone. The next one reads the disk instead.
 		for _, r := range s.changed.take(ctx) {
-			_ = encoder.Encode(r.takeNotice())
+			_ = encoder.Encode(r.takeUpdate())
 		}
 		_ = buffered.Flush()
 	}

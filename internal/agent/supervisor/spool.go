@@ -9,8 +9,8 @@ import (
 
 // A quarter of the limit, within these bounds, is kept for the end of the output, where errors usually are.
 const (
-	leastTail = 128
-	mostTail  = 256 << 10
+	minTail = 128
+	maxTail = 256 << 10
 )
 
 // spool stores output up to a limit. The file only grows, so that it can be sent while it is written: the head goes
@@ -28,7 +28,7 @@ type spool struct {
 
 func newSpool(path string, limit int64) *spool {
 	limit = max(limit, 0)
-	tailRoom := min(max(limit/4, leastTail), mostTail, limit)
+	tailRoom := min(max(limit/4, minTail), maxTail, limit)
 	return &spool{path: path, headRoom: limit - tailRoom, tailRoom: int(tailRoom)}
 }
 

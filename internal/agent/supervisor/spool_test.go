@@ -32,7 +32,7 @@ func TestSpoolAccountsForEveryByte(t *testing.T) {
 		all := strings.Join(chunks, "")
 		if len(all) <= limit {
 			require.Equal(t, all, string(stored))
-		} else if limit >= leastTail {
+		} else if limit >= minTail {
 			parts := gap.FindStringSubmatch(string(stored))
 			require.NotNil(t, parts, string(stored))
 			dropped, err := strconv.Atoi(parts[2])

@@ -7,7 +7,7 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// ZonesAndStrays returns a machine's zones, and one more for the CPUs that are in none.
+// ZonesAndStrays returns a machine's zones and, if some CPUs are in none, a model.NoZone that holds those.
 func ZonesAndStrays(machine model.Topology) []model.Zone {
 	strays := model.Zone{ID: model.NoZone}
 	for _, cpu := range machine.CPUs {

@@ -27,7 +27,7 @@ func installWithConda(ctx context.Context, conda, prefix string) error {
 		"--override-channels", "--channel", "conda-forge", "mongodb="+version)
 }
 
-// runTool runs a program to its end, and quotes its last words if it fails.
+// runTool runs a program to its end, and quotes the end of its output if it fails.
 func runTool(ctx context.Context, program string, args ...string) error {
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
@@ -45,6 +45,6 @@ func runTool(ctx context.Context, program string, args ...string) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
-	lastWords := output.String()[max(0, output.Len()-maxQuotedBytes):]
-	return errors.Errorf("%s failed (%s): %s", filepath.Base(program), cmd.ProcessState, strings.TrimSpace(strings.ToValidUTF8(lastWords, "")))
+	tail := output.String()[max(0, output.Len()-maxQuotedBytes):]
+	return errors.Errorf("%s failed (%s): %s", filepath.Base(program), cmd.ProcessState, strings.TrimSpace(strings.ToValidUTF8(tail, "")))
 }

@@ -67,7 +67,7 @@ func listening(t *testing.T, opts Options, last endpoint) (*process, endpoint, s
 		p, err := startProcess(t.Context(), opts.Binary, dir, at.port)
 		require.NoError(t, err)
 		t.Cleanup(p.kill)
-		await(t, func() bool { return p.log.saysListening() || !p.running() })
+		await(t, func() bool { return p.log.showsListening() || !p.running() })
 		if p.running() {
 			return p, at, key
 		}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// stallTimeout bounds silence rather than the whole, so slow links still work.
+	// stallTimeout limits the time without data, not the whole download, so that slow links still work.
 	stallTimeout = time.Minute
 	// progressStep is the size of a step when the total is unknown.
 	progressStep = 10 << 20

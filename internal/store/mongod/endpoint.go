@@ -28,8 +28,8 @@ type endpoint struct {
 	password string
 }
 
-// loadEndpoint keeps the last start's port and password. A missing or damaged
-// file is no obstacle, because every start sets both anew.
+// loadEndpoint returns the last start's port and password, or new ones if the file is missing or damaged. New ones work
+// too, because every start sets both in mongod.
 func loadEndpoint(path string) endpoint {
 	if content, err := os.ReadFile(path); err == nil {
 		if saved, ok := parseEndpoint(strings.TrimSpace(string(content))); ok {

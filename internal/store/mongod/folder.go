@@ -23,8 +23,8 @@ func (f folder) ownerLock() string    { return f.path("owner.lock") }
 func (f folder) processLock() string  { return f.path("process.lock") }
 func (f folder) initialising() string { return f.path("initialising") }
 
-// claim creates the folder, makes it private and locks out other owners.
-func (f folder) claim() (*flock.Flock, error) {
+// lock creates the folder, makes it private and locks out other owners.
+func (f folder) lock() (*flock.Flock, error) {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return nil, errors.Wrap(err, "creating MongoDB's folder")
 	}
@@ -42,9 +42,9 @@ func (f folder) claim() (*flock.Flock, error) {
 	return lock, nil
 }
 
-// prepareData discards what an interrupted first start left, which mongod may
-// be unable to open and which nobody has used. The marker says "unfinished"
-// rather than "finished" so that losing a file can never cost real data.
+// prepareData creates the data folder, and discards what an interrupted first start left: mongod may be unable to open
+// that, and nobody has used it. The marker file means "unfinished", not "finished", so that losing it never causes real
+// data to be discarded.
 func (f folder) prepareData() error {
 	_, err := os.Lstat(f.data())
 	if !errors.Is(err, fs.ErrNotExist) && !exists(f.initialising()) {

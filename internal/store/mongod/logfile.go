@@ -68,14 +68,14 @@ func (l runLog) read() []byte {
 	return content
 }
 
-func (l runLog) saysListening() bool { return bytes.Contains(l.read(), []byte(listeningLogID)) }
+func (l runLog) showsListening() bool { return bytes.Contains(l.read(), []byte(listeningLogID)) }
 
-// complaints quotes the first errors in mongod's output; later ones are their
+// quoteErrors quotes the first errors in mongod's output; later ones are their
 // consequences.
-func complaints(output []byte) string {
+func quoteErrors(output []byte) string {
 	var found []string
 	for line := range bytes.Lines(output) {
-		text := complaint(bytes.TrimSpace(line))
+		text := errorText(bytes.TrimSpace(line))
 		if len(text) > maxQuotedBytes {
 			text = strings.ToValidUTF8(text[:maxQuotedBytes], "") + "…"
 		}
@@ -89,7 +89,7 @@ func complaints(output []byte) string {
 	return strings.Join(found, "; ")
 }
 
-func complaint(line []byte) string {
+func errorText(line []byte) string {
 	var entry struct {
 		Severity   string          `json:"s"`
 		Message    string          `json:"msg"`

@@ -21,7 +21,7 @@ import (
 const (
 	// ownerVariable turns the test binary into a process that owns a server in that folder.
 	ownerVariable = "MUSTER_TEST_OWN_MONGOD"
-	patience      = time.Minute
+	testTimeout   = time.Minute
 )
 
 func TestMain(m *testing.M) {
@@ -72,7 +72,7 @@ func startOwner(t *testing.T, opts Options) (kill func()) {
 
 func await(t *testing.T, condition func() bool) {
 	t.Helper()
-	require.Eventually(t, condition, patience, 2*time.Millisecond)
+	require.Eventually(t, condition, testTimeout, 2*time.Millisecond)
 }
 
 func awaitURI(t *testing.T, dir folder) string {
@@ -93,7 +93,7 @@ func hasProcess(t *testing.T, dir folder) bool {
 
 func notes(t *testing.T, uri string) *mongo.Collection {
 	t.Helper()
-	client, err := mongo.Connect(t.Context(), options.Client().ApplyURI(uri).SetServerSelectionTimeout(patience))
+	client, err := mongo.Connect(t.Context(), options.Client().ApplyURI(uri).SetServerSelectionTimeout(testTimeout))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = client.Disconnect(t.Context()) })
 	return client.Database("test").Collection("notes")

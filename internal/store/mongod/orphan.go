@@ -11,9 +11,9 @@ import (
 	"github.com/pkg/errors"
 )
 
-// takeProcessLock ends any mongod that an earlier owner left in the folder, and
-// returns the locked file for the next one to inherit. An inherited lock covers
-// a process's whole life, which mongod's own locks do not.
+// takeProcessLock ends any mongod that an earlier owner left in the folder, and returns the locked file for the next
+// one to inherit. An inherited lock lasts a process's whole life, which mongod's own locks do not. Package flock cannot
+// do this, as it does not give out its descriptor.
 func (f folder) takeProcessLock(ctx context.Context) (*os.File, error) {
 	file, err := os.OpenFile(f.processLock(), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {

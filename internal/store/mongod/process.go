@@ -94,7 +94,7 @@ type exitError struct {
 
 // failure explains a process that has exited.
 func (p *process) failure() error {
-	return &exitError{state: p.cmd.ProcessState, cause: complaints(p.log.read()), logPath: p.log.path}
+	return &exitError{state: p.cmd.ProcessState, cause: quoteErrors(p.log.read()), logPath: p.log.path}
 }
 
 func (e *exitError) Error() string {

@@ -17,7 +17,8 @@ const (
 	// startTimeout leaves room to replay a long journal on a slow disk.
 	startTimeout = 5 * time.Minute
 	portAttempts = 10
-	// exitNoticeDelay is how long a dying mongod may outlast its connections.
+	// exitNoticeDelay is how long a failed start waits for mongod to exit, since its log then explains the failure
+	// better.
 	exitNoticeDelay = time.Second
 )
 
@@ -60,7 +61,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		return nil, errors.Wrapf(err, "cannot run mongod; set %s to the path of one", binaryVariable)
 	}
 	s := &Server{binary: binary, dir: folder(dir), lastProcess: make(chan *process, 1)}
-	if s.owner, err = s.dir.claim(); err != nil {
+	if s.owner, err = s.dir.lock(); err != nil {
 		return nil, err
 	}
 	first, err := s.boot(ctx)
@@ -93,7 +94,7 @@ func (s *Server) Stop(ctx context.Context) error {
 	return s.stopErr
 }
 
-// boot makes the first launch, which alone may move to another port.
+// boot launches mongod for the first time. Unlike a restart, it moves to another port if its own is taken.
 func (s *Server) boot(ctx context.Context) (running *process, err error) {
 	if s.key, err = s.dir.writeNewKey(); err != nil {
 		return nil, err
@@ -115,7 +116,7 @@ func (s *Server) boot(ctx context.Context) (running *process, err error) {
 	return running, err
 }
 
-// publish gives the URI to other processes, once the data is there to stay.
+// publish marks the data as initialised, and only then writes the URI for other processes to use.
 func (s *Server) publish() error {
 	if err := s.dir.markInitialised(); err != nil {
 		return err
@@ -157,7 +158,7 @@ func (s *Server) awaitReady(ctx context.Context, p *process) error {
 		}
 	}()
 	// Until our own mongod says that it listens, the port may be someone else's.
-	if err := poll(ctx, func() (bool, error) { return p.log.saysListening(), nil }); err != nil {
+	if err := poll(ctx, func() (bool, error) { return p.log.showsListening(), nil }); err != nil {
 		return err
 	}
 	if err := configure(ctx, s.endpoint, systemLogin(s.endpoint, s.key)); err != nil {

@@ -127,7 +127,7 @@ func TestCancellingStartLeavesNothing(t *testing.T) {
 	_, err := Start(ctx, opts)
 	require.ErrorIs(t, err, context.Canceled)
 	assert.False(t, hasProcess(t, dir))
-	lock, err := dir.claim()
+	lock, err := dir.lock()
 	require.NoError(t, err)
 	assert.NoError(t, lock.Unlock())
 }
@@ -151,8 +151,8 @@ func TestFailuresQuoteTheirCause(t *testing.T) {
 	})
 }
 
-func TestComplaintsAreErrorsAndPlainText(t *testing.T) {
-	assert.Equal(t, `no libssl; Out of space {"path":"db"}`, complaints([]byte(
+func TestErrorsAndPlainTextAreQuotedFromTheLog(t *testing.T) {
+	assert.Equal(t, `no libssl; Out of space {"path":"db"}`, quoteErrors([]byte(
 		"no libssl\n\n"+`{"s":"W","msg":"Advice"}`+"\n"+`{"s":"F","msg":"Out of space","attr":{"path":"db"}}`)))
 }
 

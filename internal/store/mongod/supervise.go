@@ -47,7 +47,7 @@ func (s *Server) supervise(ctx context.Context, current *process) *process {
 	}
 }
 
-// watch bounds a process's log until it dies or ctx ends, and reports whether it died.
+// watch trims a process's log until the process dies or ctx ends, and reports whether it died.
 func watch(ctx context.Context, p *process) bool {
 	ticker := time.NewTicker(trimInterval)
 	defer ticker.Stop()

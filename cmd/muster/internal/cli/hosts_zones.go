@@ -118,7 +118,7 @@ func reservation(a model.Assignment) string {
 	}
 }
 
-// applied has no number for the version that a task starts with, since only changes are acknowledged.
+// applied says "at start" for the version that a task started with, since agents acknowledge only later versions.
 func applied(runtime model.Runtime) string {
 	if runtime.Applied == 0 && runtime.Version > 0 {
 		return "at start"

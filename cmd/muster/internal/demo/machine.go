@@ -31,7 +31,7 @@ func startMachine(url, token, dir string, onExit func(error)) (*machine, error) 
 		Path: executable,
 		Args: []string{executable, "agent", "--pool", labName, "--name", machineName, "--data-dir", dir, "--cpus", "2", "--memory", "4GiB"},
 		Env:  []string{"MUSTER_URL=" + url, "MUSTER_TOKEN=" + token},
-		// Ctrl-C is for the demo alone, which then clears up in order.
+		// A session of its own keeps Ctrl-C from the agent, so that the demo can stop it in order.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 		Stderr:      &m.log,
 	}

@@ -17,29 +17,29 @@ import (
 
 func TestHungServerIsLeftWithinTheHeartbeatTimeout(t *testing.T) {
 	for _, timeout := range []time.Duration{5 * time.Second, 10 * time.Second, 30 * time.Second, time.Minute, time.Hour} {
-		var p patience
-		p.learn(model.Duration(timeout), nil)
+		var p pollTimeout
+		p.observe(model.Duration(timeout), nil)
 		held := protocol.PollWait(model.Duration(timeout))
 		assert.Greater(t, p.limit(false), held, timeout)
 		// The last heartbeat is the start of the poll before the one that hangs.
-		assert.Less(t, held+p.limit(false)+firstBackoff, timeout, timeout)
+		assert.Less(t, held+p.limit(false)+minBackoff, timeout, timeout)
 	}
 }
 
 func TestSlowServerIsGivenLongerEachTime(t *testing.T) {
-	var p patience
-	p.learn(model.Duration(time.Minute), nil)
+	var p pollTimeout
+	p.observe(model.Duration(time.Minute), nil)
 	for _, seconds := range []time.Duration{5, 10, 15, 15} {
-		p.learn(0, io.EOF)
+		p.observe(0, io.EOF)
 		assert.Equal(t, seconds*time.Second, p.limit(true))
-		p.learn(0, context.DeadlineExceeded)
+		p.observe(0, context.DeadlineExceeded)
 	}
-	p.learn(0, nil)
+	p.observe(0, nil)
 	assert.Equal(t, 25*time.Second, p.limit(false))
 
-	p.learn(model.Duration(10*time.Second), nil)
+	p.observe(model.Duration(10*time.Second), nil)
 	for range 10 {
-		p.learn(0, context.DeadlineExceeded)
+		p.observe(0, context.DeadlineExceeded)
 	}
 	assert.Equal(t, 6*time.Second, p.limit(true), "polls stay frequent enough to count as heartbeats")
 }

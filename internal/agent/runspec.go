@@ -20,8 +20,8 @@ const (
 	teardownOutput = 64 * model.KiB
 )
 
-// workplace turns orders into runs: it decides their folders, user and environment.
-type workplace struct {
+// specBuilder turns orders into the supervisor's specs: it decides their folders, user and environment.
+type specBuilder struct {
 	root  string
 	runAs string
 	host  string
@@ -55,44 +55,44 @@ func attemptName(ref protocol.Ref) string {
 func groupName(id string) string { return fileName(id) + ".group" }
 
 // taskSpec describes an attempt's run. Its folders are set even when it returns an error.
-func (w workplace) taskSpec(a *attempt, g *group) (supervisor.Spec, error) {
+func (b specBuilder) taskSpec(a *attempt, g *group) (supervisor.Spec, error) {
 	spec := supervisor.Spec{
 		Folder: a.folder, Command: a.Command, Dir: a.Dir, TempDir: a.Dir + ".tmp", Scratch: []string{a.Dir, a.Dir + ".tmp"},
 		Timeout: a.Timeout.Std(), KillGrace: a.KillGrace.Std(), MaxOutput: int64(a.MaxOutput),
 	}
-	facts := map[string]string{
+	builtIn := map[string]string{
 		"MUSTER_TASK_ID": a.Task, "MUSTER_ATTEMPT": strconv.Itoa(a.Attempt), "MUSTER_TASK_NAME": a.Name, "MUSTER_POOL": a.Pool,
 		"MUSTER_CPUS": a.limits.CPUs, paramsVariable: a.paramsFile(),
 	}
 	spec.Mark = paramsVariable + "=" + a.paramsFile()
-	own := map[string]string{}
-	maps.Copy(own, a.Env)
-	a.params.addEnv(own)
+	taskEnv := map[string]string{}
+	maps.Copy(taskEnv, a.Env)
+	a.params.addEnv(taskEnv)
 	if g != nil {
-		spec.Dir, facts["MUSTER_GROUP"] = g.Dir, g.Name
+		spec.Dir, builtIn["MUSTER_GROUP"] = g.Dir, g.Name
 		if !g.Ready {
 			spec.Setup = g.Setup
 		}
 	}
-	err := w.personalise(&spec, own, facts)
+	err := b.setUserAndEnv(&spec, taskEnv, builtIn)
 	return spec, err
 }
 
 // teardownSpec describes a group's last run. Its folders are set even when it returns an error.
-func (w workplace) teardownSpec(g *group) (supervisor.Spec, error) {
-	// The grace counts towards the limit, which is all that the server waits for.
+func (b specBuilder) teardownSpec(g *group) (supervisor.Spec, error) {
+	// The server waits only for TeardownLimit, so the kill grace must fit inside it.
 	grace := min(g.KillGrace.Std(), protocol.TeardownLimit/8)
 	spec := supervisor.Spec{
 		Folder: g.teardown, Command: g.Teardown, Dir: g.Dir, TempDir: g.Dir + ".tmp", Scratch: []string{g.Dir, g.Dir + ".tmp"},
 		Timeout: protocol.TeardownLimit - grace, KillGrace: grace, MaxOutput: int64(teardownOutput),
 	}
-	err := w.personalise(&spec, g.Env, map[string]string{"MUSTER_GROUP": g.Name, "MUSTER_POOL": g.Pool})
+	err := b.setUserAndEnv(&spec, g.Env, map[string]string{"MUSTER_GROUP": g.Name, "MUSTER_POOL": g.Pool})
 	return spec, err
 }
 
-// personalise sets the user and environment. A task's own variables override the host's, but not Muster's facts.
-func (w workplace) personalise(spec *supervisor.Spec, own, facts map[string]string) error {
-	user, err := lookUpAccount(w.runAs)
+// setUserAndEnv sets the user and environment. A task's variables override the host's, but not Muster's built-in ones.
+func (b specBuilder) setUserAndEnv(spec *supervisor.Spec, taskEnv, builtIn map[string]string) error {
+	user, err := lookUpAccount(b.runAs)
 	if err != nil {
 		return err
 	}
@@ -100,9 +100,9 @@ func (w workplace) personalise(spec *supervisor.Spec, own, facts map[string]stri
 	maps.Copy(env, map[string]string{
 		"HOME": user.home, "USER": user.name, "LOGNAME": user.name, "PWD": spec.Dir, "TMPDIR": spec.TempDir,
 	})
-	maps.Copy(env, own)
-	maps.Copy(env, facts)
-	env["MUSTER_HOST_ID"] = w.host
+	maps.Copy(env, taskEnv)
+	maps.Copy(env, builtIn)
+	env["MUSTER_HOST_ID"] = b.host
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		spec.Env = append(spec.Env, name+"="+env[name])
 	}
@@ -110,4 +110,4 @@ func (w workplace) personalise(spec *supervisor.Spec, own, facts map[string]stri
 	return nil
 }
 
-func (w workplace) folder(name string) string { return filepath.Join(w.root, name) }
+func (b specBuilder) folder(name string) string { return filepath.Join(b.root, name) }
