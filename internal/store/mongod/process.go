@@ -108,7 +108,12 @@ func (e *exitError) Error() string {
 	return text + "; its log is " + e.logPath
 }
 
+// isPortTaken covers both ways in which mongod finds that out. It exits if it cannot
+// bind the port, and aborts if another process takes it between binding and listening.
 func isPortTaken(err error) bool {
 	var exit *exitError
-	return errors.As(err, &exit) && exit.state.ExitCode() == exitNetworkError && strings.Contains(exit.cause, "in use")
+	if !errors.As(err, &exit) || !strings.Contains(exit.cause, "in use") {
+		return false
+	}
+	return exit.state.ExitCode() == exitNetworkError || strings.Contains(exit.cause, "Error listening for new connections")
 }

@@ -99,6 +99,18 @@ func TestRestartWithThePortTakenOrTheURILost(t *testing.T) {
 	assert.Equal(t, 2, countNotes(t, start(t, opts).URI()))
 }
 
+func TestAPortTakenBetweenBindingAndListeningIsLeftToo(t *testing.T) {
+	t.Parallel()
+	opts := newOptions(t)
+	wrapper := filepath.Join(t.TempDir(), "mongod")
+	writeScript(t, wrapper, `[ -e "$0.ran" ] && exec '`+opts.Binary+`' "$@"
+		touch "$0.ran"
+		echo '{"s":"F","msg":"Error listening for new connections on listen address","attr":{"error":"Address already in use"}}'
+		ulimit -c 0; kill -ABRT $$`)
+	opts.Binary = wrapper
+	addNote(t, start(t, opts).URI())
+}
+
 func hangUpOnCallers(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
