@@ -108,7 +108,7 @@ func TestTargets(t *testing.T) {
 	anywhere := []string{""}
 	for settings, want := range map[string]cloud.Target{
 		"provider: static":                                            {Locations: anywhere},
-		"provider: local, local: {boot_time: 1s}":                     {Locations: anywhere},
+		"provider: local, local: {boot_time: 1s}":                     {Locations: anywhere, BootTime: time.Second},
 		sized + "provider: ec2, ec2: {image: i, subnets: [a, b]}":     {Image: "i", Locations: []string{"a", "b"}, Account: " "},
 		sized + "provider: ec2, ec2: {launch_template: t, region: r}": {Image: "t", Locations: anywhere, Account: "r "},
 		sized + "provider: ec2, ec2: {image: i, launch_template: t, endpoint: 'http://127.0.0.1:1'}": {

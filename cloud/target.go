@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"reflect"
+	"time"
 
 	"github.com/musterfleet/muster/model"
 )
@@ -14,6 +15,8 @@ type Target struct {
 	Locations []string
 	// Account says where the machines are looked for. It must not change while the pool has any.
 	Account string
+	// BootTime is how long a machine takes to join, if the settings say.
+	BootTime time.Duration
 }
 
 // TargetOf describes a pool's provider settings. A pool with no registered provider has one empty location.

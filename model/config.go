@@ -1,5 +1,7 @@
 package model
 
+import "encoding/json"
+
 // Config is a settings file. Applying it replaces the pools and sections that it names, and leaves the rest.
 type Config struct {
 	Pools     []Pool               `json:"pools,omitempty"`
@@ -7,6 +9,8 @@ type Config struct {
 	Users     []Share              `json:"users,omitzero"`
 	Retention *Retention           `json:"retention,omitempty"`
 	GitHub    *GitHub              `json:"github,omitempty" doc:"An empty section removes the stored one."`
+	// CI holds, by name, the settings of the CI systems that have no field of their own.
+	CI map[string]json.RawMessage `json:"ci,omitempty"`
 }
 
 // Schedule says when a job runs by itself.

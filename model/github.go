@@ -19,17 +19,6 @@ type GitHub struct {
 	Runners       []GitHubRunner `json:"runners,omitempty" bson:"runners,omitempty"`
 }
 
-// GitHubRunner is a kind of runner. It serves the jobs whose labels are all among its own, ignoring case.
-type GitHubRunner struct {
-	Labels    []string `json:"labels" bson:"labels"`
-	Pool      string   `json:"pool" bson:"pool"`
-	Command   Command  `json:"command,omitempty" bson:"command,omitempty" doc:"By default it copies /opt/actions-runner to the work folder, and starts run.sh there."`
-	Resources `bson:",inline"`
-	Selector  Labels `json:"selector,omitempty" bson:"selector,omitempty" doc:"Labels that its host must have."`
-	Pin       Pin    `json:"pin,omitempty" bson:"pin,omitempty"`
-	Priority  int    `json:"priority,omitempty" bson:"priority,omitempty"`
-}
-
 // GitHubJob is the job that a runner task stands for.
 type GitHubJob struct {
 	Repository string `json:"repository"`
@@ -37,3 +26,6 @@ type GitHubJob struct {
 	URL        string `json:"url,omitempty"`
 	Taken      bool   `json:"taken" doc:"GitHub has given it this job. Until then it may get any other with its labels."`
 }
+
+// GitHubRunner is a kind of runner for GitHub Actions.
+type GitHubRunner = RunnerKind

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -58,7 +59,7 @@ func sizePool(s *Snapshot) (sizingPolicy, *packing) {
 	case s.Pool.Policy == model.PolicyUtilization:
 		policy = &utilization{}
 	case s.Pool.Policy == model.PolicyForecast:
-		policy = &forecast{}
+		policy = &forecastPolicy{}
 	}
 	d := readDemand(s)
 	policy.want(s, d)
@@ -66,14 +67,16 @@ func sizePool(s *Snapshot) (sizingPolicy, *packing) {
 }
 
 // Allocate decides how many hosts of which sizes a pool should order, and whether it should be drawn down.
-func Allocate(s Snapshot) Allocation {
-	policy, p := sizePool(&s)
+func Allocate(s Snapshot) Allocation { return planOf(sizePool(&s)) }
+
+func planOf(policy sizingPolicy, p *packing) Allocation {
+	s := p.s
 	plan := Allocation{Launch: launchesOf(policy, p), Refusals: refusalsOf(p)}
 	retiring := 0
 	if !s.Pool.Physical() {
 		var ageing time.Time
 		plan.Drawdown, retiring, plan.Next = chooseCap(policy, p)
-		plan.Drain, ageing = wornOut(&s, p.census.up, len(p.orders))
+		plan.Drain, ageing = hostsToReplace(s, p.census.up, len(p.orders))
 		plan.Next, plan.Short = SoonerOf(SoonerOf(plan.Next, ageing), policy.recheck(p)), p.short()
 		if plan.Short > 0 {
 			plan.Next = SoonerOf(plan.Next, p.market.next)
@@ -110,22 +113,24 @@ func chooseCap(policy sizingPolicy, p *packing) (chosen *Cap, retiring int, next
 func idleCapReason(s *Snapshot, expired, drained int) string {
 	switch {
 	case expired == 0:
-		return countOf(drained, "empty host") + " must be drained or replaced"
+		return words.Count(drained, "empty host") + " must be drained or replaced"
 	case s.Deleting:
 		return "the pool is being deleted"
 	}
-	return fmt.Sprintf("%s reached idle_timeout %s", countOf(expired, "host"), s.Pool.IdleTimeout)
+	return fmt.Sprintf("%s reached idle_timeout %s", words.Count(expired, "host"), s.Pool.IdleTimeout)
 }
 
+// short returns the slots that are wanted but cannot be ordered.
 func (p *packing) short() float64 {
 	slots := float64(max(p.spareShort, p.minShort))
 	for i, batch := range p.demand.batches {
-		slots += float64(p.outcomes[i].crowded) * batch.shape.slots
+		slots += float64(p.outcomes[i].Refused) * batch.class.slots
 	}
 	return slots
 }
 
-// launchesOf puts each host in the location that has fewest, of those where its size may be had.
+// launchesOf groups the orders into launches. Each host goes to the location with the fewest hosts, among those where
+// its size is available.
 func launchesOf(policy sizingPolicy, p *packing) []Launch {
 	if len(p.orders) == 0 {
 		return nil
@@ -135,15 +140,15 @@ func launchesOf(policy sizingPolicy, p *packing) []Launch {
 		location string
 	}
 	var launches []Launch
-	kinds, crowding := map[kind]int{}, map[string]int{}
+	kinds, hostsIn := map[kind]int{}, map[string]int{}
 	for i := range p.s.Hosts {
-		crowding[p.s.Hosts[i].Location]++
+		hostsIn[p.s.Hosts[i].Location]++
 	}
 	for _, order := range p.orders {
 		size := p.s.Pool.Sizes[order.size]
 		locations, _ := p.market.locations(size.Name)
-		location := slices.MinFunc(locations, func(a, b string) int { return crowding[a] - crowding[b] })
-		crowding[location]++
+		location := slices.MinFunc(locations, func(a, b string) int { return hostsIn[a] - hostsIn[b] })
+		hostsIn[location]++
 		i, known := kinds[kind{order, location}]
 		if !known {
 			i, kinds[kind{order, location}] = len(launches), len(launches)
@@ -161,33 +166,33 @@ func launchReason(policy sizingPolicy, p *packing, purpose orderPurpose) string 
 	case forSpare:
 		return policy.spareReason(p.s, p.onOrders[neededForSpare]+p.spareShort)
 	default:
-		return fmt.Sprintf("min_hosts is %d, with %s up", p.s.minHosts(), countOf(p.census.up, "host"))
+		return fmt.Sprintf("min_hosts is %d, with %s up", p.s.minHosts(), words.Count(p.census.up, "host"))
 	}
 }
 
 func summaryOf(p *packing, retiring int) string {
 	ready, deferred := 0, 0
 	for _, outcome := range p.outcomes {
-		ready += outcome.ready()
-		deferred += outcome.deferred
+		ready += outcome.Ready()
+		deferred += outcome.Deferred
 	}
 	var actions []string
 	if len(p.orders) > 0 {
-		actions = append(actions, "ordering "+countOf(len(p.orders), "host"))
+		actions = append(actions, "ordering "+words.Count(len(p.orders), "host"))
 	}
 	if retiring > 0 {
-		actions = append(actions, "retiring "+countOf(retiring, "host"))
+		actions = append(actions, "retiring "+words.Count(retiring, "host"))
 	}
 	if deferred > 0 {
-		actions = append(actions, "leaving "+countOf(deferred, "task")+" to follow others")
+		actions = append(actions, "leaving "+words.Count(deferred, "task")+" to follow others")
 	}
 	if len(actions) == 0 {
 		actions = append(actions, "nothing to order or retire")
 	}
-	queue := countOf(len(p.s.Queue), "task") + " queued"
+	queue := words.Count(len(p.s.Queue), "task") + " queued"
 	if ready < len(p.s.Queue) && !p.s.Pool.Physical() {
 		queue += fmt.Sprintf(" (%d ready)", ready)
 	}
 	return fmt.Sprintf("%s and %s up (%d busy, %d starting): %s",
-		queue, countOf(p.census.up, "host"), p.census.busy, p.census.starting, strings.Join(actions, ", "))
+		queue, words.Count(p.census.up, "host"), p.census.busy, p.census.starting, strings.Join(actions, ", "))
 }

@@ -18,41 +18,43 @@ type Grant struct {
 	Preempt []string          // the idle tasks that must give way
 }
 
-// Admit reports whether the host can take the task as both now are. The applier asks this again inside its
-// transaction, so the cores that a task gets are chosen there.
+// Admit reports whether the host can take the task now, and what the task would get. Call it inside the transaction
+// that applies a placement, since it chooses the cores.
 func Admit(host *record.Host, task *Task, group Group) (Grant, bool) {
-	if !admits(host, task, group) {
+	if !Fits(host, task, group) {
 		return Grant{}, false
 	}
 	c := newCandidate(host)
 	return c.take(task), true
 }
 
-func admits(host *record.Host, task *Task, group Group) bool {
+// Fits reports whether Admit would admit the task, without choosing its cores.
+func Fits(host *record.Host, task *Task, group Group) bool {
 	c := newCandidate(host)
 	_, fits := c.fits(task, group)
 	return fits && inService(host) && (host.Serves(task.Pool) || host.Serves(task.Overflow))
 }
 
-// inService counts a machine that is booting idle work, which might otherwise keep a user waiting for boot_timeout.
+// inService reports whether tasks may be placed on the host. A network-booted machine that is booting for idle work
+// counts, so that a user's task can preempt that work without waiting for boot_timeout.
 func inService(host *record.Host) bool {
-	return host.State == model.HostRunning || host.MAC != "" && host.State == model.HostBooting && len(host.Work) > 0
+	return record.TraitsOf(host.State).TakesWork || host.Kind().BootsPerTask && host.State == model.HostBooting && len(host.Work) > 0
 }
 
 // chargeOf returns what a task takes of a host. A machine that boots for each task gives it everything, and an
 // exclusive task has all of its zones.
 func chargeOf(host *record.Host, pin model.Pin, request model.Resources, zones []model.ZoneShare) model.Resources {
 	switch {
-	case host.MAC != "":
+	case host.Kind().BootsPerTask:
 		return host.Capacity
 	case pin == model.PinExclusive && len(zones) > 0:
-		return within(numa.Total(zones), host.Capacity)
+		return clamp(numa.Total(zones), host.Capacity)
 	}
 	return request
 }
 
-// within holds resources to a limit, since an agent may offer less than its zones have.
-func within(r, limit model.Resources) model.Resources {
+// clamp caps resources at a limit. An agent may offer less than its zones add up to.
+func clamp(r, limit model.Resources) model.Resources {
 	held := model.Resources{CPUs: min(r.CPUs, limit.CPUs), Memory: min(r.Memory, limit.Memory), Devices: maps.Clone(r.Devices)}
 	for kind, n := range held.Devices {
 		held.Devices[kind] = min(n, limit.Devices[kind])
@@ -60,7 +62,7 @@ func within(r, limit model.Resources) model.Resources {
 	return held
 }
 
-// candidate is a host as the placements so far leave it.
+// candidate is a host, with the placements of this round applied to it.
 type candidate struct {
 	host      *record.Host
 	free      model.Resources
@@ -68,18 +70,19 @@ type candidate struct {
 	idleWork  []*record.Assignment
 	idleSince time.Time // zero while it has a user's task
 	busy      bool
-	entered   []string // groups
-	reserved  bool
+	entered   []string // the groups that it has entered in this round
+	kind      *record.HostKind
+	reserved  bool // no further task may be placed on it
 
-	pinned    bool // some of its work is
+	pinned    bool // some of its work is pinned
 	added     []record.Assignment
 	preempted []*record.Assignment
-	verdict   zoneVerdict
+	lastFit   zoneFit
 	scratch   *numa.Ledger
 }
 
 func newCandidate(host *record.Host) candidate {
-	c := candidate{host: host, free: host.Free(), idleSince: host.IdleSince, busy: host.Busy()}
+	c := candidate{host: host, kind: host.Kind(), free: host.Free(), idleSince: host.IdleSince, busy: host.Busy()}
 	c.available = c.free
 	for i := range host.Work {
 		c.pinned = c.pinned || host.Work[i].Pin.Pinned()
@@ -90,7 +93,8 @@ func newCandidate(host *record.Host) candidate {
 	return c
 }
 
-// fits reports whether the task can have room here, and scores that room. A user's task may have that of idle work.
+// fits reports whether the task can have room here, and scores that room. For a user's task, room that idle work holds
+// counts as free.
 func (c *candidate) fits(task *Task, group Group) (score float64, ok bool) {
 	room := &c.available
 	if task.ForHost != "" {
@@ -105,9 +109,9 @@ func (c *candidate) fits(task *Task, group Group) (score float64, ok bool) {
 	return score, ok
 }
 
-// suits is everything but room.
+// suits checks every condition for placing the task here other than room.
 func (c *candidate) suits(task *Task, group Group) bool {
-	if c.reserved || !c.host.Labels.Match(task.Selector) || !bootsAlike(c.host, task) {
+	if c.reserved || !c.host.Labels.Match(task.Selector) || !CanBoot(c.kind, task) {
 		return false
 	}
 	if c.host.Cordoned || c.host.Draining {
@@ -124,21 +128,13 @@ func (c *candidate) suits(task *Task, group Group) bool {
 	return !tearingDown && (group.MaxHosts == 0 || group.Hosts < group.MaxHosts)
 }
 
-// bootsAlike keeps groups off network-booted machines, which keep nothing from one task to the next.
-func bootsAlike(host *record.Host, task *Task) bool {
-	if host.MAC != "" {
-		return task.Kernel != NoKernel && task.Group == ""
-	}
-	return task.Kernel != OwnKernel
-}
-
 func (c *candidate) within(group string) bool {
 	return slices.Contains(c.entered, group) ||
 		slices.ContainsFunc(c.host.Groups, func(g model.HostGroup) bool { return g.ID == group && g.LeavingAt.IsZero() })
 }
 
-// victims returns the idle work that must stop for the task, none of it needlessly. It starts from stopping all, and
-// lets off the largest and then the oldest for as long as the task still fits.
+// victims returns a minimal set of idle work that must stop to make room for the task. It starts with all of it, then
+// spares each in turn, the largest and then the oldest first, if the task still fits.
 func (c *candidate) victims(task *Task) []*record.Assignment {
 	if len(c.idleWork) == 0 || c.free.Holds(task.Resources) && c.zonesFitWithout(task, nil) {
 		return nil
@@ -156,6 +152,7 @@ func (c *candidate) victims(task *Task) []*record.Assignment {
 	return victims
 }
 
+// take places the task here, preempting idle work if it must.
 func (c *candidate) take(task *Task) (grant Grant) {
 	for _, victim := range c.victims(task) {
 		c.free, c.preempted, grant.Preempt = c.free.Plus(victim.Resources), append(c.preempted, victim), append(grant.Preempt, victim.Task)
@@ -169,12 +166,13 @@ func (c *candidate) take(task *Task) (grant Grant) {
 	}
 	if c.host.Report != nil {
 		c.added = append(c.added, record.Assignment{Pin: task.Pin, Resources: grant.Charge, Zones: grant.Zones})
-		c.pinned, c.verdict = c.pinned || task.Pin.Pinned(), zoneVerdict{}
+		c.pinned, c.lastFit = c.pinned || task.Pin.Pinned(), zoneFit{}
 	}
 	return grant
 }
 
-// usedAfter prefers a host with work, and then the one that became idle last, so that surplus hosts empty.
+// usedAfter reports whether c was in use more recently than other. Preferring such hosts lets the surplus ones stay
+// empty and be retired.
 func (c *candidate) usedAfter(other *candidate) bool {
 	if c.idleSince.Equal(other.idleSince) {
 		return c.host.ID < other.host.ID

@@ -10,7 +10,7 @@ import (
 type DispatchInput struct {
 	Now    time.Time
 	Lanes  []Lane
-	Hosts  []record.Host // those that are booting too
+	Hosts  []record.Host // including those that are booting
 	Groups map[string]Group
 	Users  map[string]User
 	Limit  int // most placements to make
@@ -26,8 +26,8 @@ type Placement struct {
 // DispatchPlan says which tasks start where.
 type DispatchPlan struct {
 	Placements []Placement
-	// Shallow names the lanes whose next task would have taken or reserved room had it been in the input. The placements are in
-	// the right order only when there are none: fetch more of those lanes, and call Dispatch again.
+	// Shallow names the lanes that ran out of input while there was still room for their next task. If there are any,
+	// the placements may be unfair: fetch more of those lanes, and call Dispatch again.
 	Shallow []string
 }
 
@@ -44,7 +44,7 @@ func Dispatch(in DispatchInput) DispatchPlan {
 		switch lane := order.next(); {
 		case !lane.user.mayRun(lane.shape):
 			if !lane.done() && lane.user.mayEverRun(lane.shape) && d.board.couldHold(lane.shape) {
-				// Their smaller tasks wait too, or this one might never find them under their limit.
+				// Hold back the user's smaller tasks too, or they could keep the user at max_slots and starve this one.
 				order.dropUser()
 			} else {
 				order.dropLane()

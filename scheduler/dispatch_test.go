@@ -17,10 +17,10 @@ import (
 
 // dispatchInput sorts the queue into lanes, as the store does, and shows at most depth tasks of each.
 func (f *fleet) dispatchInput(depth int) scheduler.DispatchInput {
-	in := scheduler.DispatchInput{Now: f.Now, Hosts: f.Hosts, Groups: f.Groups, Users: f.users, Limit: 1000}
+	in := scheduler.DispatchInput{Now: f.Now, Hosts: f.Hosts, Groups: f.Groups, Users: f.Users, Limit: 1000}
 	for _, task := range f.Queue {
 		task.Pool, task.ID, task.Slots = f.Pool.Name, fmt.Sprintf("t%06s", task.ID[1:]), task.Resources.Slots(f.Pool.Slot)
-		key := fmt.Sprint(task.User, "/", task.Group, task.Priority, task.Resources, task.Selector, task.ForHost, task.Kernel, task.Pin)
+		key := fmt.Sprint(task.Key(), task.Kernel)
 		i := slices.IndexFunc(in.Lanes, func(lane scheduler.Lane) bool { return lane.Key == key })
 		if i < 0 {
 			i, in.Lanes = len(in.Lanes), append(in.Lanes, scheduler.Lane{Key: key})
@@ -50,69 +50,69 @@ func (f *fleet) placed() []string {
 
 func TestDispatchGoesByPriorityThenAge(t *testing.T) {
 	f := newFleet()
-	f.addIdle(time.Minute).Capacity = cores(3)
-	f.enqueue(3, scheduler.Task{})
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Priority: 5}})
+	f.AddIdle(time.Minute).Capacity = cores(3)
+	f.Enqueue(3, scheduler.Task{})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Priority: 5}})
 	assert.Equal(t, []string{"4:h1", "1:h1", "2:h1"}, f.placed())
 }
 
 func TestDispatchPrefersTheTightestFitThenTheHostIdleLast(t *testing.T) {
 	f := newFleet()
-	f.addIdle(time.Second).Capacity = cores(8)
-	f.addIdle(time.Hour)
-	f.addIdle(time.Minute)
-	f.enqueue(3, scheduler.Task{})
+	f.AddIdle(time.Second).Capacity = cores(8)
+	f.AddIdle(time.Hour)
+	f.AddIdle(time.Minute)
+	f.Enqueue(3, scheduler.Task{})
 	assert.Equal(t, []string{"1:h3", "2:h2", "3:h1"}, f.placed())
 }
 
 func TestDispatchPassesOverHostsThatTakeNoWork(t *testing.T) {
 	f := newFleet()
-	f.addIdle(time.Minute).Cordoned = true
-	f.addIdle(time.Minute).Draining = true
-	f.addIdle(time.Minute).State = model.HostDecommissioned
-	f.addIdle(time.Minute).Pools = []string{"other"}
-	f.addHost(f.Pool.Sizes[0])
-	f.enqueue(1, scheduler.Task{})
+	f.AddIdle(time.Minute).Cordoned = true
+	f.AddIdle(time.Minute).Draining = true
+	f.AddIdle(time.Minute).State = model.HostDecommissioned
+	f.AddIdle(time.Minute).Pools = []string{"other"}
+	f.AddHost(f.Pool.Sizes[0])
+	f.Enqueue(1, scheduler.Task{})
 	assert.Empty(t, f.placed())
 }
 
 func TestSmallTasksDoNotStarveALargeOne(t *testing.T) {
 	f := newFleet()
-	f.addBusy("build", time.Minute).Capacity = cores(4)
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(4)}})
-	f.enqueue(2, scheduler.Task{})
+	f.AddBusy("build", time.Minute).Capacity = cores(4)
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(4)}})
+	f.Enqueue(2, scheduler.Task{})
 	assert.Empty(t, f.placed(), "the host is kept for the large task")
 
-	f.addHost(model.Size{Resources: cores(4)})
+	f.AddHost(model.Size{Resources: cores(4)})
 	assert.Equal(t, []string{"2:h1", "3:h1"}, f.placed(), "a host on its way will hold the large task")
 }
 
 func TestATaskThatNoHostCouldHoldBlocksNobody(t *testing.T) {
 	f := newFleet()
-	f.addIdle(time.Minute)
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(64), Priority: 9}})
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Selector: model.Labels{"arch": "arm64"}, Priority: 9}})
-	f.enqueue(1, scheduler.Task{})
+	f.AddIdle(time.Minute)
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(64), Priority: 9}})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Selector: model.Labels{"arch": "arm64"}, Priority: 9}})
+	f.Enqueue(1, scheduler.Task{})
 	assert.Equal(t, []string{"3:h1"}, f.placed())
 }
 
 func TestAHostIsOfferedItsGroupFirst(t *testing.T) {
 	f := newFleet()
-	f.addIdle(time.Minute).Groups = []model.HostGroup{{ID: "g"}}
+	f.AddIdle(time.Minute).Groups = []model.HostGroup{{ID: "g"}}
 	f.Groups["g"] = scheduler.Group{Hosts: 1, Unfinished: 1}
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Priority: 9}})
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Group: "g"}})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Priority: 9}})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Group: "g"}})
 	assert.Equal(t, []string{"2:h1"}, f.placed())
 }
 
 func TestAGroupKeepsToItsHostLimitAndOffATeardown(t *testing.T) {
 	f := newFleet()
-	f.addIdle(time.Second).Groups = []model.HostGroup{{ID: "g", LeavingAt: f.Now}}
+	f.AddIdle(time.Second).Groups = []model.HostGroup{{ID: "g", LeavingAt: f.Now}}
 	for i := range 3 {
-		f.addIdle(time.Duration(i+1) * time.Minute)
+		f.AddIdle(time.Duration(i+1) * time.Minute)
 	}
 	f.Groups["g"] = scheduler.Group{MaxHosts: 2, Unfinished: 5}
-	f.enqueue(5, scheduler.Task{Shape: record.Shape{Group: "g"}})
+	f.Enqueue(5, scheduler.Task{Shape: record.Shape{Group: "g"}})
 	assert.Equal(t, []string{"1:h2", "2:h3"}, f.placed())
 }
 
@@ -121,10 +121,10 @@ func TestDispatchNeverOvercommitsAndNeedsOnlyTheFrontOfEachLane(t *testing.T) {
 		f := newFleet()
 		f.Groups["g"] = scheduler.Group{MaxHosts: 2}
 		for range drawUpTo(t, "hosts", 6) {
-			f.addIdle(drawAge(t, "idle")).Capacity = cores(1 + drawUpTo(t, "cores", 7))
+			f.AddIdle(drawAge(t, "idle")).Capacity = cores(1 + drawUpTo(t, "cores", 7))
 		}
 		for range drawUpTo(t, "batches", 6) {
-			f.enqueue(1+drawUpTo(t, "tasks", 8), scheduler.Task{
+			f.Enqueue(1+drawUpTo(t, "tasks", 8), scheduler.Task{
 				Shape: record.Shape{Resources: cores(1 + drawUpTo(t, "request", 3)), Priority: drawUpTo(t, "priority", 2), User: drawOne(t, "user", "ann", "bo"), Group: drawOne(t, "group", "", "", "g")},
 			})
 		}
@@ -157,30 +157,13 @@ func TestDispatchNeverOvercommitsAndNeedsOnlyTheFrontOfEachLane(t *testing.T) {
 	})
 }
 
-func TestExplainNamesWhatAPhysicalPoolLacks(t *testing.T) {
-	f := newFleet()
-	f.Pool = model.NewPool("lab", model.ProviderStatic)
-	why := func(task scheduler.Task) string {
-		task.Pool = "lab"
-		return scheduler.Explain(&task, scheduler.Group{}, scheduler.User{}, &f.Pool, f.Hosts, nil)
-	}
-	assert.Contains(t, why(scheduler.Task{Shape: record.Shape{Resources: cores(1)}}), "no machine has enrolled in pool lab")
-	f.Pool.Sizes = []model.Size{{Resources: cores(1)}}
-	f.addBusy("build", time.Minute)
-	assert.Contains(t, why(scheduler.Task{Shape: record.Shape{Resources: cores(64)}}), "large enough for 64 CPUs, 64GiB")
-	assert.Contains(t, why(scheduler.Task{Shape: record.Shape{Resources: cores(1), Selector: model.Labels{"gpu": "a100"}}}), "has the labels gpu=a100")
-	assert.Contains(t, why(scheduler.Task{Shape: record.Shape{Resources: cores(1)}}), "is busy")
-	f.Hosts[0].Cordoned = true
-	assert.Contains(t, why(scheduler.Task{Shape: record.Shape{Resources: cores(1)}}), "cordoned")
-}
-
 func TestADrainingHostFinishesItsSingleHostGroupAndNothingElse(t *testing.T) {
 	f := newFleet()
-	host := f.addIdle(time.Minute)
+	host := f.AddIdle(time.Minute)
 	host.Capacity, host.Draining, host.Groups = cores(4), true, []model.HostGroup{{ID: "g", SingleHost: true}}
 	f.Groups["g"] = scheduler.Group{MaxHosts: 1, Hosts: 1, Unfinished: 1, LastSucceeded: true}
-	f.enqueue(1, scheduler.Task{})
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Group: "g"}})
+	f.Enqueue(1, scheduler.Task{})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Group: "g"}})
 	assert.Equal(t, []string{"2:h1"}, f.placed())
 	assert.Empty(t, scheduler.Drawdown(f.Snapshot, scheduler.Cap{}).Drained)
 }

@@ -6,27 +6,29 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/words"
 )
 
-// How long the rules below spare a host.
+// The fixed times for which the rules below keep an empty host.
 const (
-	firstContactGrace = 10 * time.Minute
-	teardownGrace     = 4 * time.Minute
-	singleHostGrace   = time.Hour
-	groupGrace        = 10 * time.Minute
-	paidTimeToWaste   = 5 * time.Minute
+	firstContactGrace = 10 * time.Minute // while it boots
+	teardownGrace     = 4 * time.Minute  // while it tears down a task group
+	singleHostGrace   = time.Hour        // between the tasks of a single-host group
+	groupGrace        = 10 * time.Minute // between the tasks of any other group
+	// Under hourly billing, a host may go only in this last part of an hour that is paid for.
+	paidHourMargin = 5 * time.Minute
 )
 
 // Cap is the number of hosts that a pool is to be drawn down to.
 type Cap struct {
-	// Hosts is compared with the number of hosts whose state is Up.
+	// Hosts is how many hosts may stay up.
 	Hosts int
 	// Slots, if set, is how many slots must be left: a host that would take the pool below it stays.
 	Slots int
-	// IdleFor lets only hosts go that have been idle for at least this long.
+	// IdleFor spares the hosts that have been idle for less than this.
 	IdleFor time.Duration
-	// KeepNeeded spares the hosts that waiting tasks or spare slots need. Allocate always sets it. Without it,
-	// as in an admin's cap, they go last.
+	// KeepNeeded spares the hosts that waiting tasks or spare slots need. Allocate always sets it. An admin's cap
+	// does not, and then those hosts are merely retired last.
 	KeepNeeded bool
 	Reason     string
 }
@@ -35,10 +37,10 @@ type Cap struct {
 type DrawdownPlan struct {
 	// Budget is how many of Retire must go to meet the cap. It never takes the pool below min_hosts.
 	Budget int
-	// Retire holds every host that may go, best first. When a write loses, the applier goes on to the next.
+	// Retire holds every host that may go, best first. If one has changed since the snapshot, take the next.
 	Retire []Verdict
-	// Drained holds the empty hosts that go whatever the cap and min_hosts: those that an admin drains, and those
-	// whose place under the pool's or a group's max_hosts is wanted for a task that they cannot run.
+	// Drained holds the empty hosts that go regardless of the cap and min_hosts. They are draining, or they use up
+	// the pool's or a group's max_hosts while a task that they cannot run is waiting.
 	Drained []Verdict
 	// Spared holds the other hosts that are up.
 	Spared []Verdict
@@ -46,12 +48,13 @@ type DrawdownPlan struct {
 	Next time.Time
 }
 
-// Drawdown decides which of a pool's hosts to retire to meet a cap.
+// Drawdown decides which of a pool's hosts to retire to meet a cap. It works out which hosts the queue needs, keeps
+// each host that a rule in holdOn applies to, and ranks the others by compareRetirement.
 func Drawdown(s Snapshot, limit Cap) DrawdownPlan {
 	_, p := sizePool(&s)
 	review := reviewHosts(p, limit, true)
 	plan := DrawdownPlan{Budget: review.budget(limit.Hosts), Next: review.next}
-	why := cmp.Or(limit.Reason, "the pool is capped at "+countOf(limit.Hosts, "host"))
+	why := cmp.Or(limit.Reason, "the pool is capped at "+words.Count(limit.Hosts, "host"))
 	for _, r := range review.retire {
 		plan.Retire = append(plan.Retire, verdictOn(r.host, fmt.Sprintf("idle for %s: %s", idleSpan(&s, r.host), why)))
 	}
@@ -59,73 +62,84 @@ func Drawdown(s Snapshot, limit Cap) DrawdownPlan {
 		plan.Drained = append(plan.Drained, verdictOn(r.host, drainReason(&s, r)))
 	}
 	for _, r := range review.spared {
-		plan.Spared = append(plan.Spared, verdictOn(r.host, r.reprieve.String()))
+		plan.Spared = append(plan.Spared, verdictOn(r.host, r.hold.String()))
 	}
 	return plan
 }
 
-// reprieveOf holds the rules. It returns why a host that is up must stay, or the zero reprieve if it may go.
-func reprieveOf(p *packing, host *record.Host, need hostNeed, limit Cap) reprieve {
+// holdOn returns why a host that is up must stay, or the zero Hold if it may go. The first rule that matches decides.
+func holdOn(p *packing, host *record.Host, need hostNeed, limit Cap) Hold {
 	switch {
 	case host.Busy():
-		return reprieve{what: "has work"}
-	case host.Physical:
-		return reprieve{what: "is a physical machine"}
+		return Hold{Why: "has work"}
+	case !host.Kind().Disposable:
+		return Hold{Why: "is a physical machine"}
 	case host.Draining:
-		// The admin's word outweighs every saving, but not work that would be lost.
-		return groupReprieve(p.s, host)
+		// A drain overrides the rules below, which only save time or money. It still waits for a task group's work.
+		return groupHold(p.s, host)
 	case host.Kept:
-		return reprieve{what: "is marked to be kept"}
+		return Hold{Why: "is marked to be kept"}
 	case host.Cordoned:
-		return reprieve{what: "is cordoned, and left for an admin to uncordon or drain"}
+		return Hold{Why: "is cordoned, and left for an admin to uncordon or drain"}
 	case limit.KeepNeeded && need == neededForTasks:
-		return reprieve{what: "is needed for a waiting task"}
+		return Hold{Why: "is needed for a waiting task"}
 	case limit.KeepNeeded && need == neededForSpare:
-		return reprieve{what: "is needed for the pool's spare slots"}
+		return Hold{Why: "is needed for the pool's spare slots"}
 	}
-	return timedReprieve(p, host, limit)
+	return timedHold(p, host, limit)
 }
 
-// timedReprieve returns the longest of the reprieves that run out.
-func timedReprieve(p *packing, host *record.Host, limit Cap) reprieve {
-	s, now, idleSince := p.s, p.s.Now, idleStart(host)
-	r := groupReprieve(s, host)
-	if hostStarting(host) {
-		r.through(now, idleSince, firstContactGrace, "has awaited its agent's first contact", "")
+// timedHold applies the rules that keep an empty host for a while, and returns the hold that lasts longest.
+func timedHold(p *packing, host *record.Host, limit Cap) Hold {
+	s, now, idleSince := p.s, p.s.Now, IdleStart(host)
+	hold := groupHold(s, host)
+	if Starting(host) {
+		hold.whileAtMost(now, timer{why: "has awaited its agent's first contact", since: idleSince, limit: firstContactGrace})
 	}
 	for _, entered := range host.Groups {
 		if entered.LeavingAt.IsZero() && s.Groups[entered.ID].Unfinished > 0 {
-			r.through(now, idleSince, groupGrace, "is set up for an unfinished group and has been idle", "")
+			hold.whileAtMost(now, timer{why: "is set up for an unfinished group and has been idle", since: idleSince, limit: groupGrace})
 		}
 	}
-	r.before(now, idleSince, limit.IdleFor, "has been idle", "idle_timeout")
+	hold.whileUnder(now, timer{why: "has been idle", since: idleSince, limit: limit.IdleFor, setting: "idle_timeout"})
+
+	// The remaining rules keep a host for future work, and a pool that is being deleted will get none.
 	if s.Deleting {
-		return r // the rest keep a host for work yet to come
+		return hold
 	}
 	if s.Pool.HourlyBilling {
 		hourBegan := now.Add(-(now.Sub(billingStart(host)) % time.Hour))
-		r.before(now, hourBegan, time.Hour-paidTimeToWaste, "has been in its current paid hour", "hourly_billing")
+		hold.whileUnder(now, timer{why: "has been in its current paid hour", since: hourBegan, limit: time.Hour - paidHourMargin, setting: "hourly_billing"})
 	}
-	r.through(now, idleSince, s.Pool.MinIdle.Std(), "has been idle", "min_idle")
+	hold.whileAtMost(now, timer{why: "has been idle", since: idleSince, limit: s.Pool.MinIdle.Std(), setting: "min_idle"})
 	if host.TasksRun > 0 && p.readyFor(host.Capacity, host.Labels) != nil {
-		r.through(now, idleSince, s.idleTimeout(), "could run work that is ready and has been idle", "idle_timeout")
+		hold.whileAtMost(now, timer{why: "could run work that is ready and has been idle", since: idleSince, limit: s.idleTimeout(), setting: "idle_timeout"})
 	}
-	return r
+	return hold
 }
 
-// groupReprieve holds the rules that even a drain respects.
-func groupReprieve(s *Snapshot, host *record.Host) reprieve {
-	var r reprieve
+// groupHold keeps a host whose retirement would lose a task group's work. These rules apply to a draining host too.
+func groupHold(s *Snapshot, host *record.Host) Hold {
+	var hold Hold
 	for _, entered := range host.Groups {
 		switch group := s.Groups[entered.ID]; {
 		case !entered.LeavingAt.IsZero():
-			r.through(s.Now, entered.LeavingAt, teardownGrace, "has been tearing down a task group", "")
+			hold.whileAtMost(s.Now, timer{why: "has been tearing down a task group", since: entered.LeavingAt, limit: teardownGrace})
 		case entered.SingleHost && group.LastSucceeded && group.Unfinished > 0:
-			r.through(s.Now, idleStart(host), singleHostGrace, "has awaited the next task of its single-host group", "")
+			hold.whileAtMost(s.Now, timer{why: "has awaited the next task of its single-host group", since: IdleStart(host), limit: singleHostGrace})
 		}
 	}
-	return r
+	return hold
 }
+
+// compareRetirement orders the hosts that may go: the least needed first, then the longest idle, then the most
+// expensive.
+func compareRetirement(a, b reviewedHost) int {
+	return cmp.Or(cmp.Compare(a.need, b.need), idleSecond(a.host).Compare(idleSecond(b.host)), cmp.Compare(b.host.Price, a.host.Price), compareIdle(a.host, b.host))
+}
+
+// idleSecond makes hosts that emptied within the same second equally idle, so that price decides between them.
+func idleSecond(host *record.Host) time.Time { return IdleStart(host).Truncate(time.Second) }
 
 func drainReason(s *Snapshot, r reviewedHost) string {
 	if r.host.Draining {
@@ -134,31 +148,4 @@ func drainReason(s *Snapshot, r reviewedHost) string {
 	return fmt.Sprintf("idle for %s, while tasks that it cannot run wait for a place under %s", idleSpan(s, r.host), r.blocks)
 }
 
-// idleStart returns when an empty host became idle. One that has not joined has been idle since its launch.
-func idleStart(host *record.Host) time.Time {
-	if !host.IdleSince.IsZero() {
-		return host.IdleSince
-	}
-	return lastOf(host.JoinedAt, billingStart(host))
-}
-
-func idleSpan(s *Snapshot, host *record.Host) string { return spanOf(s.Now.Sub(idleStart(host))) }
-
-func billingStart(host *record.Host) time.Time {
-	if host.LaunchedAt.IsZero() {
-		return host.CreatedAt
-	}
-	return host.LaunchedAt
-}
-
-// compareIdle puts the host that has been idle longest first.
-func compareIdle(a, b *record.Host) int {
-	if order := idleStart(a).Compare(idleStart(b)); order != 0 {
-		return order
-	}
-	return cmp.Compare(a.ID, b.ID)
-}
-
-func verdictOn(host *record.Host, reason string) Verdict {
-	return Verdict{Host: host.ID, Revision: host.Revision, Reason: reason}
-}
+func idleSpan(s *Snapshot, host *record.Host) string { return words.Span(s.Now.Sub(IdleStart(host))) }

@@ -10,40 +10,41 @@ import (
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/internal/pooltest"
 )
 
 func TestDrawdownRetires(t *testing.T) {
 	usedAndUnused := func(f *fleet) {
 		f.Pool.IdleTimeout = model.Duration(90 * time.Second)
-		f.addIdle(6 * time.Second).TasksRun = 1
-		f.addIdle(time.Hour)
+		f.AddIdle(6 * time.Second).TasksRun = 1
+		f.AddIdle(time.Hour)
 	}
 	threeIdle := func(f *fleet) {
-		f.addIdle(2 * time.Hour)
-		f.addIdle(time.Hour)
-		f.addIdle(3 * time.Hour)
+		f.AddIdle(2 * time.Hour)
+		f.AddIdle(time.Hour)
+		f.AddIdle(3 * time.Hour)
 	}
 	for name, c := range map[string]struct {
 		setUp   func(*fleet)
 		limit   int
 		retired []string
 	}{
-		"longest idle first": {func(f *fleet) { threeIdle(f); f.addBusy("", 0); f.addBusy("", 0) }, 3, []string{"h3", "h1"}},
+		"longest idle first": {func(f *fleet) { threeIdle(f); f.AddBusy("", 0); f.AddBusy("", 0) }, 3, []string{"h3", "h1"}},
 		"in and between a single-host group's tasks": {func(f *fleet) {
-			f.addBusy("", 0).Groups = []model.HostGroup{{ID: "a", SingleHost: true}}
-			f.addIdle(30 * time.Minute).Groups = []model.HostGroup{{ID: "b", SingleHost: true}}
+			f.AddBusy("", 0).Groups = []model.HostGroup{{ID: "a", SingleHost: true}}
+			f.AddIdle(30 * time.Minute).Groups = []model.HostGroup{{ID: "b", SingleHost: true}}
 			f.Groups["a"] = scheduler.Group{MaxHosts: 1, Hosts: 1, Unfinished: 2}
 			f.Groups["b"] = scheduler.Group{MaxHosts: 1, Hosts: 1, Unfinished: 1, LastSucceeded: true}
 		}, 0, nil},
 		"an overdue teardown": {func(f *fleet) {
-			f.addIdle(time.Hour).Groups = []model.HostGroup{{ID: "g", LeavingAt: f.Now}}
-			f.addIdle(time.Hour).Groups = []model.HostGroup{{ID: "g", LeavingAt: f.ago(30 * time.Minute)}}
+			f.AddIdle(time.Hour).Groups = []model.HostGroup{{ID: "g", LeavingAt: f.Now}}
+			f.AddIdle(time.Hour).Groups = []model.HostGroup{{ID: "g", LeavingAt: f.Ago(30 * time.Minute)}}
 		}, 0, []string{"h2"}},
-		"a task is ready": {func(f *fleet) { usedAndUnused(f); f.enqueue(1, scheduler.Task{}) }, 0, []string{"h2"}},
+		"a task is ready": {func(f *fleet) { usedAndUnused(f); f.Enqueue(1, scheduler.Task{}) }, 0, []string{"h2"}},
 		"the task is blocked": {func(f *fleet) {
 			usedAndUnused(f)
 			f.Groups["g"] = scheduler.Group{MaxHosts: 1, Hosts: 1, Unfinished: 2}
-			f.enqueue(1, scheduler.Task{Shape: record.Shape{Group: "g"}})
+			f.Enqueue(1, scheduler.Task{Shape: record.Shape{Group: "g"}})
 		}, 0, []string{"h2", "h1"}},
 		"there is no task": {usedAndUnused, 0, []string{"h2", "h1"}},
 
@@ -52,17 +53,17 @@ func TestDrawdownRetires(t *testing.T) {
 		"a drained host meets the cap": {func(f *fleet) { threeIdle(f); f.Hosts[1].Draining = true }, 2, []string{"h2"}},
 		"a drain outweighs everything": {func(f *fleet) {
 			f.Pool.MinHosts, f.Pool.HourlyBilling = 1, true
-			host := f.addIdle(0)
+			host := f.AddIdle(0)
 			host.Draining, host.Cordoned, host.Kept = true, true, true
 		}, 5, []string{"h1"}},
 		"a needed host goes last": {func(f *fleet) {
 			threeIdle(f)
 			f.Hosts[2].Capacity = cores(4)
-			f.enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(4)}})
+			f.Enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(4)}})
 		}, 0, []string{"h1", "h2", "h3"}},
 		"a deleting pool does not wait": {func(f *fleet) {
 			f.Deleting, f.Pool.MinHosts, f.Pool.HourlyBilling = true, 1, true
-			f.addIdle(0)
+			f.AddIdle(0)
 		}, 0, []string{"h1"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,7 +77,7 @@ func TestDrawdownRetires(t *testing.T) {
 func TestASecondDrawdownCountsAfresh(t *testing.T) {
 	f := newFleet()
 	for range 10 {
-		f.addIdle(time.Hour)
+		f.AddIdle(time.Hour)
 	}
 	first := scheduler.Drawdown(f.Snapshot, scheduler.Cap{Hosts: 4})
 	require.Equal(t, 6, first.Budget)
@@ -94,7 +95,7 @@ func TestDrawdownSpares(t *testing.T) {
 	inGroup := func(entered model.HostGroup, group scheduler.Group) func(*fleet, *record.Host) {
 		return func(f *fleet, h *record.Host) { h.Groups, f.Groups[entered.ID] = []model.HostGroup{entered}, group }
 	}
-	leaving := inGroup(model.HostGroup{ID: "g", LeavingAt: fleetEpoch}, scheduler.Group{Unfinished: 1})
+	leaving := inGroup(model.HostGroup{ID: "g", LeavingAt: pooltest.Epoch}, scheduler.Group{Unfinished: 1})
 	single := model.HostGroup{ID: "g", SingleHost: true}
 	for name, c := range map[string]struct {
 		setUp  func(*fleet, *record.Host)
@@ -106,14 +107,14 @@ func TestDrawdownSpares(t *testing.T) {
 		"physical": {setUp: func(_ *fleet, h *record.Host) { h.Physical, h.Draining = true, true }, reason: "physical", lasts: forever},
 		"kept":     {setUp: func(_ *fleet, h *record.Host) { h.Kept = true }, reason: "kept", lasts: forever},
 		"cordoned": {setUp: func(_ *fleet, h *record.Host) { h.Cordoned = true }, reason: "cordoned", lasts: forever},
-		"needed for a task": {setUp: func(f *fleet, _ *record.Host) { f.enqueue(1, scheduler.Task{}) },
+		"needed for a task": {setUp: func(f *fleet, _ *record.Host) { f.Enqueue(1, scheduler.Task{}) },
 			limit: scheduler.Cap{KeepNeeded: true}, reason: "waiting task", lasts: forever},
 		"needed as a spare": {setUp: func(f *fleet, _ *record.Host) { f.Pool.Spare = 1 },
 			limit: scheduler.Cap{KeepNeeded: true}, reason: "spare slots", lasts: forever},
 		"booting": {setUp: func(_ *fleet, h *record.Host) {
 			h.State, h.JoinedAt, h.IdleSince = model.HostBooting, time.Time{}, time.Time{}
 		}, reason: "first contact", lasts: 10*time.Minute + tick},
-		"paid for": {setUp: func(f *fleet, h *record.Host) { f.Pool.HourlyBilling, h.LaunchedAt = true, f.ago(140*time.Minute) },
+		"paid for": {setUp: func(f *fleet, h *record.Host) { f.Pool.HourlyBilling, h.LaunchedAt = true, f.Ago(140*time.Minute) },
 			reason: "hourly_billing", lasts: 35 * time.Minute},
 		"tearing down": {setUp: leaving, reason: "tearing down", lasts: 4*time.Minute + tick},
 		"tearing down while drained": {setUp: func(f *fleet, h *record.Host) { leaving(f, h); h.Draining = true },
@@ -123,16 +124,16 @@ func TestDrawdownSpares(t *testing.T) {
 		"single-host group that failed": {setUp: inGroup(single, scheduler.Group{Unfinished: 1}),
 			reason: "unfinished group", lasts: 10*time.Minute + tick},
 		"finished group": {setUp: inGroup(single, scheduler.Group{LastSucceeded: true}), reason: "min_idle", lasts: 5*time.Second + tick},
-		"ready work": {setUp: func(f *fleet, h *record.Host) { h.TasksRun = 1; f.enqueue(1, scheduler.Task{}) },
+		"ready work": {setUp: func(f *fleet, h *record.Host) { h.TasksRun = 1; f.Enqueue(1, scheduler.Task{}) },
 			reason: "work that is ready", lasts: 2*time.Minute + tick},
 		"the cap's idle time": {setUp: func(*fleet, *record.Host) {}, limit: scheduler.Cap{IdleFor: time.Minute},
 			reason: "idle_timeout", lasts: time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet()
-			c.setUp(f, f.addIdle(0))
+			c.setUp(f, f.AddIdle(0))
 			after := func(d time.Duration) scheduler.DrawdownPlan {
-				f.Now = fleetEpoch.Add(d)
+				f.Now = pooltest.Epoch.Add(d)
 				return scheduler.Drawdown(f.Snapshot, c.limit)
 			}
 			plan := after(0)
@@ -143,7 +144,7 @@ func TestDrawdownSpares(t *testing.T) {
 				assert.Empty(t, retiredBy(after(1000*time.Hour)))
 				return
 			}
-			assert.Equal(t, fleetEpoch.Add(c.lasts), plan.Next)
+			assert.Equal(t, pooltest.Epoch.Add(c.lasts), plan.Next)
 			assert.Empty(t, retiredBy(after(c.lasts-tick)))
 			assert.Len(t, retiredBy(after(c.lasts)), 1)
 		})

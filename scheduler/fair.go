@@ -12,8 +12,8 @@ const (
 	// Slot time counts for half as much after this long. It must be many times a task's length, or a long task's
 	// time fades as it runs and short tasks lose out.
 	usageHalfLife = 6 * time.Hour
-	// A running slot is charged this much ahead. Otherwise the user who is behind would take every slot that is
-	// free at one moment, since starting a task uses no time.
+	// Each running slot is charged this much in advance. A task that has just started has used no time, so without
+	// this the user who is behind would take every slot that comes free at one moment.
 	chargedAhead = time.Minute
 	// Sums of fractional slots are not exact.
 	slotTolerance = 1e-6
@@ -27,14 +27,15 @@ type User struct {
 	Used     float64 // recent slot-seconds; see UsageAfter
 }
 
-// UsageAfter returns recent slot-seconds, when so many slots have been running since they stood at used.
+// UsageAfter returns a user's recent slot-seconds after elapsed has passed, given the earlier value and the slots that
+// they had running meanwhile.
 func UsageAfter(used, running float64, elapsed time.Duration) float64 {
 	kept := math.Exp2(-max(elapsed.Seconds(), 0) / usageHalfLife.Seconds())
 	return used*kept + running*usageHalfLife.Seconds()/math.Ln2*(1-kept)
 }
 
-// standing is lowest for the user who is furthest below their share.
-func (u *User) standing() float64 {
+// weightedUsage is lowest for the user who is furthest below their share.
+func (u *User) weightedUsage() float64 {
 	return (u.Used + u.Running*chargedAhead.Seconds()) / cmp.Or(u.Weight, 1)
 }
 
@@ -47,7 +48,8 @@ func (u *User) HasRoomFor(slots float64) bool {
 	return u.MaxSlots == 0 || u.Running+slots <= u.MaxSlots+slotTolerance
 }
 
-// WithinLimits returns the queue without the tasks that their users' limits hold back, which are no demand.
+// WithinLimits returns the queue without the tasks that their users' max_slots hold back, so that no host is ordered
+// for those.
 func WithinLimits(queue []Task, users map[string]User) []Task {
 	limited := map[string]*User{}
 	for name, user := range users {
@@ -73,18 +75,18 @@ func WithinLimits(queue []Task, users map[string]User) []Task {
 // userTurn is a user with their lanes, the most urgent on top.
 type userTurn struct {
 	User
-	lanes ranking[*laneCursor]
+	lanes minHeap[*laneCursor]
 }
 
 // fairOrder yields lanes by strict priority, then by how far their users are below their shares, and then by age.
 type fairOrder struct {
-	users   ranking[*userTurn]
+	users   minHeap[*userTurn]
 	grouped []*laneCursor // the lanes of task groups, most urgent first
 	idle    []*laneCursor // oldest first
 }
 
 func newFairOrder(lanes []Lane, users map[string]User) *fairOrder {
-	o := &fairOrder{users: ranking[*userTurn]{compare: func(a, b *userTurn) int { return compareLanes(a.lanes.items[0], b.lanes.items[0]) }}}
+	o := &fairOrder{users: minHeap[*userTurn]{compare: func(a, b *userTurn) int { return compareLanes(a.lanes.items[0], b.lanes.items[0]) }}}
 	turns := make(map[string]*userTurn, len(users))
 	cursors := make([]laneCursor, len(lanes))
 	for i := range lanes {
@@ -95,7 +97,7 @@ func newFairOrder(lanes []Lane, users map[string]User) *fairOrder {
 			continue
 		}
 		if lane.user = turns[lane.shape.User]; lane.user == nil {
-			lane.user = &userTurn{User: users[lane.shape.User], lanes: ranking[*laneCursor]{compare: compareLanes}}
+			lane.user = &userTurn{User: users[lane.shape.User], lanes: minHeap[*laneCursor]{compare: compareLanes}}
 			turns[lane.shape.User], o.users.items = lane.user, append(o.users.items, lane.user)
 		}
 		lane.user.lanes.items = append(lane.user.lanes.items, lane)
@@ -109,7 +111,7 @@ func newFairOrder(lanes []Lane, users map[string]User) *fairOrder {
 }
 
 func compareLanes(a, b *laneCursor) int {
-	return cmp.Or(cmp.Compare(b.shape.Priority, a.shape.Priority), cmp.Compare(a.user.standing(), b.user.standing()), cmp.Compare(a.age(), b.age()))
+	return cmp.Or(cmp.Compare(b.shape.Priority, a.shape.Priority), cmp.Compare(a.user.weightedUsage(), b.user.weightedUsage()), cmp.Compare(a.age(), b.age()))
 }
 
 func (o *fairOrder) start() {
@@ -136,4 +138,41 @@ func (o *fairOrder) dropLane() {
 	} else {
 		o.dropUser()
 	}
+}
+
+// Ahead returns the tasks of a queue that would be placed before this one if there were room for them all. The queue
+// is in a Snapshot's order.
+func Ahead(queue []Task, users map[string]User, task *Task) (ahead []*Task) {
+	// With room for everything, only the user and the priority decide a task's turn.
+	type turn struct {
+		user     string
+		priority int
+	}
+	var lanes []Lane
+	index := map[turn]int{}
+	for _, other := range queue {
+		if other.Priority < task.Priority {
+			break
+		}
+		key := turn{other.User, other.Priority}
+		if _, known := index[key]; !known {
+			index[key], lanes = len(lanes), append(lanes, Lane{})
+		}
+		lanes[index[key]].Tasks = append(lanes[index[key]].Tasks, other)
+	}
+	order := newFairOrder(lanes, users)
+	for order.start(); order.more(); {
+		lane := order.next()
+		if lane.done() {
+			order.dropLane()
+			continue
+		}
+		next := lane.take()
+		if next.ID == task.ID {
+			return ahead
+		}
+		ahead = append(ahead, next)
+		order.advance()
+	}
+	return nil
 }

@@ -1,90 +1,19 @@
 package scheduler_test
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/internal/pooltest"
 )
 
-var fleetEpoch = time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)
+// fleet is a pool in memory, for which the tests play the appliers, the provider and the agents.
+type fleet struct{ pooltest.Builder }
 
-// fleet is a pool in memory. It builds snapshots, and plays the appliers, the provider and the agents.
-type fleet struct {
-	scheduler.Snapshot
-	users                map[string]scheduler.User
-	hostsMade, tasksMade int
-}
-
-func cores(n int) model.Resources {
-	return model.Resources{CPUs: model.CPU(n) * model.Core, Memory: model.Bytes(n) * model.GiB}
-}
-
-// newFleet returns an empty pool of one-slot hosts.
-func newFleet() *fleet {
-	pool := model.NewPool("linux", model.ProviderLocal)
-	pool.MaxHosts, pool.Slot, pool.Policy = 100, cores(1), model.PolicyReactive
-	pool.Sizes = []model.Size{{Name: "small", Resources: cores(1), Price: 0.05}}
-	return &fleet{Snapshot: scheduler.Snapshot{
-		Now: fleetEpoch, Pool: pool, Groups: map[string]scheduler.Group{}, RunTimes: map[string][]time.Duration{},
-	}}
-}
-
-func (f *fleet) addSize(name string, resources model.Resources, price float64) {
-	f.Pool.Sizes = append(f.Pool.Sizes, model.Size{Name: name, Resources: resources, Price: price})
-}
-
-func (f *fleet) ago(d time.Duration) time.Time { return f.Now.Add(-d) }
-
-// addHost returns the new intent, which like every host returned here is valid until the next is added.
-func (f *fleet) addHost(size model.Size) *record.Host {
-	f.hostsMade++
-	f.Hosts = append(f.Hosts, record.Host{
-		ID: fmt.Sprintf("h%d", f.hostsMade), Revision: int64(f.hostsMade), Pool: f.Pool.Name, Pools: []string{f.Pool.Name},
-		State: model.HostIntent, Labels: f.Pool.Labels, Size: size.Name, Capacity: size.Resources, Price: size.Price, CreatedAt: f.Now,
-	})
-	return &f.Hosts[len(f.Hosts)-1]
-}
-
-func (f *fleet) addIdle(idle time.Duration) *record.Host {
-	host := f.addHost(f.Pool.Sizes[0])
-	host.State, host.MachineID = model.HostRunning, "m-"+host.ID
-	host.CreatedAt, host.LaunchedAt, host.JoinedAt, host.IdleSince = f.ago(idle+time.Minute), f.ago(idle), f.ago(idle), f.ago(idle)
-	return host
-}
-
-func (f *fleet) addBusy(name string, elapsed time.Duration) *record.Host {
-	host := f.addIdle(elapsed)
-	host.IdleSince = time.Time{}
-	host.Work = []record.Assignment{{Task: "on-" + host.ID, Name: name, Resources: f.Pool.Slot, AssignedAt: f.ago(elapsed)}}
-	return host
-}
-
-// enqueue adds n copies of the task, which asks for a slot unless it says otherwise.
-func (f *fleet) enqueue(n int, task scheduler.Task) {
-	if task.Resources.CPUs == 0 {
-		task.Resources = f.Pool.Slot
-	}
-	if task.ReadyAt.IsZero() {
-		task.ReadyAt = f.Now
-	}
-	for range n {
-		f.tasksMade++
-		task.ID = fmt.Sprintf("t%d", f.tasksMade)
-		f.Queue = append(f.Queue, task)
-	}
-	slices.SortStableFunc(f.Queue, func(a, b scheduler.Task) int { return b.Priority - a.Priority })
-}
-
-// taking returns a task name whose history gives this estimate.
-func (f *fleet) taking(mean, deviation time.Duration) string {
-	name := fmt.Sprint(mean, "±", deviation)
-	f.RunTimes[name] = []time.Duration{mean - deviation, mean + deviation}
-	return name
-}
+func newFleet() *fleet { return &fleet{*pooltest.New()} }
 
 func (f *fleet) host(id string) *record.Host {
 	return &f.Hosts[slices.IndexFunc(f.Hosts, func(h record.Host) bool { return h.ID == id })]
@@ -100,7 +29,7 @@ func (f *fleet) countHosts(counts func(*record.Host) bool) int {
 	return n
 }
 
-func (f *fleet) up() int { return f.countHosts(func(h *record.Host) bool { return h.State.Up() }) }
+func (f *fleet) up() int { return f.countHosts(func(h *record.Host) bool { return h.Up() }) }
 
 func hostsOrdered(plan scheduler.Allocation) int {
 	n := 0
@@ -126,7 +55,7 @@ func retiredBy(plan scheduler.DrawdownPlan) []scheduler.Verdict {
 func (f *fleet) launch(plan scheduler.Allocation) {
 	for _, launch := range plan.Launch {
 		for range launch.Count {
-			f.addHost(launch.Size)
+			f.AddHost(launch.Size)
 		}
 	}
 }
@@ -230,3 +159,5 @@ func (f *fleet) recountGroups() {
 		f.Groups[id] = group
 	}
 }
+
+var cores = pooltest.Cores

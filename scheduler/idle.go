@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -47,8 +48,8 @@ type IdlePlan struct {
 	Next   time.Time
 }
 
-// IdleSubmit fills the machines that have no user's work with templates, the one that was queued longest ago first.
-// A machine takes turns over the templates of all its pools, and the plan holds this pool's part of that.
+// IdleSubmit queues idle templates on the machines that have no user's work, the least recently queued first. A
+// machine rotates through the templates of all its pools, and the plan holds only the orders for this pool.
 func IdleSubmit(in IdleInput) IdlePlan {
 	var plan IdlePlan
 	for i := range in.Hosts {
@@ -59,7 +60,7 @@ func IdleSubmit(in IdleInput) IdlePlan {
 		case "":
 			why = plan.fill(&in, host)
 		case wantedByUser:
-			// Nothing tells this host if the task goes elsewhere.
+			// No event reports that the task was placed on another host, so look again soon.
 			plan.Next = SoonerOf(plan.Next, in.Now.Add(time.Second))
 		}
 		if why != "" {
@@ -103,7 +104,7 @@ const wantedByUser = "a user's task is waiting for it"
 
 func whyNoIdleWork(in *IdleInput, host *record.Host) string {
 	switch {
-	case !host.Physical:
+	case !host.Kind().TakesIdleWork:
 		return "only physical machines get idle work"
 	case !host.TakesWork():
 		return "it takes no tasks now"
@@ -111,8 +112,8 @@ func whyNoIdleWork(in *IdleInput, host *record.Host) string {
 		return "it has a user's task"
 	}
 	for i := range in.Waiting {
-		// A group's limit is not known here, so its tasks leave the machine to idle work, which gives way if need be.
-		if task := &in.Waiting[i]; task.ForHost == "" && task.Group == "" && admits(host, task, Group{}) {
+		// Tasks of groups are skipped, since their host limits are not known here. They can still preempt idle work.
+		if task := &in.Waiting[i]; task.ForHost == "" && task.Group == "" && Fits(host, task, Group{}) {
 			return wantedByUser
 		}
 	}
@@ -132,8 +133,8 @@ func idleTurns(in *IdleInput, host *record.Host) []idleTurn {
 		pool := in.Pools[name]
 		for i := 0; pool != nil && i < len(pool.IdleTasks); i++ {
 			turn := idleTurn{pool: pool, template: &pool.IdleTasks[i]}
-			shape := Task{Kernel: KernelFor(pool, turn.template.Boot), Shape: record.Shape{Pin: turn.template.Pin, Resources: turn.request()}}
-			if !host.Labels.Match(turn.template.Selector) || !bootsAlike(host, &shape) || !couldHold(host, &shape) {
+			task := Task{Kernel: KernelFor(pool, turn.template.Boot), Shape: record.Shape{Pin: turn.template.Pin, Resources: turn.request(), Selector: turn.template.Selector}}
+			if !CouldRun(host, &task) {
 				continue
 			}
 			if at := slices.IndexFunc(host.IdleRuns, func(r model.IdleRun) bool { return r.Pool == name && r.Template == turn.template.Name }); at >= 0 {
@@ -148,18 +149,19 @@ func idleTurns(in *IdleInput, host *record.Host) []idleTurn {
 
 func (t *idleTurn) request() model.Resources { return WithDefaults(t.template.Resources, t.pool.Slot) }
 
-// rests returns when the template may next run on the host, and why not sooner.
-func (t *idleTurn) rests() (until time.Time, why string) {
+// nextRun returns when the template may next run on the host, and why not sooner.
+func (t *idleTurn) nextRun() (until time.Time, why string) {
 	rest, why := t.template.Cooldown.Std(), fmt.Sprintf("%s is in its cooldown of %s", t.template.Name, t.template.Cooldown)
 	if n := t.run.Failures; n > 0 {
 		if backoff := min(firstIdleBackoff<<min(n-1, 20), maxIdleBackoff); backoff > rest {
-			rest, why = backoff, fmt.Sprintf("%s backs off for %s after %s in a row", t.template.Name, spanOf(backoff), countOf(n, "failure"))
+			rest, why = backoff, fmt.Sprintf("%s backs off for %s after %s in a row", t.template.Name, words.Span(backoff), words.Count(n, "failure"))
 		}
 	}
 	return t.run.EndedAt.Add(rest), why
 }
 
-// fill orders templates until one does not fit. Passing over that one would let smaller ones starve it.
+// fill orders templates for the host in turn, and says why if it orders none. It stops at the first that does not fit,
+// since skipping it would let smaller ones starve it.
 func (p *IdlePlan) fill(in *IdleInput, host *record.Host) (whyNothing string) {
 	turns, room, before := idleTurns(in, host), host.Free(), len(p.Orders)
 	for _, turn := range turns {
@@ -172,7 +174,7 @@ func (p *IdlePlan) fill(in *IdleInput, host *record.Host) (whyNothing string) {
 			whyNothing = cmp.Or(whyNothing, "it has its idle work")
 			continue
 		}
-		if until, why := turn.rests(); in.Now.Before(until) {
+		if until, why := turn.nextRun(); in.Now.Before(until) {
 			p.Next, whyNothing = SoonerOf(p.Next, until), why
 			continue
 		}
@@ -191,7 +193,7 @@ func (p *IdlePlan) fill(in *IdleInput, host *record.Host) (whyNothing string) {
 	return cmp.Or(whyNothing, "no idle template applies to it")
 }
 
-// WithDefaults takes what a request leaves out from the slot.
+// WithDefaults fills the unset parts of a request from the slot.
 func WithDefaults(request, slot model.Resources) model.Resources {
 	request.CPUs, request.Memory = cmp.Or(request.CPUs, slot.CPUs), cmp.Or(request.Memory, slot.Memory)
 	if len(request.Devices) == 0 {
@@ -200,7 +202,7 @@ func WithDefaults(request, slot model.Resources) model.Resources {
 	return request
 }
 
-// KernelFor sorts a task of the pool by its boot section.
+// KernelFor returns the Kernel of a task of the pool, given its own boot section or nil.
 func KernelFor(pool *model.Pool, own *model.Boot) Kernel {
 	switch {
 	case own != nil:

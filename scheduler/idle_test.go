@@ -18,7 +18,7 @@ import (
 func newLab(size int, templates ...model.IdleTemplate) (*fleet, *record.Host) {
 	f := newFleet()
 	f.Pool.Provider, f.Pool.IdleTasks = model.ProviderStatic, templates
-	host := f.addIdle(time.Hour)
+	host := f.AddIdle(time.Hour)
 	host.Physical, host.Capacity = true, cores(size)
 	return f, host
 }
@@ -47,18 +47,18 @@ func (f *fleet) idleOrders() (names []string) {
 
 func TestUserWorkComesBeforeOlderIdleWork(t *testing.T) {
 	f, _ := newLab(2)
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{ForHost: "h1"}})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{ForHost: "h1"}})
 	assert.Equal(t, []string{"1:h1"}, f.placed())
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Priority: -5}})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Priority: -5}})
 	assert.Equal(t, []string{"2:h1"}, f.placed())
 }
 
 func TestFreeRoomIsUsedBeforeIdleWorkIsStopped(t *testing.T) {
 	f, host := newLab(1)
 	runIdle(host, 1)
-	f.addIdle(time.Hour).Capacity = cores(8)
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(8)}})
-	f.enqueue(1, scheduler.Task{})
+	f.AddIdle(time.Hour).Capacity = cores(8)
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(8)}})
+	f.Enqueue(1, scheduler.Task{})
 	assert.Equal(t, []string{"1:h2", "2:h1"}, f.placed())
 	f.Queue = f.Queue[1:]
 	assert.Equal(t, []string{"2:h2"}, f.placed())
@@ -98,8 +98,8 @@ func TestEveryVictimIsNeeded(t *testing.T) {
 func TestANetworkBootedMachineTakesOneTaskWithAKernel(t *testing.T) {
 	f, host := newLab(8)
 	host.MAC = "52:54:00:00:00:01"
-	f.enqueue(1, scheduler.Task{})
-	f.enqueue(2, scheduler.Task{Kernel: scheduler.OwnKernel})
+	f.Enqueue(1, scheduler.Task{})
+	f.Enqueue(2, scheduler.Task{Kernel: scheduler.OwnKernel})
 	assert.Equal(t, []string{"2:h1"}, f.placed())
 	host.MAC = ""
 	assert.Equal(t, []string{"1:h1"}, f.placed())
@@ -110,7 +110,7 @@ func TestIdleTemplatesTakeTurns(t *testing.T) {
 		model.IdleTemplate{Name: "gpu", Selector: model.Labels{"gpu": "yes"}}, model.IdleTemplate{Name: "huge", Resources: cores(3)})
 	assert.Equal(t, []string{"a", "b"}, f.idleOrders())
 
-	host.IdleRuns = []model.IdleRun{{Pool: "linux", Template: "a", QueuedAt: f.ago(2)}, {Pool: "linux", Template: "b", QueuedAt: f.ago(1), Task: "t9"}}
+	host.IdleRuns = []model.IdleRun{{Pool: "linux", Template: "a", QueuedAt: f.Ago(2)}, {Pool: "linux", Template: "b", QueuedAt: f.Ago(1), Task: "t9"}}
 	assert.Equal(t, []string{"c"}, f.idleOrders(), "b is still queued, and holds its room")
 }
 
@@ -132,10 +132,10 @@ func TestOnlyAPhysicalMachineThatNoUserWantsGetsIdleWork(t *testing.T) {
 		"cordoned":    func(_ *fleet, h *record.Host) { h.Cordoned = true },
 		"quarantined": func(_ *fleet, h *record.Host) { h.State = model.HostQuarantined },
 		"busy":        func(_ *fleet, h *record.Host) { h.Work = []record.Assignment{{Resources: cores(1)}} },
-		"wanted":      func(f *fleet, _ *record.Host) { f.enqueue(1, scheduler.Task{}) },
+		"wanted":      func(f *fleet, _ *record.Host) { f.Enqueue(1, scheduler.Task{}) },
 	} {
 		f, host := newLab(4, model.IdleTemplate{Name: "soak"})
-		f.enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(64)}})
+		f.Enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(64)}})
 		require.NotEmpty(t, f.idleOrders(), "a task that the machine cannot run does not keep it idle")
 		change(f, host)
 		assert.Empty(t, f.idleOrders(), name)
@@ -151,7 +151,7 @@ func TestTheTaskOfARemovedTemplateIsCancelled(t *testing.T) {
 func TestIdleWorkThatIsStillBootingGivesWay(t *testing.T) {
 	f, host := newLab(8)
 	host.MAC, host.State = "52:54:00:00:00:01", model.HostBooting
-	f.enqueue(1, scheduler.Task{Kernel: scheduler.PoolKernel})
+	f.Enqueue(1, scheduler.Task{Kernel: scheduler.PoolKernel})
 	assert.Empty(t, f.placed())
 	runIdle(host, 8)
 	assert.Equal(t, []string{"1:h1"}, f.placed())

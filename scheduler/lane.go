@@ -1,13 +1,14 @@
 package scheduler
 
-// Lane is queued tasks that differ only in id, name and age, so that if its oldest cannot be placed none can.
-// Dispatch needs only the front of each lane, which keeps its cost apart from the length of the backlog.
+// Lane is the queued tasks of one record.Shape. If its oldest task cannot be placed, none can. Dispatch therefore
+// needs only the front of each lane, and its cost does not grow with the backlog.
 type Lane struct {
 	Key   string
 	Tasks []Task // oldest first; at least one
 	More  bool   // the lane may go on past Tasks
 }
 
+// laneCursor is Dispatch's position in a lane.
 type laneCursor struct {
 	Lane
 	shape *Task
@@ -15,7 +16,7 @@ type laneCursor struct {
 	taken int
 }
 
-// empty means that the lane's next task is not known, and done that it has none.
+// empty reports whether the tasks in the input are used up, and done whether the whole lane is.
 func (l *laneCursor) empty() bool { return l.taken == len(l.Tasks) }
 func (l *laneCursor) done() bool  { return l.empty() && !l.More }
 
@@ -26,5 +27,5 @@ func (l *laneCursor) take() *Task {
 	return task
 }
 
-// age is the id of the lane's next task or, when that is not known, a bound on it.
+// age orders lanes by the id of their next task. If that task is not in the input, the last known id stands in.
 func (l *laneCursor) age() string { return l.Tasks[min(l.taken, len(l.Tasks)-1)].ID }

@@ -6,26 +6,28 @@ import (
 	"slices"
 	"time"
 
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
-// sizeRank orders sizes by when they are turned to. Only those of the best rank that can serve are used.
+// sizeRank orders sizes by preference. Only the best rank that has a suitable size is used.
 type sizeRank int
 
 const (
-	rankLikely sizeRank = iota
-	rankLow             // its availability is low
-	rankRetry           // it has been refused since the last launch that went well, and its back-off is over
-	rankDry             // it is backed off everywhere
+	rankLikely    sizeRank = iota
+	rankLow                // its availability is low
+	rankRetry              // it has been refused since the last launch that went well, and its back-off is over
+	rankBackedOff          // it is backed off everywhere
 )
 
 // market is what a pool may order now.
 type market struct {
 	s       *Snapshot
 	ranks   []sizeRank // by size
-	hosts   int        // that may still be ordered
-	budget  int64      // for their prices
-	probing bool       // the boot-failure breaker sets the limit on hosts
+	hosts   int        // how many more may be ordered
+	budget  int64      // what is left of max_hourly_spend, in Micros
+	probing bool       // boots keep failing, so only one host at a time may be ordered
 	next    time.Time  // when a limit lifts by itself
 }
 
@@ -36,7 +38,7 @@ func newMarket(s *Snapshot, census hostCensus) market {
 	}
 	m.hosts = max(s.Pool.MaxHosts-census.billed, 0)
 	if s.Pool.MaxHourlySpend > 0 {
-		m.budget = Micros(s.Pool.MaxHourlySpend) - census.spend
+		m.budget = record.Micros(s.Pool.MaxHourlySpend) - census.spend
 	}
 	if probeAt := s.Trouble.ProbeAt; !probeAt.IsZero() && m.hosts > 0 {
 		m.probing, m.hosts = true, 1
@@ -69,14 +71,14 @@ func (m *market) wakeAt(at time.Time) {
 
 // locations returns the best places in which to order a size, and their rank.
 func (m *market) locations(size string) (best []string, bestRank sizeRank) {
-	bestRank = rankDry
-	for _, location := range Locations(&m.s.Pool) {
+	bestRank = rankBackedOff
+	for _, location := range m.s.locations() {
 		rank := rankLikely
 		for _, backoff := range m.s.Trouble.Backoffs {
 			switch {
 			case backoff.Size != size || backoff.Location != "" && backoff.Location != location:
 			case m.s.Now.Before(backoff.Until):
-				rank = rankDry
+				rank = rankBackedOff
 			case m.s.Trouble.FallingBack:
 				rank = max(rank, rankRetry)
 			}
@@ -91,11 +93,11 @@ func (m *market) locations(size string) (best []string, bestRank sizeRank) {
 	return best, bestRank
 }
 
-// eligible returns the sizes that may be ordered for the shape, with those of medium availability last.
-func (m *market) eligible(shape *taskShape) (sizes []int) {
+// eligible returns the sizes that may be ordered for the class, with those of medium availability last.
+func (m *market) eligible(class *taskClass) (sizes []int) {
 	best := rankRetry
 	for i, rank := range m.ranks {
-		if shape.perSize[i] == 0 || rank > best || !m.affords(i) {
+		if class.perSize[i] == 0 || rank > best || !m.affords(i) {
 			continue
 		}
 		if rank < best {
@@ -113,30 +115,31 @@ func (m *market) eligible(shape *taskShape) (sizes []int) {
 	return sizes
 }
 
-func (m *market) affords(size int) bool { return Micros(m.s.Pool.Sizes[size].Price) <= m.budget }
+func (m *market) affords(size int) bool { return record.Micros(m.s.Pool.Sizes[size].Price) <= m.budget }
 
 func (m *market) spend(size int) {
 	m.hosts--
-	m.budget -= Micros(m.s.Pool.Sizes[size].Price)
+	m.budget -= record.Micros(m.s.Pool.Sizes[size].Price)
 }
 
-// whyNot says why no host can be ordered for a shape that some size holds, or nothing if that is max_hosts.
-func (m *market) whyNot(shape *taskShape) (why, setting string) {
+// whyNot says why no host can be ordered for a class that some size holds, and names the setting. It returns nothing
+// if the cause is max_hosts.
+func (m *market) whyNot(class *taskClass) (why, setting string) {
 	trouble := &m.s.Trouble
 	if m.hosts == 0 && m.probing {
 		return fmt.Sprintf("%s failed to boot in a row (max_boot_failures), so one host at a time is tried, every %s (probe_interval), until one boots",
-			countOf(trouble.BootFailures, "host"), m.s.Pool.ProbeInterval), "probe_interval"
+			words.Count(trouble.BootFailures, "host"), m.s.Pool.ProbeInterval), "probe_interval"
 	}
 	if m.hosts == 0 {
 		return "", ""
 	}
 	var soonest *model.Backoff
 	for i, size := range m.s.Pool.Sizes {
-		if shape.perSize[i] > 0 && m.ranks[i] != rankDry {
+		if class.perSize[i] > 0 && m.ranks[i] != rankBackedOff {
 			return fmt.Sprintf("another host would pass max_hourly_spend %g", m.s.Pool.MaxHourlySpend), "max_hourly_spend"
 		}
 		for j := range trouble.Backoffs {
-			if b := &trouble.Backoffs[j]; shape.perSize[i] > 0 && b.Size == size.Name && (soonest == nil || b.Until.Before(soonest.Until)) {
+			if b := &trouble.Backoffs[j]; class.perSize[i] > 0 && b.Size == size.Name && (soonest == nil || b.Until.Before(soonest.Until)) {
 				soonest = b
 			}
 		}

@@ -17,7 +17,7 @@ func newMarket(names ...string) *fleet {
 	f := newFleet()
 	f.Pool.Sizes = nil
 	for i, name := range names {
-		f.addSize(name, cores(1), float64(i+1))
+		f.AddSize(name, cores(1), float64(i+1))
 	}
 	return f
 }
@@ -34,10 +34,10 @@ func TestManySmallOrdersEndNearOneLargeOne(t *testing.T) {
 		f.Pool.Strategy = strategy
 		got := map[string]int{}
 		for range 100 {
-			f.enqueue(1, scheduler.Task{})
+			f.Enqueue(1, scheduler.Task{})
 			launch := scheduler.Allocate(f.Snapshot).Launch
 			require.Len(t, launch, 1)
-			f.addHost(launch[0].Size)
+			f.AddHost(launch[0].Size)
 			got[launch[0].Size.Name]++
 		}
 		f.Hosts = nil
@@ -47,17 +47,17 @@ func TestManySmallOrdersEndNearOneLargeOne(t *testing.T) {
 
 func TestTasksOfSeveralShapesShareTheCheapestMachine(t *testing.T) {
 	f := newMarket("small")
-	f.addSize("medium", cores(4), 4)
-	f.addSize("large", cores(8), 7)
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(4)}})
-	f.enqueue(4, scheduler.Task{})
+	f.AddSize("medium", cores(4), 4)
+	f.AddSize("large", cores(8), 7)
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Resources: cores(4)}})
+	f.Enqueue(4, scheduler.Task{})
 	assert.Equal(t, map[string]int{"large": 1}, f.orders())
 }
 
 func TestASizeIsBackedOffOnlyWhereItRanOut(t *testing.T) {
 	f := newMarket("spot", "on-demand")
-	f.Pool.Exec = &model.ExecSettings{Zones: []string{"a", "b"}}
-	f.enqueue(2, scheduler.Task{})
+	f.Locations = []string{"a", "b"}
+	f.Enqueue(2, scheduler.Task{})
 	require.Len(t, scheduler.Allocate(f.Snapshot).Launch, 2, "hosts are spread over the zones")
 
 	f.backOff("spot", "a", time.Minute)
@@ -76,7 +76,7 @@ func TestASizeIsBackedOffOnlyWhereItRanOut(t *testing.T) {
 
 func TestAnOrderGoesThroughTheWholeListBeforeASizeComesRoundAgain(t *testing.T) {
 	f := newMarket("spot1", "spot2", "on-demand")
-	f.enqueue(1, scheduler.Task{})
+	f.Enqueue(1, scheduler.Task{})
 	f.backOff("spot1", "", -time.Second)
 	f.backOff("spot2", "", time.Second)
 	assert.Equal(t, map[string]int{"spot1": 1}, f.orders())
@@ -89,7 +89,7 @@ func TestAnOrderGoesThroughTheWholeListBeforeASizeComesRoundAgain(t *testing.T) 
 func TestAvailabilityOrdersTheList(t *testing.T) {
 	f := newMarket("low", "medium", "plain")
 	f.Pool.Strategy, f.Pool.Sizes[0].Availability, f.Pool.Sizes[1].Availability = model.StrategyWeighted, model.AvailabilityLow, model.AvailabilityMedium
-	f.enqueue(100, scheduler.Task{})
+	f.Enqueue(100, scheduler.Task{})
 	assert.Equal(t, map[string]int{"plain": 75, "medium": 25}, f.orders())
 	f.backOff("plain", "", time.Minute)
 	f.backOff("medium", "", time.Minute)
@@ -99,8 +99,8 @@ func TestAvailabilityOrdersTheList(t *testing.T) {
 func TestTheSpendingLimitCountsEveryBilledHost(t *testing.T) {
 	f := newMarket("a", "b")
 	f.Pool.MaxHourlySpend = 3.5
-	f.addHost(f.Pool.Sizes[0]).State = model.HostDecommissioned
-	f.enqueue(9, scheduler.Task{})
+	f.AddHost(f.Pool.Sizes[0]).State = model.HostDecommissioned
+	f.Enqueue(9, scheduler.Task{})
 	plan := scheduler.Allocate(f.Snapshot)
 	assert.Equal(t, map[string]int{"a": 2}, sizesOrdered(plan))
 	assert.Contains(t, plan.Refusals[0], "max_hourly_spend 3.5")
@@ -108,10 +108,10 @@ func TestTheSpendingLimitCountsEveryBilledHost(t *testing.T) {
 
 func TestDrawdownPrefersTheDearerAndCountsSlots(t *testing.T) {
 	f := newFleet()
-	f.addIdle(time.Hour)
-	dear := f.addIdle(time.Hour)
+	f.AddIdle(time.Hour)
+	dear := f.AddIdle(time.Hour)
 	dear.Price, dear.Capacity = 9, cores(8)
-	f.addIdle(time.Minute).Capacity = cores(2)
+	f.AddIdle(time.Minute).Capacity = cores(2)
 	assert.Equal(t, []string{"h2"}, hostsNamed(retiredBy(scheduler.Drawdown(f.Snapshot, scheduler.Cap{Hosts: 2}))))
 	assert.Equal(t, []string{"h1", "h3"}, hostsNamed(retiredBy(scheduler.Drawdown(f.Snapshot, scheduler.Cap{Slots: 4}))))
 }
@@ -119,24 +119,24 @@ func TestDrawdownPrefersTheDearerAndCountsSlots(t *testing.T) {
 func TestASingleUseHostHoldsOneTask(t *testing.T) {
 	f := newFleet()
 	f.Pool.SingleUse, f.Pool.Sizes[0].Resources = true, cores(4)
-	f.addIdle(0).SingleUse = true
-	f.enqueue(3, scheduler.Task{})
+	f.AddIdle(0).SingleUse = true
+	f.Enqueue(3, scheduler.Task{})
 	assert.Equal(t, map[string]int{"small": 2}, f.orders())
 	assert.Equal(t, []string{"1:h1"}, f.placed())
 }
 
 func TestOldHostsAreReplacedAFewAtATime(t *testing.T) {
 	f := newFleet()
-	f.Pool.Exec, f.Pool.ReplaceAtOnce, f.Pool.MaxAge = &model.ExecSettings{Image: "new"}, 2, model.Duration(24*time.Hour)
-	f.addBusy("build", time.Minute)
-	f.addIdle(time.Minute)
-	f.addIdle(time.Hour)
-	f.addIdle(25 * time.Hour).Image = "new"
+	f.Image, f.Pool.ReplaceAtOnce, f.Pool.MaxAge = "new", 2, model.Duration(24*time.Hour)
+	f.AddBusy("build", time.Minute)
+	f.AddIdle(time.Minute)
+	f.AddIdle(time.Hour)
+	f.AddIdle(25 * time.Hour).Image = "new"
 	drained := func() []string { return hostsNamed(scheduler.Allocate(f.Snapshot).Drain) }
 	assert.Equal(t, []string{"h4", "h3", "h2"}, drained())
 
 	f.host("h4").Draining, f.host("h3").Draining = true, true
-	f.addHost(f.Pool.Sizes[0]).Image = "new"
+	f.AddHost(f.Pool.Sizes[0]).Image = "new"
 	assert.Empty(t, drained(), "one is draining and one replacement is booting")
 	f.Hosts, f.Pool.MinHosts = f.Hosts[:2], 4
 	assert.Empty(t, drained(), "two replacements are being ordered")

@@ -19,10 +19,14 @@ func Minimum(pool *model.Pool, zone *time.Location, now time.Time) (hosts int, n
 	for _, window := range pool.MinSchedule {
 		from, _ := time.Parse(clockLayout, window.From)
 		to, _ := time.Parse(clockLayout, window.To)
+		endDay := 0
+		if !to.After(from) {
+			endDay = 1
+		}
 		// Yesterday's window may run past midnight.
 		for day := today - 1; day <= today+7; day++ {
 			begins := time.Date(year, month, day, from.Hour(), from.Minute(), 0, 0, zone)
-			ends := time.Date(year, month, day+int(oneIf(!to.After(from))), to.Hour(), to.Minute(), 0, 0, zone)
+			ends := time.Date(year, month, day+endDay, to.Hour(), to.Minute(), 0, 0, zone)
 			switch weekday := strings.ToLower(begins.Weekday().String()[:3]); {
 			case len(window.Days) > 0 && !slices.Contains(window.Days, weekday) || !ends.After(now):
 			case begins.After(now):

@@ -7,6 +7,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/forecast"
 )
 
 // Overflow returns the tasks of a static pool that its machines cannot start within overflow_wait of their being
@@ -34,8 +35,8 @@ func Runnable(queue []Task, hosts []record.Host, overflow *model.Pool) []Task {
 	var runnable []Task
 	for i, possible := 0, false; i < len(queue); i++ {
 		if task := &queue[i]; last == nil || !sameNeeds(last, task) {
-			last, possible = task, launchable(task, overflow) || slices.ContainsFunc(hosts, func(h record.Host) bool {
-				return h.Labels.Match(task.Selector) && bootsAlike(&h, task) && couldHold(&h, task)
+			last, possible = task, Launchable(task, overflow) || slices.ContainsFunc(hosts, func(h record.Host) bool {
+				return CouldRun(&h, task)
 			})
 		}
 		if possible {
@@ -45,15 +46,15 @@ func Runnable(queue []Task, hosts []record.Host, overflow *model.Pool) []Task {
 	return runnable
 }
 
-// lookahead is the machines at some time to come.
+// lookahead simulates a static pool's machines forward in time.
 type lookahead struct {
 	began, clock time.Time
 	hosts        []candidate
-	endings      ranking[ending]
-	estimates    estimator
-	// hopeless is the last task that could not start, and hopelessUntil how far that was looked into.
-	hopeless      *Task
-	hopelessUntil time.Time
+	endings      minHeap[ending]
+	estimates    forecast.Estimator
+	// unplaced is the last task that could not start before its deadline, unplacedUntil. Tasks like it skip the search.
+	unplaced      *Task
+	unplacedUntil time.Time
 }
 
 type ending struct {
@@ -63,17 +64,17 @@ type ending struct {
 }
 
 func newLookahead(s *Snapshot) *lookahead {
-	l := &lookahead{began: s.Now, clock: s.Now, estimates: newEstimator(s), hosts: make([]candidate, 0, len(s.Hosts))}
+	l := &lookahead{began: s.Now, clock: s.Now, estimates: forecast.NewEstimator(s.RunTimes), hosts: make([]candidate, 0, len(s.Hosts))}
 	l.endings.compare = func(a, b ending) int { return a.at.Compare(b.at) }
 	for i := range s.Hosts {
 		host := &s.Hosts[i]
-		if !host.State.Up() || host.Cordoned || host.Draining {
+		if !willTakeWork(host) {
 			continue
 		}
 		l.hosts = append(l.hosts, newCandidate(host))
 		for _, work := range host.Work {
 			// A task past its estimate says nothing of when it will end.
-			if ends := work.AssignedAt.Add(l.estimates.of(work.Name).mean); !work.Idle && ends.After(s.Now) {
+			if ends := work.AssignedAt.Add(l.estimates.Of(work.Name).Mean); !work.Idle && ends.After(s.Now) {
 				heap.Push(&l.endings, ending{at: ends, host: &l.hosts[len(l.hosts)-1], frees: work.Resources})
 			}
 		}
@@ -83,8 +84,8 @@ func newLookahead(s *Snapshot) *lookahead {
 
 // start returns when the task would start, or zero if that is after the deadline.
 func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
-	alike := l.hopeless != nil && sameNeeds(l.hopeless, task)
-	if l.clock.After(deadline) || alike && (l.endings.Len() == 0 || !deadline.After(l.hopelessUntil) || l.endings.items[0].at.After(deadline)) {
+	alike := l.unplaced != nil && sameNeeds(l.unplaced, task)
+	if l.clock.After(deadline) || alike && (l.endings.Len() == 0 || !deadline.After(l.unplacedUntil) || l.endings.items[0].at.After(deadline)) {
 		return time.Time{}
 	}
 	fits := func(c *candidate) bool {
@@ -97,16 +98,16 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 		}
 	}
 	// Waiting for a task that no machine could hold would move the clock on for those behind it.
-	possible := host != nil || slices.ContainsFunc(l.hosts, func(c candidate) bool { return couldHold(c.host, task) && c.suits(task, Group{}) })
+	possible := host != nil || slices.ContainsFunc(l.hosts, func(c candidate) bool { return CouldHold(c.host, task) && c.suits(task, Group{}) })
 	for host == nil && possible && l.endings.Len() > 0 && !l.endings.items[0].at.After(deadline) {
 		end := heap.Pop(&l.endings).(ending)
-		l.clock, end.host.available, l.hopeless = end.at, end.host.available.Plus(end.frees), nil
+		l.clock, end.host.available, l.unplaced = end.at, end.host.available.Plus(end.frees), nil
 		if fits(end.host) {
 			host = end.host
 		}
 	}
 	if host == nil {
-		l.hopeless, l.hopelessUntil = task, deadline
+		l.unplaced, l.unplacedUntil = task, deadline
 		return time.Time{}
 	}
 	charge := chargeOf(host.host, task.Pin, task.Resources, nil)
@@ -115,20 +116,22 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 	} else {
 		host.available = host.available.Minus(charge)
 	}
-	heap.Push(&l.endings, ending{at: l.clock.Add(l.estimates.of(task.Name).mean), host: host, frees: charge})
+	heap.Push(&l.endings, ending{at: l.clock.Add(l.estimates.Of(task.Name).Mean), host: host, frees: charge})
 	return l.clock
 }
 
-// zonesAllow is exact for now. For later it asks only whether the machine could ever hold the pin.
+// zonesAllow checks the task's pin against the machine's zones as they are now. For a later time it checks only that
+// the empty machine could hold the pin.
 func (l *lookahead) zonesAllow(c *candidate, task *Task) bool {
 	if l.clock.After(l.began) {
-		return couldHold(c.host, task)
+		return CouldHold(c.host, task)
 	}
 	_, fits := c.zonesFit(task)
 	return fits
 }
 
+// sameNeeds reports whether the same machines can run both tasks.
 func sameNeeds(a, b *Task) bool {
-	return a.Kernel == b.Kernel && a.Pin == b.Pin && (a.Group == "") == (b.Group == "") &&
-		a.Resources.Holds(b.Resources) && b.Resources.Holds(a.Resources) && a.Selector.Match(b.Selector) && b.Selector.Match(a.Selector)
+	needs := requirementsOf(&a.Shape)
+	return a.Kernel == b.Kernel && (a.Group == "") == (b.Group == "") && needs.sameAs(&b.Shape)
 }

@@ -22,27 +22,28 @@ type hostOrder struct {
 	purpose orderPurpose
 }
 
-// batchOutcome says what became of a batch's tasks.
-type batchOutcome struct {
-	packed   int
-	crowded  int // wanted, and no host can be ordered for them now
-	deferred int // left by the policy to wait for a busy host
-	limited  int // held back by their group's host limit
-	unfit    int // no host has room, and none that can be ordered would
+// BatchOutcome counts a batch's tasks by what sizing did with them.
+type BatchOutcome struct {
+	Packed   int // have room on a host that is up or ordered
+	Refused  int // should have a new host, but a limit of the pool forbids it
+	Deferred int // left by the policy to wait for a busy host
+	Limited  int // held back by their group's max_hosts
+	Unfit    int // fit no host that has room, and no size
 }
 
-func (o batchOutcome) ready() int { return o.packed + o.crowded + o.deferred }
+// Ready counts the tasks that wait for nothing but room.
+func (o BatchOutcome) Ready() int { return o.Packed + o.Refused + o.Deferred }
 
 // packing is a trial placement of demand on the hosts that a pool has and those that it should order. It fills
-// bins first-fit, and since room only shrinks, each shape passes over the bins once however many tasks it has.
+// bins first-fit, and since room only shrinks, each class passes over the bins once however many tasks it has.
 type packing struct {
 	s      *Snapshot
 	census hostCensus
 	demand *demand
 
 	bins      []hostBin
-	nextFree  []int            // by shape: no bin before this one has room for it
-	nextLarge []int            // by shape: no bin before this one would hold it even when empty
+	nextFree  []int            // by class: no bin before this one has room for it
+	nextLarge []int            // by class: no bin before this one would hold it even when empty
 	members   map[string][]int // by group: the bins that are in it
 	entered   map[string]int   // by group: how many of those this packing added
 
@@ -51,8 +52,8 @@ type packing struct {
 	onOrders      [neededForTasks + 1]int // by need: the spare slots and the tasks packed on hosts yet to be ordered
 	slotsOnOrders float64
 
-	outcomes   []batchOutcome // by batch
-	ready      []*taskShape   // of the tasks that only a lack of room keeps waiting
+	outcomes   []BatchOutcome // by batch
+	ready      []*taskClass   // of the tasks that only a lack of room keeps waiting
 	spareShort int
 	minShort   int
 }
@@ -72,8 +73,8 @@ func newPacking(s *Snapshot, d *demand) *packing {
 	return &packing{s: s, census: census, demand: d, market: newMarket(s, census)}
 }
 
-// settle repeats the packing with its own orders as supply until it needs no more. The last round is then the one
-// that the next run will make, which therefore orders nothing.
+// settle packs again and again, treating its own orders as hosts, until it orders no more. Its last round is the
+// packing that the next Allocate will make, so that run will not order more for the same demand.
 func (p *packing) settle() {
 	s, d := p.s, p.demand
 	anythingToPack := len(d.batches)+d.spare+d.keep > 0
@@ -84,11 +85,11 @@ func (p *packing) settle() {
 		p.packSpares()
 		p.reachMinimum()
 	}
-	seen := make([]bool, len(d.shapes))
+	seen := make([]bool, len(d.classes))
 	for i, batch := range d.batches {
-		if p.outcomes[i].ready() > 0 && !seen[batch.shape.index] {
-			seen[batch.shape.index] = true
-			p.ready = append(p.ready, batch.shape)
+		if p.outcomes[i].Ready() > 0 && !seen[batch.class.index] {
+			seen[batch.class.index] = true
+			p.ready = append(p.ready, batch.class)
 		}
 	}
 }
@@ -96,8 +97,8 @@ func (p *packing) settle() {
 func (p *packing) reset(bins []hostBin) {
 	p.bins, p.slotsOnOrders = bins, 0
 	clear(p.onOrders[:])
-	p.nextFree, p.nextLarge = make([]int, len(p.demand.shapes)), make([]int, len(p.demand.shapes))
-	p.outcomes = make([]batchOutcome, len(p.demand.batches))
+	p.nextFree, p.nextLarge = make([]int, len(p.demand.classes)), make([]int, len(p.demand.classes))
+	p.outcomes = make([]BatchOutcome, len(p.demand.batches))
 	if !slices.ContainsFunc(p.demand.batches, func(b *taskBatch) bool { return b.group != "" }) {
 		return
 	}
@@ -118,35 +119,35 @@ func (p *packing) packTasks() {
 	for i, batch := range p.demand.batches {
 		p.packWanted(batch, batch.wanted, &p.outcomes[i])
 	}
-	// Waiting for a busy host is no use to a task that none would hold.
+	// A task that no existing host could ever hold gets a new one, whatever the policy wants.
 	for i, batch := range p.demand.batches {
-		if batch.wanted == 0 && !p.couldHold(batch.shape) {
+		if batch.wanted == 0 && !p.couldHold(batch.class) {
 			p.packWanted(batch, 1, &p.outcomes[i])
 		}
 	}
 	// The rest get no new host, but dispatch will give them what room is left.
 	for i, batch := range p.demand.batches {
 		outcome := &p.outcomes[i]
-		rest := len(batch.tasks) - outcome.packed - outcome.crowded
-		left := p.fill(batch.shape, batch.group, rest, neededForTasks)
-		outcome.packed += rest - left
+		rest := len(batch.tasks) - outcome.Packed - outcome.Refused
+		left := p.fill(batch.class, batch.group, rest, neededForTasks)
+		outcome.Packed += rest - left
 		switch {
-		case !batch.shape.orderable:
-			outcome.unfit = left
+		case !batch.class.orderable:
+			outcome.Unfit = left
 		case p.mayEnter(batch.group) == 0:
-			outcome.limited, outcome.crowded = left+outcome.crowded, 0
+			outcome.Limited, outcome.Refused = left+outcome.Refused, 0
 		default:
-			outcome.deferred = left
+			outcome.Deferred = left
 		}
 	}
 }
 
-func (p *packing) packWanted(batch *taskBatch, n int, outcome *batchOutcome) {
-	left := p.fill(batch.shape, batch.group, n, neededForTasks)
-	left = p.order(batch.shape, batch.group, left, forTasks)
-	outcome.packed += n - left
-	if batch.shape.orderable && p.mayEnter(batch.group) > 0 {
-		outcome.crowded += left
+func (p *packing) packWanted(batch *taskBatch, n int, outcome *BatchOutcome) {
+	left := p.fill(batch.class, batch.group, n, neededForTasks)
+	left = p.order(batch.class, batch.group, left, forTasks)
+	outcome.Packed += n - left
+	if batch.class.orderable && p.mayEnter(batch.group) > 0 {
+		outcome.Refused += left
 	}
 }
 
@@ -175,45 +176,45 @@ func (p *packing) reachMinimum() {
 }
 
 // fill puts n tasks in the bins, their group's own first, and returns how many found no room.
-func (p *packing) fill(shape *taskShape, group string, n int, need hostNeed) int {
+func (p *packing) fill(class *taskClass, group string, n int, need hostNeed) int {
 	for _, bin := range p.members[group] {
 		if n == 0 {
 			break
 		}
-		n -= p.put(bin, shape, n, need)
+		n -= p.put(bin, class, n, need)
 	}
-	for next := &p.nextFree[shape.index]; n > 0 && *next < len(p.bins); {
-		if !p.hasRoom(&p.bins[*next], shape) {
+	for next := &p.nextFree[class.index]; n > 0 && *next < len(p.bins); {
+		if !p.hasRoom(&p.bins[*next], class) {
 			*next++
 			continue
 		}
 		if p.mayEnter(group) == 0 {
 			break
 		}
-		n -= p.put(*next, shape, n, need)
+		n -= p.put(*next, class, n, need)
 		p.enter(group, *next)
 	}
 	return n
 }
 
 // order adds hosts for n tasks, and returns how many of the tasks got none.
-func (p *packing) order(shape *taskShape, group string, n int, purpose orderPurpose) int {
+func (p *packing) order(class *taskClass, group string, n int, purpose orderPurpose) int {
 	add := func(size int) {
 		bin := p.addHost(size, purpose)
 		if n > 0 {
-			n -= p.put(bin, shape, n, purpose.need())
+			n -= p.put(bin, class, n, purpose.need())
 			p.enter(group, bin)
 		}
 	}
 	limit := func() int { return min(p.market.hosts, p.mayEnter(group)) }
-	if n == 0 || !shape.orderable || limit() == 0 {
+	if n == 0 || !class.orderable || limit() == 0 {
 		return n
 	}
-	for _, size := range p.planSizes(shape, n, limit()) {
+	for _, size := range p.planSizes(class, n, limit()) {
 		add(size)
 	}
 	for n > 0 && limit() > 0 {
-		size := p.chooseSize(shape, n, limit())
+		size := p.chooseSize(class, n, limit())
 		if size < 0 {
 			break
 		}
@@ -237,22 +238,22 @@ func (p *packing) addHost(size int, purpose orderPurpose) int {
 }
 
 // put packs as many of n tasks as fit in one bin, and returns how many that was.
-func (p *packing) put(index int, shape *taskShape, n int, need hostNeed) int {
+func (p *packing) put(index int, class *taskClass, n int, need hostNeed) int {
 	bin := &p.bins[index]
-	if !p.hasRoom(bin, shape) {
+	if !p.hasRoom(bin, class) {
 		return 0
 	}
 	if bin.once {
 		n = min(n, 1)
 	}
-	n = p.chargeZones(bin, shape, shape.countIn(bin.free, n))
-	if bin.free = bin.free.Minus(shape.times(n)); bin.once && n > 0 {
+	n = p.chargeZones(bin, class, class.countIn(bin.free, n))
+	if bin.free = bin.free.Minus(class.times(n)); bin.once && n > 0 {
 		bin.free = model.Resources{}
 	}
 	bin.need = max(bin.need, need)
 	if bin.host < 0 {
 		p.onOrders[need] += n
-		p.slotsOnOrders += float64(n) * shape.slots
+		p.slotsOnOrders += float64(n) * class.slots
 	}
 	return n
 }
@@ -272,20 +273,20 @@ func (p *packing) enter(group string, bin int) {
 	}
 }
 
-// couldHold reports whether any bin would hold the shape once its tasks have ended.
-func (p *packing) couldHold(shape *taskShape) bool {
-	next := &p.nextLarge[shape.index]
-	for *next < len(p.bins) && !p.wouldHold(&p.bins[*next], shape) {
+// couldHold reports whether any bin would hold the class once its tasks have ended.
+func (p *packing) couldHold(class *taskClass) bool {
+	next := &p.nextLarge[class.index]
+	for *next < len(p.bins) && !p.wouldHold(&p.bins[*next], class) {
 		*next++
 	}
 	return *next < len(p.bins)
 }
 
-// readyFor returns the shape of a ready task that fits in the room, or nil.
-func (p *packing) readyFor(room model.Resources, labels model.Labels) *taskShape {
-	for _, shape := range p.ready {
-		if shape.fits(room, labels) {
-			return shape
+// readyFor returns the class of a ready task that fits in the room, or nil.
+func (p *packing) readyFor(room model.Resources, labels model.Labels) *taskClass {
+	for _, class := range p.ready {
+		if class.fits(room, labels) {
+			return class
 		}
 	}
 	return nil

@@ -19,9 +19,9 @@ func (p *packing) topologyOf(bin *hostBin) *model.Topology {
 	return nil
 }
 
-// zonesOf returns the ledger that the shape must fit in, or nil when pins play no part.
-func (p *packing) zonesOf(bin *hostBin, shape *taskShape) *numa.Ledger {
-	if bin.zones != nil || !bin.pinned && !shape.pin.Pinned() {
+// zonesOf returns the ledger that the class must fit in, or nil when pins play no part.
+func (p *packing) zonesOf(bin *hostBin, class *taskClass) *numa.Ledger {
+	if bin.zones != nil || !bin.pinned && !class.pin.Pinned() {
 		return bin.zones
 	}
 	topology := p.topologyOf(bin)
@@ -33,7 +33,8 @@ func (p *packing) zonesOf(bin *hostBin, shape *taskShape) *numa.Ledger {
 		work = p.s.Hosts[bin.host].Work
 	}
 	bin.zones = new(numa.New(topology, Settled(work), nil))
-	// Charging these to every zone would order hosts for a wait that is over with the next report.
+	// Guess the zones of pinned tasks that their host has not reported yet. Dispatch blocks every zone for them, but
+	// doing so here would order hosts for a wait that ends with the next report.
 	for _, a := range work {
 		if a.Pin.Pinned() && len(a.Zones) == 0 {
 			pinUpTo(bin.zones, numa.Request{Pin: a.Pin, Resources: a.Resources}, 1)
@@ -45,32 +46,32 @@ func (p *packing) zonesOf(bin *hostBin, shape *taskShape) *numa.Ledger {
 	return bin.zones
 }
 
-// hasRoom reports whether one more of the shape fits in the bin.
-func (p *packing) hasRoom(bin *hostBin, shape *taskShape) bool {
-	if !shape.fits(bin.free, bin.labels) {
+// hasRoom reports whether one more of the class fits in the bin.
+func (p *packing) hasRoom(bin *hostBin, class *taskClass) bool {
+	if !class.fits(bin.free, bin.labels) {
 		return false
 	}
-	if zones := p.zonesOf(bin, shape); zones != nil {
-		_, fits := zones.Fit(new(shape.request()))
+	if zones := p.zonesOf(bin, class); zones != nil {
+		_, fits := zones.Fit(new(class.request()))
 		return fits
 	}
 	return true
 }
 
-// wouldHold reports whether the bin would hold the shape once its tasks have ended.
-func (p *packing) wouldHold(bin *hostBin, shape *taskShape) bool {
-	if fits := shape.fits(bin.capacity, bin.labels); !fits || !shape.pin.Pinned() {
+// wouldHold reports whether the bin would hold the class once its tasks have ended.
+func (p *packing) wouldHold(bin *hostBin, class *taskClass) bool {
+	if fits := class.fits(bin.capacity, bin.labels); !fits || !class.pin.Pinned() {
 		return fits
 	}
 	topology := p.topologyOf(bin)
-	return topology != nil && topologyHolds(topology, shape.request())
+	return topology != nil && topologyHolds(topology, class.request())
 }
 
 // chargeZones returns how many of n tasks, which fit the bin's totals, fit its zones too.
-func (p *packing) chargeZones(bin *hostBin, shape *taskShape, n int) int {
-	zones := p.zonesOf(bin, shape)
-	if shape.pin.Pinned() {
-		return pinUpTo(zones, shape.request(), n)
+func (p *packing) chargeZones(bin *hostBin, class *taskClass, n int) int {
+	zones := p.zonesOf(bin, class)
+	if class.pin.Pinned() {
+		return pinUpTo(zones, class.request(), n)
 	}
 	if bin.shared = true; zones != nil {
 		zones.Charge(model.PinNone, model.Resources{}, nil)
@@ -89,23 +90,23 @@ func pinUpTo(zones *numa.Ledger, request numa.Request, n int) (pinned int) {
 	return pinned
 }
 
-func (t *taskShape) request() numa.Request {
+func (t *taskClass) request() numa.Request {
 	return numa.Request{Pin: t.pin, Resources: t.resources}
 }
 
-// countPerSize returns how many tasks of the shape an empty host of each of the pool's sizes holds.
-func countPerSize(s *Snapshot, shape *taskShape) []int {
+// countPerSize returns how many tasks of the class an empty host of each of the pool's sizes holds.
+func countPerSize(s *Snapshot, class *taskClass) []int {
 	counts := make([]int, len(s.Pool.Sizes))
 	for i := range s.Pool.Sizes {
 		size := &s.Pool.Sizes[i]
-		if !shape.fits(size.Resources, s.Pool.Labels) {
+		if !class.fits(size.Resources, s.Pool.Labels) {
 			continue
 		}
 		if counts[i] = 1; !s.Pool.SingleUse {
-			counts[i] = max(size.Count(shape.resources), 1)
+			counts[i] = max(size.Count(class.resources), 1)
 		}
-		if shape.pin.Pinned() {
-			counts[i] = pinUpTo(new(numa.New(layoutOf(size, s.Layouts[size.Name]), nil, nil)), shape.request(), counts[i])
+		if class.pin.Pinned() {
+			counts[i] = pinUpTo(new(numa.New(layoutOf(size, s.Layouts[size.Name]), nil, nil)), class.request(), counts[i])
 		}
 	}
 	return counts

@@ -12,8 +12,8 @@ func (t *Task) request() numa.Request {
 	return numa.Request{Pin: t.Pin, Resources: t.Resources, Placement: t.Placement}
 }
 
-// zoneVerdict is the last answer of zonesFit, which holds for a lane's next task too until the host changes.
-type zoneVerdict struct {
+// zoneFit caches the last answer of zonesFit. It is valid for the lane's next task too, until the host changes.
+type zoneFit struct {
 	task  *Task
 	score float64
 	fits  bool
@@ -25,11 +25,11 @@ func (c *candidate) zonesFit(task *Task) (score float64, fits bool) {
 	if !task.Pin.Pinned() && !c.pinned {
 		return 0, true
 	}
-	// A machine that boots for each task says nothing of itself beforehand.
-	if c.host.Report == nil || c.host.MAC != "" {
+	// A machine that boots for each task reports no topology beforehand.
+	if c.host.Report == nil || c.kind.BootsPerTask {
 		return 0, false
 	}
-	if c.verdict.task != task {
+	if c.lastFit.task != task {
 		gone := c.idleWork
 		if task.ForHost != "" {
 			gone = nil
@@ -37,15 +37,15 @@ func (c *candidate) zonesFit(task *Task) (score float64, fits bool) {
 		score, taken, fits := c.ledgerWithout(gone).FitSpanning(new(task.request()))
 		if task.Pin == model.PinExclusive && c.busy {
 			// Other tasks may have been promised some of the host.
-			fits = fits && c.available.Holds(within(taken, c.host.Capacity))
+			fits = fits && c.available.Holds(clamp(taken, c.host.Capacity))
 		}
-		c.verdict = zoneVerdict{task, score, fits}
+		c.lastFit = zoneFit{task, score, fits}
 	}
-	return c.verdict.score, c.verdict.fits
+	return c.lastFit.score, c.lastFit.fits
 }
 
-// ledgerWithout leaves out the given idle work, and that which is already yielding. The result lasts until the next
-// call for any host of the board.
+// ledgerWithout returns the host's zone ledger without the given idle work, and without any that is already stopping.
+// The board's hosts share one ledger, so the result is valid only until the next call on any of them.
 func (c *candidate) ledgerWithout(gone []*record.Assignment) *numa.Ledger {
 	if c.scratch == nil {
 		c.scratch = &numa.Ledger{}
@@ -75,17 +75,6 @@ func (c *candidate) pin(task *Task) []model.ZoneShare {
 	return c.ledgerWithout(nil).Choose(new(task.request()))
 }
 
-// couldHold reports whether the host would hold the task if it ran nothing else.
-func couldHold(host *record.Host, task *Task) bool {
-	if !host.Capacity.Holds(task.Resources) {
-		return false
-	}
-	if !task.Pin.Pinned() || host.Report == nil {
-		return !task.Pin.Pinned() || !host.Physical
-	}
-	return host.MAC == "" && topologyHolds(&host.Report.Topology, task.request())
-}
-
 func topologyHolds(topology *model.Topology, request numa.Request) bool {
 	empty := numa.New(topology, nil, nil)
 	_, fits := empty.Fit(&request)
@@ -103,4 +92,9 @@ func layoutOf(size *model.Size, known *model.Topology) *model.Topology {
 		return known
 	}
 	return numa.Even(size.Resources, size.Zones)
+}
+
+// Launchable reports whether a host that the pool can launch could run the task.
+func Launchable(task *Task, pool *model.Pool) bool {
+	return pool.Labels.Match(task.Selector) && slices.ContainsFunc(pool.Sizes, func(size model.Size) bool { return SizeHolds(&size, nil, task.Pin, task.Resources) })
 }

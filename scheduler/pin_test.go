@@ -64,7 +64,7 @@ func assertParams(t *testing.T, want string, got model.Params) {
 
 func TestASecondExclusiveTaskWaitsForTheReportOnlyWhenTheHostChooses(t *testing.T) {
 	f, host := newLab(8)
-	f.enqueue(2, scheduler.Task{Shape: record.Shape{Pin: model.PinExclusive, Resources: cores(2)}})
+	f.Enqueue(2, scheduler.Task{Shape: record.Shape{Pin: model.PinExclusive, Resources: cores(2)}})
 	withZones(host, 2, model.ZoneChoiceScheduler)
 	assert.Equal(t, []string{"1:h1", "2:h1"}, f.placed())
 	withZones(host, 2, model.ZoneChoiceHost)
@@ -93,7 +93,7 @@ func TestIdleWorkIsPreemptedForItsCores(t *testing.T) {
 func TestPinnedDemandOrdersOnlySizesThatHoldIt(t *testing.T) {
 	f := newFleet()
 	f.Pool.Sizes = []model.Size{{Name: "split", Resources: cores(8), Zones: 2, Price: 1}, {Name: "flat", Resources: cores(8), Price: 2}}
-	f.enqueue(1, scheduler.Task{Shape: record.Shape{Pin: model.PinZone, Resources: cores(6)}})
+	f.Enqueue(1, scheduler.Task{Shape: record.Shape{Pin: model.PinZone, Resources: cores(6)}})
 	assert.Equal(t, map[string]int{"flat": 1}, sizesOrdered(scheduler.Allocate(f.Snapshot)))
 
 	f.Layouts = map[string]*model.Topology{"flat": numa.Even(cores(8), 4)}
@@ -102,7 +102,7 @@ func TestPinnedDemandOrdersOnlySizesThatHoldIt(t *testing.T) {
 	assert.Contains(t, plan.Refusals[0], "no size has zones that hold 6 CPUs")
 
 	f.Queue, f.Layouts = nil, nil
-	f.enqueue(4, scheduler.Task{Shape: record.Shape{Pin: model.PinExclusive}})
+	f.Enqueue(4, scheduler.Task{Shape: record.Shape{Pin: model.PinExclusive}})
 	assert.Equal(t, map[string]int{"split": 2}, sizesOrdered(scheduler.Allocate(f.Snapshot)))
 }
 
@@ -250,7 +250,7 @@ func requireWithinCapacity(t *rapid.T, host *record.Host) {
 func BenchmarkChooseAmong1000HostsOf8Zones(b *testing.B) {
 	f := newFleet()
 	for i := range 1000 {
-		host := f.addIdle(time.Minute)
+		host := f.AddIdle(time.Minute)
 		host.Capacity = cores(64)
 		withZones(host, 8, model.ZoneChoiceScheduler)
 		for range i % 5 {
@@ -260,7 +260,7 @@ func BenchmarkChooseAmong1000HostsOf8Zones(b *testing.B) {
 	for _, pin := range []model.Pin{model.PinNone, model.PinCores, model.PinZone, model.PinExclusive} {
 		for _, tasks := range []int{1, 100} {
 			f.Queue = nil
-			f.enqueue(tasks, scheduler.Task{Shape: record.Shape{Pin: pin, Resources: cores(4)}})
+			f.Enqueue(tasks, scheduler.Task{Shape: record.Shape{Pin: pin, Resources: cores(4)}})
 			in := f.dispatchInput(tasks)
 			b.Run(fmt.Sprint(pin, "-", tasks), func(b *testing.B) {
 				for b.Loop() {

@@ -10,7 +10,7 @@ import (
 	"github.com/musterfleet/muster/scheduler/numa"
 )
 
-// board is the hosts and groups as the placements so far leave them.
+// board is the hosts and groups, with the placements of this round applied to them.
 type board struct {
 	open    map[string][]*candidate // by pool
 	booting map[string][]*candidate
@@ -23,7 +23,7 @@ func newBoard(in DispatchInput) *board {
 	candidates, scratch := make([]candidate, len(in.Hosts)), &numa.Ledger{}
 	for i := range in.Hosts {
 		host := &in.Hosts[i]
-		if !host.State.Up() {
+		if !host.Up() {
 			continue
 		}
 		candidates[i] = newCandidate(host)
@@ -39,16 +39,16 @@ func newBoard(in DispatchInput) *board {
 	return b
 }
 
-// fit is how well a host would serve a task. Its fields are in order of weight.
+// fit is how well a host would serve a task. Its fields are compared in order.
 type fit struct {
 	*candidate
-	suspect int       // its host errors in a row, so that a retry goes elsewhere if it can
-	stopped model.CPU // of idle work
-	score   float64
+	failures int       // its host errors in a row, so that a retry goes elsewhere if it can
+	stopped  model.CPU // of idle work
+	score    float64
 }
 
 func (f fit) beats(other fit) bool {
-	order := cmp.Or(cmp.Compare(f.suspect, other.suspect), cmp.Compare(f.stopped, other.stopped), cmp.Compare(other.score, f.score))
+	order := cmp.Or(cmp.Compare(f.failures, other.failures), cmp.Compare(f.stopped, other.stopped), cmp.Compare(other.score, f.score))
 	return order < 0 || order == 0 && f.usedAfter(other.candidate)
 }
 
@@ -80,7 +80,7 @@ func (b *board) best(task *Task, pool string, withinGroup bool) (best fit) {
 		if !fits || withinGroup && !c.within(task.Group) {
 			continue
 		}
-		f := fit{candidate: c, suspect: c.host.Failures, score: score}
+		f := fit{candidate: c, failures: c.host.Failures, score: score}
 		for _, victim := range c.victims(task) {
 			f.stopped += victim.Resources.CPUs
 		}
@@ -91,9 +91,9 @@ func (b *board) best(task *Task, pool string, withinGroup bool) (best fit) {
 	return best
 }
 
-// couldHold reports whether any host that has room would hold the task once it had enough.
+// couldHold reports whether any host in service could hold the task once its work had ended.
 func (b *board) couldHold(task *Task) bool {
-	holds := func(c *candidate) bool { return c.suits(task, b.groups[task.Group]) && couldHold(c.host, task) }
+	holds := func(c *candidate) bool { return c.suits(task, b.groups[task.Group]) && CouldHold(c.host, task) }
 	return slices.ContainsFunc(b.open[task.Pool], holds) || slices.ContainsFunc(b.open[task.Overflow], holds)
 }
 
@@ -107,14 +107,14 @@ func (b *board) give(c *candidate, task *Task) {
 	}
 }
 
-// reserve keeps later tasks off the host that is nearest to holding one that fits nowhere yet. Without it, small
-// tasks would take each piece of room as it came free. A host that is booting serves as well, and costs nothing.
-// It reports whether it kept anything.
+// reserve sets a host aside for a task that fits nowhere yet, and reports whether it found one. Otherwise small tasks
+// would take each piece of room as it came free, and starve a large one. It prefers room on a booting host, which
+// delays no other task, and then the host that is nearest to having enough.
 func (b *board) reserve(task *Task) bool {
 	group := b.groups[task.Group]
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.booting[pool] {
-			if c.available.Holds(task.Resources) && c.suits(task, group) && couldHold(c.host, task) {
+			if c.available.Holds(task.Resources) && c.suits(task, group) && CouldHold(c.host, task) {
 				c.take(task)
 				return true
 			}
@@ -123,7 +123,7 @@ func (b *board) reserve(task *Task) bool {
 	var nearest fit
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.open[pool] {
-			if c.available.CPUs <= 0 || !c.suits(task, group) || !couldHold(c.host, task) {
+			if c.available.CPUs <= 0 || !c.suits(task, group) || !CouldHold(c.host, task) {
 				continue
 			}
 			f := fit{candidate: c, score: numa.Score(model.PlaceSpread, task.Resources, c.available)}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -37,7 +38,7 @@ type ReconcileInput struct {
 	Listed   bool
 	ListedAt time.Time
 	Machines []Machine
-	// Paused ends nothing. Confirmed lets a large sweep of orphans go ahead.
+	// Paused stops any host from being ended. Confirmed lets a large sweep of orphans go ahead.
 	Paused, Confirmed bool
 }
 
@@ -87,7 +88,7 @@ func Reconcile(in ReconcileInput) ReconcilePlan {
 	if r.heldBack > 0 {
 		r.heldNotes = append(r.heldNotes, fmt.Sprintf(
 			"a sweep of %s waits for confirmation: it is more than %d and a tenth of the pool, as after a restore of the database",
-			countOf(r.sweep, "orphan"), sweepOrphans))
+			words.Count(r.sweep, "orphan"), sweepOrphans))
 	}
 	if in.Paused {
 		r.pause()
@@ -101,9 +102,9 @@ func (r *reconciler) judge(host *record.Host, guarded bool) bool {
 	switch {
 	case host.State == model.HostRunning || host.State == model.HostQuarantined:
 		return r.judgeRunning(host)
-	case hostStarting(host) && host.MAC != "" && host.BootID != "":
+	case Starting(host) && host.Kind().BootsPerTask && host.BootID != "":
 		return r.judgeHandedOut(host)
-	case hostStarting(host):
+	case Starting(host):
 		return r.judgeStarting(host)
 	case host.State == model.HostOrphan:
 		return r.judgeOrphan(host, guarded)
@@ -118,7 +119,7 @@ func (r *reconciler) judgeRunning(host *record.Host) bool {
 		r.wakeIn(limit.Std() - silence)
 		return false
 	}
-	reason := fmt.Sprintf("silent for %s, past heartbeat_timeout %s", spanOf(silence), limit)
+	reason := fmt.Sprintf("silent for %s, past heartbeat_timeout %s", words.Span(silence), limit)
 	r.plan.Lost = append(r.plan.Lost, verdictOn(host, reason))
 	return true
 }
@@ -128,10 +129,10 @@ func (r *reconciler) judgeStarting(host *record.Host) bool {
 	var reason string
 	switch {
 	case silence > r.Pool.BootTimeout.Std():
-		reason = fmt.Sprintf("no contact in %s, past boot_timeout %s", spanOf(silence), r.Pool.BootTimeout)
+		reason = fmt.Sprintf("no contact in %s, past boot_timeout %s", words.Span(silence), r.Pool.BootTimeout)
 	case r.vanished(host) && silence > 0 && silence >= grace:
 		reason = fmt.Sprintf("no contact, and left out of the provider's listings for %s, which reaches orphan_grace %s",
-			spanOf(r.ListedAt.Sub(host.MissingSince)), r.Pool.OrphanGrace)
+			words.Span(r.ListedAt.Sub(host.MissingSince)), r.Pool.OrphanGrace)
 	default:
 		r.wakeIn(r.Pool.BootTimeout.Std() - silence)
 		if r.unlisted(host) {
@@ -143,20 +144,21 @@ func (r *reconciler) judgeStarting(host *record.Host) bool {
 	return true
 }
 
-// judgeHandedOut is for a network-booted machine that has a task's script. Its asking again is no sign of life: a
-// kernel that panics at every boot does that too.
+// judgeHandedOut times the boot of a network-booted machine from when it was given a task's script. Further requests
+// for the script do not count as contact, since a kernel that panics at every boot makes them too.
 func (r *reconciler) judgeHandedOut(host *record.Host) bool {
 	waited, limit := r.listenedSince(host.LaunchedAt), r.Pool.BootTimeout
 	if waited <= limit.Std() {
 		r.wakeIn(limit.Std() - waited)
 		return false
 	}
-	reason := fmt.Sprintf("no start reported %s after its script was handed out, past boot_timeout %s", spanOf(waited), limit)
+	reason := fmt.Sprintf("no start reported %s after its script was handed out, past boot_timeout %s", words.Span(waited), limit)
 	r.plan.FailedBoot = append(r.plan.FailedBoot, verdictOn(host, reason))
 	return true
 }
 
-// judgeOrphan counts the grace as silence, so that the machine's agent has had the chance to report its work.
+// judgeOrphan ends an orphan after orphan_grace. Only time with a server up counts, so that the machine's agent has
+// had the chance to report its work.
 func (r *reconciler) judgeOrphan(host *record.Host, guarded bool) bool {
 	silence, grace := r.silence(host), r.Pool.OrphanGrace
 	switch {
@@ -166,19 +168,19 @@ func (r *reconciler) judgeOrphan(host *record.Host, guarded bool) bool {
 	case !r.Listed || host.Busy() || r.listing.claimed[host.MachineID]:
 		return false
 	case guarded && r.unlisted(host) && !r.vanished(host):
-		r.wakeIn(grace.Std() - r.missingFor(host)) // probably a lagging listing's echo, and no cause for alarm
+		r.wakeIn(grace.Std() - r.missingFor(host)) // probably ended already, and recorded from a stale listing
 		return false
 	case guarded && !r.vanished(host):
 		r.heldBack++
 		return false
 	}
-	reason := fmt.Sprintf("no host has claimed machine %s in %s, past orphan_grace %s", host.MachineID, spanOf(silence), grace)
+	reason := fmt.Sprintf("no host has claimed machine %s in %s, past orphan_grace %s", host.MachineID, words.Span(silence), grace)
 	r.plan.Reap = append(r.plan.Reap, verdictOn(host, reason))
 	return true
 }
 
-// guardSweep reports whether the orphans are too many to end unasked. It counts those still in their grace too,
-// or they would slip through a few at a time.
+// guardSweep reports whether there are too many orphans to end without confirmation. It counts those still within
+// orphan_grace too, or a large sweep would pass a few at a time.
 func (r *reconciler) guardSweep() bool {
 	size := len(r.plan.Unrecorded)
 	r.sweep = size
@@ -207,7 +209,7 @@ func (r *reconciler) pause() {
 	p := &r.plan
 	if ending := len(p.Lost) + len(p.FailedBoot) + len(p.Reap); ending > 0 {
 		r.heldNotes = append(r.heldNotes, fmt.Sprintf("paused: %s will not be ended until an admin resumes (%d silent, %d failed to boot, %d orphaned)",
-			countOf(ending, "host"), len(p.Lost), len(p.FailedBoot), len(p.Reap)))
+			words.Count(ending, "host"), len(p.Lost), len(p.FailedBoot), len(p.Reap)))
 	}
 	p.Lost, p.FailedBoot, p.Reap = nil, nil, nil
 }
@@ -227,7 +229,7 @@ func (r *reconciler) listenedSince(start time.Time) time.Duration {
 
 // unlisted reports whether a listing that should have shown the host's machine did not.
 func (r *reconciler) unlisted(host *record.Host) bool {
-	return r.Listed && !host.Physical && host.MachineID != "" && !r.listing.listed[host.ID] &&
+	return r.Listed && host.Kind().Disposable && host.MachineID != "" && !r.listing.listed[host.ID] &&
 		billingStart(host).Before(r.ListedAt)
 }
 
@@ -243,8 +245,8 @@ func (r *reconciler) missingFor(host *record.Host) time.Duration {
 	return r.ListedAt.Sub(host.MissingSince)
 }
 
-// wakeIn waits at least a second, because silence stops growing while no server is seen, and a shorter wait
-// would then spin.
+// wakeIn brings the plan's Next forward, but to no sooner than a second from now. Silence stops growing while no
+// server is up, and a shorter wait would then be a busy loop.
 func (r *reconciler) wakeIn(wait time.Duration) {
 	r.plan.Next = SoonerOf(r.plan.Next, r.Now.Add(max(wait+time.Millisecond, time.Second)))
 }

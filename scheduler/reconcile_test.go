@@ -11,24 +11,25 @@ import (
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/internal/pooltest"
 )
 
 // audit builds a ReconcileInput. It starts with a service that has long been up, and a complete, empty listing.
 type audit struct{ scheduler.ReconcileInput }
 
 func newAudit() *audit {
-	now := fleetEpoch
+	now := pooltest.Epoch
 	return &audit{scheduler.ReconcileInput{
 		Now: now, Pool: newFleet().Pool, ServiceUpSince: now.Add(-24 * time.Hour), ServiceSeen: now, Listed: true, ListedAt: now,
 	}}
 }
 
-func (a *audit) ago(d time.Duration) time.Time { return a.Now.Add(-d) }
+func (a *audit) Ago(d time.Duration) time.Time { return a.Now.Add(-d) }
 
 // add records a host that has said nothing since it was made, and lists its machine.
 func (a *audit) add(state model.HostState, age time.Duration) *record.Host {
 	id := fmt.Sprint("h", len(a.Hosts)+1)
-	a.Hosts = append(a.Hosts, record.Host{ID: id, Pool: a.Pool.Name, State: state, MachineID: "m-" + id, CreatedAt: a.ago(age)})
+	a.Hosts = append(a.Hosts, record.Host{ID: id, Pool: a.Pool.Name, State: state, MachineID: "m-" + id, CreatedAt: a.Ago(age)})
 	a.Machines = append(a.Machines, scheduler.Machine{ID: "m-" + id, Host: id})
 	return &a.Hosts[len(a.Hosts)-1]
 }
@@ -43,7 +44,7 @@ func (a *audit) addMany(n int, state model.HostState, age time.Duration) {
 func (a *audit) unlist(host *record.Host, since time.Duration) *record.Host {
 	a.Machines = a.Machines[:len(a.Machines)-1]
 	if since > 0 {
-		host.MissingSince = a.ago(since)
+		host.MissingSince = a.Ago(since)
 	}
 	return host
 }
@@ -73,12 +74,12 @@ func TestReconcile(t *testing.T) {
 	}{
 		"past every limit": {overdue, []string{"lost h1", "failed h2", "reap h3"}},
 		"at every limit": {func(a *audit) {
-			a.add(running, hour).LastSeen = a.ago(minute)
+			a.add(running, hour).LastSeen = a.Ago(minute)
 			a.add(booting, 10*minute)
 			a.add(orphan, 5*minute)
 		}, nil},
-		"the service has just come back": {func(a *audit) { overdue(a); a.ServiceUpSince = a.ago(30 * time.Second) }, nil},
-		"the service is down":            {func(a *audit) { overdue(a); a.ServiceSeen = a.ago(hour) }, nil},
+		"the service has just come back": {func(a *audit) { overdue(a); a.ServiceUpSince = a.Ago(30 * time.Second) }, nil},
+		"the service is down":            {func(a *audit) { overdue(a); a.ServiceSeen = a.Ago(hour) }, nil},
 		"no server was ever seen":        {func(a *audit) { overdue(a); a.ServiceUpSince = time.Time{} }, nil},
 		"another pool's hosts":           {func(a *audit) { overdue(a); a.Pool.Name = "other" }, nil},
 		"a silent physical machine": {func(a *audit) {
@@ -86,19 +87,19 @@ func TestReconcile(t *testing.T) {
 			a.add(running, hour).Physical = true
 			a.add(model.HostUnreachable, hour).Physical = true
 		}, []string{"lost h1"}},
-		"boot time runs from the launch":        {func(a *audit) { a.add(booting, hour).LaunchedAt = a.ago(minute) }, nil},
+		"boot time runs from the launch":        {func(a *audit) { a.add(booting, hour).LaunchedAt = a.Ago(minute) }, nil},
 		"an intent that was never launched":     {func(a *audit) { a.unlist(a.add(intent, hour), 0).MachineID = "" }, []string{"failed h1"}},
 		"a fresh intent is not missing":         {func(a *audit) { a.unlist(a.add(intent, minute), 0).MachineID = "" }, nil},
 		"a launch whose id is not stored yet":   {func(a *audit) { a.add(intent, minute).MachineID = "" }, nil},
 		"an agent that beat the launch's reply": {func(a *audit) { a.add(running, time.Second).MachineID = "" }, nil},
 		"a launch after the listing began": {func(a *audit) {
-			a.ListedAt = a.ago(minute)
-			a.unlist(a.add(booting, 2*minute), 0).LaunchedAt = a.ago(time.Second)
+			a.ListedAt = a.Ago(minute)
+			a.unlist(a.add(booting, 2*minute), 0).LaunchedAt = a.Ago(time.Second)
 		}, nil},
 		"one listing misses a machine":   {func(a *audit) { a.unlist(a.add(booting, 9*minute), 0) }, []string{"missing h1"}},
 		"listings miss it for a while":   {func(a *audit) { a.unlist(a.add(booting, 9*minute), 4*minute) }, nil},
 		"listings miss it for the grace": {func(a *audit) { a.unlist(a.add(booting, 9*minute), 5*minute) }, []string{"failed h1"}},
-		"a listing has it again":         {func(a *audit) { a.add(booting, 9*minute).MissingSince = a.ago(8 * minute) }, []string{"found h1"}},
+		"a listing has it again":         {func(a *audit) { a.add(booting, 9*minute).MissingSince = a.Ago(8 * minute) }, []string{"found h1"}},
 		"listings miss hosts in contact": {func(a *audit) {
 			a.unlist(a.add(running, 2*hour), hour).LastSeen = a.Now
 			a.unlist(a.add(booting, 2*hour), hour).LastSeen = a.Now

@@ -1,39 +1,43 @@
 package scheduler
 
-import "fmt"
+import (
+	"fmt"
 
-// maxNamedRefusals bounds the groups, and the shapes, that a plan names, since a queue may hold thousands.
+	"github.com/musterfleet/muster/internal/words"
+)
+
+// maxNamedRefusals bounds the groups, and the classes, that a plan names, since a queue may hold thousands.
 const maxNamedRefusals = 5
 
 // refusalsOf says what the packing left without room, and why.
 func refusalsOf(p *packing) []string {
 	var groups refusalTally[string]
-	var shapes refusalTally[*taskShape]
-	crowded, crowdedShape := 0, p.demand.slot
+	var classes refusalTally[*taskClass]
+	refused, refusedClass := 0, p.demand.slot
 	for i, batch := range p.demand.batches {
-		if crowded == 0 {
-			crowdedShape = batch.shape
+		if refused == 0 {
+			refusedClass = batch.class
 		}
-		crowded += p.outcomes[i].crowded
-		groups.add(batch.group, p.outcomes[i].limited)
-		shapes.add(batch.shape, p.outcomes[i].unfit)
+		refused += p.outcomes[i].Refused
+		groups.add(batch.group, p.outcomes[i].Limited)
+		classes.add(batch.class, p.outcomes[i].Unfit)
 	}
 	if p.s.Pool.Physical() {
-		if shapes.total == 0 {
+		if classes.total == 0 {
 			return nil
 		}
-		return []string{"no host for " + countOf(shapes.total, "task") + ": a static pool orders none"}
+		return []string{"no host for " + words.Count(classes.total, "task") + ": a static pool orders none"}
 	}
 	var refusals []string
-	if crowded > 0 {
-		why, _ := whyPoolIsFull(p, crowdedShape)
-		refusals = append(refusals, "no host for "+countOf(crowded, "ready task")+": "+why)
+	if refused > 0 {
+		why, _ := whyPoolIsFull(p, refusedClass)
+		refusals = append(refusals, "no host for "+words.Count(refused, "ready task")+": "+why)
 	}
 	refusals = append(refusals, groups.lines("their groups' max_hosts are reached", func(group string) string {
 		return fmt.Sprintf("group %s may use no more than its max_hosts of %d", group, p.s.Groups[group].MaxHosts)
 	})...)
-	refusals = append(refusals, shapes.lines("they fit no size", func(shape *taskShape) string {
-		return whyUnorderable(p, shape)
+	refusals = append(refusals, classes.lines("they fit no size", func(class *taskClass) string {
+		return whyUnorderable(p, class)
 	})...)
 	return append(refusals, reserveRefusals(p)...)
 }
@@ -48,33 +52,33 @@ func reserveRefusals(p *packing) []string {
 	}
 	var refusals []string
 	if p.spareShort > 0 {
-		refusals = append(refusals, fmt.Sprintf("%s short of spare %d: %s", countOf(p.spareShort, "slot"), p.demand.spare, why))
+		refusals = append(refusals, fmt.Sprintf("%s short of spare %d: %s", words.Count(p.spareShort, "slot"), p.demand.spare, why))
 	}
 	if p.minShort > 0 {
-		refusals = append(refusals, fmt.Sprintf("%s short of min_hosts %d: %s", countOf(p.minShort, "host"), p.s.minHosts(), why))
+		refusals = append(refusals, fmt.Sprintf("%s short of min_hosts %d: %s", words.Count(p.minShort, "host"), p.s.minHosts(), why))
 	}
 	return refusals
 }
 
-func whyPoolIsFull(p *packing, shape *taskShape) (why, setting string) {
-	if why, setting = p.market.whyNot(shape); why != "" {
+func whyPoolIsFull(p *packing, class *taskClass) (why, setting string) {
+	if why, setting = p.market.whyNot(class); why != "" {
 		return why, setting
 	}
 	why = fmt.Sprintf("max_hosts %d is reached", p.s.Pool.MaxHosts)
 	if closed := p.census.billed + len(p.orders) - len(p.bins); closed > 0 {
-		why += ", counting " + countOf(closed, "host") + " still billed but closed to tasks"
+		why += ", counting " + words.Count(closed, "host") + " still billed but closed to tasks"
 	}
 	return why, "max_hosts"
 }
 
-func whyUnorderable(p *packing, shape *taskShape) string {
-	if !p.s.Pool.Labels.Match(shape.selector) {
-		return fmt.Sprintf("the pool's labels do not match the selector %s", shape.selector)
+func whyUnorderable(p *packing, class *taskClass) string {
+	if !p.s.Pool.Labels.Match(class.selector) {
+		return fmt.Sprintf("the pool's labels do not match the selector %s", class.selector)
 	}
-	if shape.pin.Pinned() {
-		return fmt.Sprintf("no size has zones that hold %s with pin %s", shape.resources, shape.pin)
+	if class.pin.Pinned() {
+		return fmt.Sprintf("no size has zones that hold %s with pin %s", class.resources, class.pin)
 	}
-	return fmt.Sprintf("no size holds %s", shape.resources)
+	return fmt.Sprintf("no size holds %s", class.resources)
 }
 
 // refusalTally counts refused tasks by cause, for the first few causes.
@@ -108,11 +112,11 @@ func (t *refusalTally[Cause]) lines(others string, why func(Cause) string) []str
 	var lines []string
 	rest := t.total
 	for _, refused := range t.named {
-		lines = append(lines, "no host for "+countOf(refused.tasks, "task")+": "+why(refused.cause))
+		lines = append(lines, "no host for "+words.Count(refused.tasks, "task")+": "+why(refused.cause))
 		rest -= refused.tasks
 	}
 	if rest > 0 {
-		lines = append(lines, "no host for "+countOf(rest, "other task")+": "+others)
+		lines = append(lines, "no host for "+words.Count(rest, "other task")+": "+others)
 	}
 	return lines
 }

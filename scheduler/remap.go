@@ -45,7 +45,7 @@ func Remap(host *record.Host, runs map[string]record.PluginRun) []Remapped {
 	return changes
 }
 
-// remapOne gives no reason when there is no difference.
+// remapOne returns the attempt's new Runtime and the reason for it. The reason is empty if nothing has changed.
 func remapOne(a *record.Assignment, shared json.RawMessage, runs map[string]record.PluginRun) (_ record.Runtime, reason string) {
 	next := a.Runtime
 	results, failure, complete := pluginResults(a, runs)
@@ -90,7 +90,8 @@ func pluginResults(a *record.Assignment, runs map[string]record.PluginRun) (resu
 	return results, "", complete
 }
 
-// builtIn gives a pinned task no CPU set: its cores were fixed when it was placed.
+// builtIn returns the results of the built-in plug-ins. A pinned task gets no CPU set, since its cores were fixed when
+// it was placed.
 func builtIn(a *record.Assignment, shared json.RawMessage) map[string]model.Params {
 	cpu := model.Params{}
 	if !a.Pin.Pinned() || a.Resources.CPUs%model.Core != 0 {
@@ -108,10 +109,10 @@ func sharedCPUs(host *record.Host) json.RawMessage {
 	if host.Report == nil {
 		return nil
 	}
-	// The cores of idle work that is yielding are shared already: only idle work could suffer by it.
+	// The cores of idle work that is stopping count as shared at once. Sharing them early can slow only that work.
 	ledger := numa.New(&host.Report.Topology, Settled(host.Work), nil)
 	if cpus := ledger.Shared(); len(cpus) > 0 {
-		return json.RawMessage(strconv.Quote(numa.CPUList(cpus)))
+		return json.RawMessage(strconv.Quote(protocol.FormatCPUList(cpus)))
 	}
 	return nil
 }

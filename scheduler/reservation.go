@@ -20,9 +20,9 @@ type Consumer struct {
 	Zones   []model.ZoneShare
 }
 
-// Confirm returns the host's work once a report has named these consumers. It ends their reservations, and stores
-// the zones that the host chose if they are still free. A consumer whose attempt has ended is ignored, so a late
-// report holds nothing.
+// Confirm returns the host's work, updated by a report that names these consumers. It marks their reservations as
+// confirmed, and stores the zones that the host chose if they are still free. It ignores a consumer whose attempt has
+// ended, so a late report reserves nothing.
 func Confirm(host *record.Host, consumers []Consumer) []record.Assignment {
 	work := slices.Clone(host.Work)
 	for _, consumer := range consumers {
@@ -43,13 +43,14 @@ func Confirm(host *record.Host, consumers []Consumer) []record.Assignment {
 	return work
 }
 
-// Settled returns the work that a host must choose around: all but what is yielding or has no zones yet.
+// Settled returns the work whose cores are taken: all but the work that is stopping, or is pinned and has no zones
+// yet.
 func Settled(work []record.Assignment) []record.Assignment {
 	return slices.DeleteFunc(slices.Clone(work), func(a record.Assignment) bool { return a.Yielding() || a.Pin.Pinned() && len(a.Zones) == 0 })
 }
 
-// StartDeadline returns when an attempt that is reserved or held gives its room up, or zero if it is neither. Time
-// counts only from when the service was last able to hear of it.
+// StartDeadline returns when an attempt loses its room if it is still waiting for its host to confirm its zones, or
+// for its parameters. It is zero for any other attempt. Time while the service was down does not count.
 func StartDeadline(a *record.Assignment, pool *model.Pool, serviceUpSince time.Time) time.Time {
 	if a.Unrecorded || !a.Assumed && a.Runtime.Version > 0 {
 		return time.Time{}

@@ -17,6 +17,7 @@ import (
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/internal/pooltest"
 )
 
 var updateTranscripts = flag.Bool("update", false, "rewrite the scenarios' transcripts")
@@ -30,7 +31,7 @@ func TestScenarios(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			text, err := os.ReadFile(path)
 			require.NoError(t, err)
-			s := &scenario{t: t, fleet: newFleet(), serviceUp: fleetEpoch.Add(-24 * time.Hour)}
+			s := &scenario{t: t, fleet: newFleet(), serviceUp: pooltest.Epoch.Add(-24 * time.Hour)}
 			for line := range strings.Lines(string(text)) {
 				s.play(line)
 			}
@@ -97,10 +98,10 @@ func (s *scenario) change(command string, args scenarioArgs) bool {
 	case "idle":
 		size := slices.IndexFunc(s.Pool.Sizes, func(size model.Size) bool { return size.Name == args.Size })
 		for range args.N {
-			s.addIdle(args.For.Std()).Capacity = s.Pool.Sizes[max(size, 0)].Resources
+			s.AddIdle(args.For.Std()).Capacity = s.Pool.Sizes[max(size, 0)].Resources
 		}
 	case "submit":
-		s.enqueue(args.N, scheduler.Task{Name: args.Name, Shape: record.Shape{Group: args.Group, Priority: args.Priority, Resources: args.Resources, Selector: args.Selector}})
+		s.Enqueue(args.N, scheduler.Task{Name: args.Name, Shape: record.Shape{Group: args.Group, Priority: args.Priority, Resources: args.Resources, Selector: args.Selector}})
 	case "history":
 		for _, run := range args.Runs {
 			s.RunTimes[args.Name] = append(s.RunTimes[args.Name], run.Std())
@@ -205,7 +206,7 @@ func (s *scenario) reconcile(args scenarioArgs) {
 		s.host(verdict.Host).State = model.HostDecommissioned
 	}
 	for _, machine := range plan.Unrecorded {
-		host := s.addHost(model.Size{})
+		host := s.AddHost(model.Size{})
 		host.State, host.MachineID = model.HostOrphan, machine.ID
 		s.say("record %s as orphan %s", machine.ID, host.ID)
 	}

@@ -5,21 +5,22 @@ import (
 	"math"
 	"slices"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
-// planSizes returns the sizes of the hosts that the pool's strategy orders for n tasks of a shape. It returns none
+// planSizes returns the sizes of the hosts that the pool's strategy orders for n tasks of a class. It returns none
 // when that would pass a limit: the hosts are then chosen one by one, to do the most within it.
-func (p *packing) planSizes(shape *taskShape, n, limit int) (plan []int) {
-	pool, sizes := &p.s.Pool, p.market.eligible(shape)
+func (p *packing) planSizes(class *taskClass, n, limit int) (plan []int) {
+	pool, sizes := &p.s.Pool, p.market.eligible(class)
 	if len(sizes) < 2 {
 		return nil
 	}
 	offers, have, widest := make([]Offer, len(sizes)), make([]int, len(sizes)), 0
 	for i, size := range sizes {
-		offers[i] = Offer{Slots: shape.perSize[size], Price: pool.Sizes[size].Price}
+		offers[i] = Offer{Slots: class.perSize[size], Price: pool.Sizes[size].Price}
 		if pool.Strategy == model.StrategyPrice {
-			// A machine of a million tiny tasks must not make the table that wide.
+			// The price strategy builds a table as wide as the largest offer, so cap an offer of very many tiny tasks.
 			offers[i].Slots = min(offers[i].Slots, n+maxOvershoot)
 		}
 		have[i], widest = p.countOfSize(pool.Sizes[size].Name), max(widest, offers[i].Slots)
@@ -40,7 +41,7 @@ const maxOvershoot = 4096
 
 func (p *packing) countOfSize(name string) (count int) {
 	if p.s.Pool.Strategy == model.StrategyPrice {
-		return 0 // it takes no account of the fleet
+		return 0 // this strategy ignores the existing hosts
 	}
 	for i := range p.bins {
 		if p.bins[i].size == name {
@@ -52,12 +53,12 @@ func (p *packing) countOfSize(name string) (count int) {
 
 func (p *packing) priceOf(sizes []int) (price int64) {
 	for _, size := range sizes {
-		price += Micros(p.s.Pool.Sizes[size].Price)
+		price += record.Micros(p.s.Pool.Sizes[size].Price)
 	}
 	return price
 }
 
-// sizeOffer is what it would mean to hold a number of tasks on hosts of one size.
+// sizeOffer is the result of putting a number of tasks on hosts of one size.
 type sizeOffer struct {
 	covered int     // tasks that the hosts allowed would hold
 	cost    float64 // per hour
@@ -65,14 +66,14 @@ type sizeOffer struct {
 	devices int     // likewise
 }
 
-// chooseSize returns the size of the next host for n tasks of a shape, when at most limit more may be ordered for
+// chooseSize returns the size of the next host for n tasks of a class, when at most limit more may be ordered for
 // them, or -1. It takes the size that would hold most of them within the limits, then the cheapest, then the one
 // with least left over, then the first. It is asked again for each host, so a remainder gets a smaller machine.
-func (p *packing) chooseSize(shape *taskShape, n, limit int) int {
+func (p *packing) chooseSize(class *taskClass, n, limit int) int {
 	chosen, best := -1, sizeOffer{}
-	for _, i := range p.market.eligible(shape) {
-		size, each := &p.s.Pool.Sizes[i], min(shape.perSize[i], n)
-		hosts := int(min(int64(min((n+each-1)/each, limit)), p.market.budget/max(Micros(size.Price), 1)))
+	for _, i := range p.market.eligible(class) {
+		size, each := &p.s.Pool.Sizes[i], min(class.perSize[i], n)
+		hosts := int(min(int64(min((n+each-1)/each, limit)), p.market.budget/max(record.Micros(size.Price), 1)))
 		hosts = max(hosts, 1)
 		offer := sizeOffer{
 			covered: min(n, hosts*each),
@@ -96,7 +97,7 @@ func (o sizeOffer) beats(other sizeOffer) bool {
 	) < 0
 }
 
-// cheaperTogether tries covering tasks of several shapes with one order, which ordering shape by shape cannot find:
+// cheaperTogether tries covering tasks of several classes with one order, which ordering class by class cannot find:
 // a large task and many small ones may be cheapest on one machine that is larger than any of them needs.
 func (p *packing) cheaperTogether() *packing {
 	pool := &p.s.Pool
@@ -104,9 +105,9 @@ func (p *packing) cheaperTogether() *packing {
 		return p
 	}
 	best := p
-	for _, shape := range []*taskShape{p.demand.slot, p.demand.batches[0].shape} {
+	for _, class := range []*taskClass{p.demand.slot, p.demand.batches[0].class} {
 		trial := newPacking(p.s, p.demand)
-		sizes := trial.market.eligible(shape)
+		sizes := trial.market.eligible(class)
 		offers := make([]Offer, len(sizes))
 		for i, size := range sizes {
 			offers[i] = Offer{Slots: pool.Sizes[size].Count(pool.Slot), Price: pool.Sizes[size].Price}
@@ -125,7 +126,7 @@ func (p *packing) cheaperTogether() *packing {
 
 func (p *packing) packed() (tasks int) {
 	for _, outcome := range p.outcomes {
-		tasks += outcome.packed
+		tasks += outcome.Packed
 	}
 	return tasks
 }

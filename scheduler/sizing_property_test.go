@@ -30,7 +30,7 @@ func drawFleet(t *rapid.T) *fleet {
 	f := newFleet()
 	drawPoolSettings(t, f)
 	for range drawUpTo(t, "hosts", 8) {
-		host := f.addIdle(drawAge(t, "idle"))
+		host := f.AddIdle(drawAge(t, "idle"))
 		host.Capacity, host.TasksRun = drawOne(t, "size", f.Pool.Sizes...).Resources, drawUpTo(t, "tasks run", 1)
 		if drawRarely(t, "unlabelled") {
 			host.Labels = nil
@@ -67,8 +67,8 @@ func drawPoolSettings(t *rapid.T, f *fleet) {
 
 func drawQueue(t *rapid.T, f *fleet, batches int) {
 	for range drawUpTo(t, "batches", batches) {
-		f.enqueue(1+drawUpTo(t, "tasks", 5), scheduler.Task{
-			Name: f.taking(drawAge(t, "estimate"), 0),
+		f.Enqueue(1+drawUpTo(t, "tasks", 5), scheduler.Task{
+			Name: f.Taking(drawAge(t, "estimate"), 0),
 			Shape: record.Shape{Group: drawOne(t, "group", "", "", "", "pair", "single", "wide"), Priority: drawUpTo(t, "priority", 1), Selector: drawOne(t, "selector", nil, nil, nil, f.Pool.Labels, model.Labels{"os": "bsd"}), Resources: drawOne(t, "resources", cores(1), cores(2), cores(3), withGPUs(cores(1), 1),
 				model.Resources{CPUs: model.Core / 2}, model.Resources{CPUs: model.Core, Memory: 6 * model.GiB})},
 		})

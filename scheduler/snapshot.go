@@ -5,6 +5,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler/forecast"
 )
 
 // Task is what the scheduler knows of a task that no dependency blocks.
@@ -16,7 +17,7 @@ type Task struct {
 	// Overflow is the cloud pool whose hosts it may use when its own pool has no room.
 	Overflow string
 	Kernel   Kernel
-	// Placement is its pool's.
+	// Placement is its pool's rule for choosing among hosts.
 	Placement model.Placement
 }
 
@@ -42,6 +43,10 @@ type Group struct {
 type Snapshot struct {
 	Now  time.Time
 	Pool model.Pool
+	// Image names what the pool's new hosts boot. A host with another image is replaced.
+	Image string
+	// Locations lists the zones or subnets to spread new hosts over. Empty means one location with no name.
+	Locations []string
 	// Deleting pools keep no minimum and no spares, and retire hosts as soon as they are idle.
 	Deleting bool
 	Trouble  record.Trouble
@@ -53,9 +58,9 @@ type Snapshot struct {
 	Groups map[string]Group
 	// Layouts holds, by size, the topology that the last host of that size reported.
 	Layouts map[string]*model.Topology
-	// Memory and Dependents are for the forecast policy.
-	Memory     *Memory
-	Dependents []Dependent
+	// Forecast and Dependents are for the forecast policy.
+	Forecast   *forecast.State
+	Dependents []forecast.Dependent
 	// RunTimes holds the recent run times of each task name, oldest first.
 	RunTimes map[string][]time.Duration
 }
@@ -65,6 +70,15 @@ type Verdict struct {
 	Host     string
 	Revision int64
 	Reason   string
+}
+
+var unnamedLocation = []string{""}
+
+func (s *Snapshot) locations() []string {
+	if len(s.Locations) == 0 {
+		return unnamedLocation
+	}
+	return s.Locations
 }
 
 // minHosts returns how many hosts the pool must keep up.

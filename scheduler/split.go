@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -97,9 +98,6 @@ func (s *splitter) decaying() {
 	}
 }
 
-// Micros is money in whole millionths, in which equal sums are equal.
-func Micros(price float64) int64 { return int64(math.Round(price * 1e6)) }
-
 // cheapest finds the least cost of each exact number of slots up to one machine past n. It takes the cheapest that
 // covers n, then the smallest, and builds it from as many of the earliest offers as it can.
 func (s *splitter) cheapest(n int) {
@@ -108,21 +106,21 @@ func (s *splitter) cheapest(n int) {
 	cost := slices.Repeat([]int64{impossible}, n+widest)
 	cost[0] = 0
 	for _, offer := range s.offers {
-		price := Micros(offer.Price)
+		price := record.Micros(offer.Price)
 		for slots := offer.Slots; slots < len(cost); slots++ {
 			cost[slots] = min(cost[slots], cost[slots-offer.Slots]+price)
 		}
 	}
 	slots := n + slices.Index(cost[n:], slices.Min(cost[n:]))
 	for i, offer := range s.offers {
-		for price := Micros(offer.Price); slots >= offer.Slots && cost[slots-offer.Slots]+price == cost[slots]; slots -= offer.Slots {
+		for price := record.Micros(offer.Price); slots >= offer.Slots && cost[slots-offer.Slots]+price == cost[slots]; slots -= offer.Slots {
 			s.add(i, 1)
 		}
 	}
 }
 
-// splitBeside returns the machines to add to a fleet that has some, for n more slots. It brings the fleet toward the
-// split of the whole, or every small order would land on the first size.
+// splitBeside returns the machines to order for n more slots when the pool already has some. It aims at the split of
+// the whole pool, since splitting each small order alone would always choose the first size.
 func splitBeside(strategy model.Strategy, offers []Offer, shares, have []int, n int) []int {
 	whole := n
 	for i, count := range have {

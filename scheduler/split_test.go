@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 )
@@ -64,7 +65,7 @@ func TestPriceEqualsBruteForce(t *testing.T) {
 			if len(counts) < len(offers) {
 				offer := offers[len(counts)]
 				for count := range int64(n/offer.Slots + 2) {
-					try(append(counts, int(count)), cost+count*scheduler.Micros(offer.Price), slots+count*int64(offer.Slots))
+					try(append(counts, int(count)), cost+count*record.Micros(offer.Price), slots+count*int64(offer.Slots))
 				}
 			} else if slots >= int64(n) && (best == nil || cmp.Or(cmp.Compare(cost, bestCost), cmp.Compare(slots, bestSlots), slices.Compare(best, counts)) < 0) {
 				best, bestCost, bestSlots = slices.Clone(counts), cost, slots

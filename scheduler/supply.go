@@ -19,15 +19,17 @@ func takeCensus(hosts []record.Host) hostCensus {
 	var c hostCensus
 	for i := range hosts {
 		host := &hosts[i]
-		if host.State != model.HostTerminated {
+		// One look-up serves every count, since this runs for each host at each sizing.
+		traits := record.TraitsOf(host.State)
+		if traits.Billed && host.Kind().Disposable {
 			c.billed++
-			c.spend += Micros(host.Price)
+			c.spend += record.Micros(host.Price)
 		}
-		if host.State.Up() {
+		if traits.Up {
 			c.up++
 		}
 		switch {
-		case hostStarting(host):
+		case traits.Phase == model.PhaseBooting:
 			c.starting++
 		case host.State == model.HostDecommissioned:
 			c.decommissioned++
@@ -38,20 +40,16 @@ func takeCensus(hosts []record.Host) hostCensus {
 	return c
 }
 
-func hostStarting(host *record.Host) bool {
-	return host.State == model.HostIntent || host.State == model.HostBooting
-}
-
 // binTier is the order in which hosts are filled, so that those that could go are the ones left empty.
 type binTier int
 
 const (
-	tierStaying binTier = iota // busy, kept or physical
+	tierStaying binTier = iota // busy, kept or not disposable
 	tierIdle
 	tierStarting
 )
 
-// hostNeed is why a packing relies on a host.
+// hostNeed is what a packing needs a host for.
 type hostNeed int
 
 const (
@@ -66,25 +64,25 @@ type hostBin struct {
 	tier     binTier
 	labels   model.Labels
 	capacity model.Resources
-	unused   model.Resources // by running tasks
-	free     model.Resources // by running tasks and by what has been packed
+	unused   model.Resources // what running tasks leave
+	free     model.Resources // what running and packed tasks leave
 	need     hostNeed
 
 	size   string
 	once   bool         // it takes one task
-	pinned bool         // some running task is
+	pinned bool         // some running task is pinned
 	shared bool         // an unpinned task has been packed
 	zones  *numa.Ledger // made when pins first matter
 }
 
-// readSupply returns a bin for each host that takes tasks and each order, in the order in which to fill them if
-// sorted. An order sorts exactly as its host will.
+// readSupply returns a bin for each host that takes tasks and for each order. If sorted is set, they are in the order
+// in which to fill them, with an order placed exactly where its host will be.
 func readSupply(s *Snapshot, orders []hostOrder, sorted bool) []hostBin {
 	bins := make([]hostBin, len(s.Hosts)+len(orders))
 	n := 0
 	// Newest first is close to the order that is wanted, which spares the sort most of its work.
 	for i := len(s.Hosts) - 1; i >= 0; i-- {
-		if host := &s.Hosts[i]; host.State.Up() && !host.Cordoned && !host.Draining {
+		if host := &s.Hosts[i]; willTakeWork(host) {
 			bins[n].describe(i, host)
 			n++
 		}
@@ -108,7 +106,7 @@ func (b *hostBin) describe(index int, host *record.Host) {
 	}
 }
 
-// binOrder compares bins where they lie, since they are too large to copy for each comparison.
+// binOrder sorts bins by pointer, since they are too large to copy for each comparison.
 type binOrder struct {
 	s    *Snapshot
 	bins []hostBin
@@ -125,9 +123,9 @@ func orderedBin(pool *model.Pool, size int) hostBin {
 
 func tierOf(host *record.Host) binTier {
 	switch {
-	case hostStarting(host):
+	case Starting(host):
 		return tierStarting
-	case host.Busy() || host.Kept || host.Physical:
+	case host.Busy() || host.Kept || !host.Kind().Disposable:
 		return tierStaying
 	}
 	return tierIdle

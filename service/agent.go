@@ -8,9 +8,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 // A report holds its output in base64, beside its entries.
@@ -21,35 +20,62 @@ type agentInput[T any] struct {
 	Body    T
 }
 
-// A host's routes take its id from its token, so it can name no other host.
-func (s *service) agentRoutes() {
-	hosts := []model.Role{model.RoleHost, fleet.RoleAttempt}
-	joiners := []model.Role{model.RoleEnrol, model.RoleAdmin, fleet.RoleLaunched}
-	handleAgent(s, route{path: protocol.JoinPath, id: "agent-join", summary: "Enrol a machine", roles: joiners},
-		func(ctx context.Context, caller fleet.Caller, join protocol.Join) (protocol.Joined, error) {
-			id, err := s.fleet.Join(ctx, caller, join)
+type agents interface {
+	Enrol(ctx context.Context, by string, join protocol.Join) (string, error)
+	Join(ctx context.Context, pool, host, secret string) error
+	Poll(ctx context.Context, host string, poll protocol.Poll) (protocol.Orders, error)
+	PollAttempt(ctx context.Context, host string, ref protocol.Ref, poll protocol.Poll) (protocol.Orders, error)
+	Report(ctx context.Context, host string, report protocol.Report) (protocol.Acks, error)
+}
+
+// A host's routes take its id from its credential, so it can name no other host.
+func (s *service) agentRoutes(agents agents) {
+	handleAgent(s, route{path: protocol.JoinPath, id: "agent-join", summary: "Enrol a machine", action: auth.Join},
+		func(ctx context.Context, caller auth.Principal, join protocol.Join) (protocol.Joined, error) {
+			if launched, ok := caller.(auth.Launched); ok {
+				return protocol.Joined{Host: launched.Host}, agents.Join(ctx, launched.Pool, launched.Host, join.Secret)
+			}
+			if err := auth.Authorise(caller, auth.Request{Action: auth.Join, Pools: join.Pools, Labels: join.Labels}); err != nil {
+				return protocol.Joined{}, err
+			}
+			id, err := agents.Enrol(ctx, caller.Name(), join)
 			return protocol.Joined{Host: id}, err
 		})
-	handleAgent(s, route{path: protocol.PollPath, id: "agent-poll", summary: "Wait for a host's orders", roles: hosts, maxBody: maxAgentBody},
-		func(ctx context.Context, caller fleet.Caller, poll protocol.Poll) (protocol.Orders, error) {
-			if caller.Role == fleet.RoleAttempt {
-				return s.fleet.PollBooted(ctx, fleet.AttemptOf(caller.User), poll)
+	handleAgent(s, route{path: protocol.PollPath, id: "agent-poll", summary: "Wait for a host's orders", action: auth.Work, maxBody: maxAgentBody},
+		func(ctx context.Context, caller auth.Principal, poll protocol.Poll) (protocol.Orders, error) {
+			if booted, ok := caller.(auth.Attempt); ok {
+				return agents.PollAttempt(ctx, booted.Host, booted.Ref, poll)
 			}
-			return s.fleet.Poll(ctx, caller.User, poll)
+			return agents.Poll(ctx, hostOf(caller), poll)
 		})
-	handleAgent(s, route{path: protocol.ReportPath, id: "agent-report", summary: "Report a host's progress", roles: hosts, maxBody: maxAgentBody},
-		func(ctx context.Context, caller fleet.Caller, report protocol.Report) (protocol.Acks, error) {
-			if caller.Role == fleet.RoleAttempt {
-				return s.fleet.ReportBooted(ctx, fleet.AttemptOf(caller.User), report)
+	handleAgent(s, route{path: protocol.ReportPath, id: "agent-report", summary: "Report a host's progress", action: auth.Work, maxBody: maxAgentBody},
+		func(ctx context.Context, caller auth.Principal, report protocol.Report) (protocol.Acks, error) {
+			request := auth.Request{Action: auth.Work, Groups: len(report.Left)}
+			for i := range report.Attempts {
+				request.Attempts = append(request.Attempts, report.Attempts[i].Ref)
 			}
-			return s.fleet.Report(ctx, caller.User, report)
+			if err := auth.Authorise(caller, request); err != nil {
+				return protocol.Acks{}, err
+			}
+			return agents.Report(ctx, hostOf(caller), report)
 		})
 }
 
+// hostOf is empty for a caller that speaks for no host.
+func hostOf(caller auth.Principal) string {
+	switch caller := caller.(type) {
+	case auth.Host:
+		return caller.ID
+	case auth.Attempt:
+		return caller.Host
+	}
+	return ""
+}
+
 // handleAgent lets unknown fields pass, as it must while agents and servers of two releases meet.
-func handleAgent[In, Out any](s *service, r route, handler func(context.Context, fleet.Caller, In) (Out, error)) {
+func handleAgent[In, Out any](s *service, r route, handler func(context.Context, auth.Principal, In) (Out, error)) {
 	r.method, r.lenient, r.before = http.MethodPost, true, huma.Middlewares{s.checkProtocol}
-	handle(s, r, func(ctx context.Context, caller fleet.Caller, in *agentInput[In]) (Out, error) {
+	handle(s, r, func(ctx context.Context, caller auth.Principal, in *agentInput[In]) (Out, error) {
 		return handler(ctx, caller, in.Body)
 	})
 }

@@ -2,54 +2,52 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
-// unauthenticated stands, in a route's roles, for a request with no token. A route with no roles admits nobody.
-const unauthenticated model.Role = "anyone"
+const (
+	// rolesKey shows a route's roles in the OpenAPI description.
+	rolesKey  = "x-roles"
+	actionKey = "action"
+)
 
-func anyone() []model.Role     { return []model.Role{unauthenticated} }
-func admins() []model.Role     { return []model.Role{model.RoleAdmin} }
-func submitters() []model.Role { return []model.Role{model.RoleAdmin, model.RoleSubmitter} }
-func readers() []model.Role    { return append(submitters(), model.RoleReadOnly) }
-
-// rolesKey also shows a route's roles in the OpenAPI description.
-const rolesKey = "x-roles"
+type authenticator interface {
+	Authenticate(ctx context.Context, secret string) (auth.Principal, error)
+}
 
 type callerKey struct{}
 
-func allow(operation *huma.Operation, roles []model.Role) {
-	operation.Extensions = map[string]any{rolesKey: roles}
-	if !slices.Contains(roles, unauthenticated) {
+func allow(operation *huma.Operation, action auth.Action) {
+	operation.Extensions, operation.Metadata = map[string]any{rolesKey: action.Roles()}, map[string]any{actionKey: action}
+	if action != auth.Public {
 		operation.Security = []map[string][]string{{bearerScheme: {}}}
 	}
 }
 
-func callerOf(ctx context.Context) fleet.Caller {
-	caller, _ := ctx.Value(callerKey{}).(fleet.Caller)
-	return caller
+func callerOf(ctx context.Context) auth.Principal {
+	if caller, ok := ctx.Value(callerKey{}).(auth.Principal); ok {
+		return caller
+	}
+	return auth.Anonymous{}
 }
 
 // authorise runs before the body is read.
 func (s *service) authorise(request huma.Context, next func(huma.Context)) {
 	operation := request.Operation()
-	roles, _ := operation.Extensions[rolesKey].([]model.Role)
-	if slices.Contains(roles, unauthenticated) {
+	action, _ := operation.Metadata[actionKey].(auth.Action)
+	if action == auth.Public {
 		next(request)
 		return
 	}
 	caller, err := s.identify(request)
-	if err == nil && !slices.Contains(roles, caller.Role) {
-		err = fleet.Refuse(fleet.Forbidden, "this token has the role %s, and it takes %s to %s",
-			caller.Role, listRoles(roles), strings.ToLower(operation.Summary[:1])+operation.Summary[1:])
+	if err == nil {
+		err = auth.Authorise(caller, auth.Request{Action: action, What: strings.ToLower(operation.Summary[:1]) + operation.Summary[1:]})
 	}
 	if err != nil {
 		refusal := problem(request.Context(), operation.OperationID, err)
@@ -62,14 +60,10 @@ func (s *service) authorise(request huma.Context, next func(huma.Context)) {
 	next(huma.WithValue(request, callerKey{}, caller))
 }
 
-func (s *service) identify(request huma.Context) (fleet.Caller, error) {
+func (s *service) identify(request huma.Context) (auth.Principal, error) {
 	scheme, secret, _ := strings.Cut(request.Header("Authorization"), " ")
 	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
-		return fleet.Caller{}, fleet.Refuse(fleet.Unauthenticated, "this route needs a token: set MUSTER_TOKEN, or send the header Authorization: Bearer TOKEN")
+		return nil, fleet.Refuse(fleet.Unauthenticated, "this route needs a token: set MUSTER_TOKEN, or send the header Authorization: Bearer TOKEN")
 	}
-	return s.fleet.Authenticate(request.Context(), secret)
-}
-
-func listRoles(roles []model.Role) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(roles), "[]"), " ", " or ")
+	return s.tokens.Authenticate(request.Context(), secret)
 }

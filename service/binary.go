@@ -16,6 +16,7 @@ import (
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 // Agents is a boot folder, as the source of the Linux agents that launched machines download.
@@ -58,7 +59,7 @@ func (s *service) binaryRoute(agents Agents) {
 			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
 		}}},
 	}
-	allow(&operation, []model.Role{fleet.RoleLaunched})
+	allow(&operation, auth.DownloadAgent)
 	huma.Register(s.api, operation, func(ctx context.Context, in *binaryInput) (*huma.StreamResponse, error) {
 		file, err := agents.open(in.Arch)
 		if err != nil {

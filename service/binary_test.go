@@ -13,16 +13,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 func TestALaunchedMachineDownloadsTheAgentThatItsBootstrapNames(t *testing.T) {
 	s := newSite(t)
 	download := func(arch string) answer {
-		return s.send(request(s.tokens[fleet.RoleLaunched], "GET /api/v1/agent/binary?arch="+arch, ""))
+		return s.send(request(s.tokens[auth.RoleLaunched], "GET /api/v1/agent/binary?arch="+arch, ""))
 	}
 	download("riscv64").problem(http.StatusUnprocessableEntity)
 	foreign := map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
@@ -34,12 +34,12 @@ func TestALaunchedMachineDownloadsTheAgentThatItsBootstrapNames(t *testing.T) {
 	}
 	assert.Equal(t, "for "+foreign, download(foreign).Body.String())
 	server := store.Server{ID: "s", URL: "http://127.0.0.1:1", Seen: time.Now(), AgentSHA256: Agents(s.bootDir).Checksums()}
-	require.NoError(t, s.fleet.Store().SaveHeartbeats(t.Context(), nil, server))
+	require.NoError(t, s.fleet.DB.Servers.SaveHeartbeats(t.Context(), nil, server))
 	require.Eventually(t, func() bool { // the write does not wait for a majority
-		servers, err := s.fleet.Store().Servers(t.Context())
+		servers, err := s.fleet.DB.Servers.All(t.Context())
 		return err == nil && len(servers) == 1
 	}, 20*time.Second, 10*time.Millisecond)
-	requests, err := s.fleet.LaunchRequests(t.Context(), &model.Pool{Name: "linux"}, []record.Host{{ID: "h"}})
+	requests, err := s.fleet.Machines.LaunchRequests(t.Context(), &model.Pool{Name: "linux"}, []record.Host{{ID: "h"}})
 	require.NoError(t, err)
 	require.Len(t, requests[0].Agent.AgentSHA256, 2)
 	for arch, sum := range requests[0].Agent.AgentSHA256 {

@@ -34,12 +34,16 @@ func (s *service) checkFilter(ctx context.Context, kind string, filter *model.Fi
 	return s.checkPools(ctx, filter.Pool)
 }
 
+type poolHistory interface {
+	HasRecordsOf(ctx context.Context, pool string) (bool, error)
+}
+
 // checkPools allows a deleted pool for as long as it has records.
 func (s *service) checkPools(ctx context.Context, names string) error {
 	if names == "" {
 		return nil
 	}
-	settings, err := s.fleet.Settings(ctx)
+	settings, err := s.settings.Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -47,7 +51,7 @@ func (s *service) checkPools(ctx context.Context, names string) error {
 		if _, present := settings.Pools[name]; present {
 			continue
 		}
-		remembered, err := s.fleet.Store().HasRecordsOf(ctx, name)
+		remembered, err := s.pools.HasRecordsOf(ctx, name)
 		if err != nil {
 			return err
 		}

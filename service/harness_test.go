@@ -11,16 +11,20 @@ import (
 	"testing"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/require"
 
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/cloud/cloudtest"
+	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/dispatch"
+	"github.com/musterfleet/muster/internal/fleet/fleettest"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/units"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 func TestMain(m *testing.M) { mongotest.Main(m) }
@@ -28,8 +32,8 @@ func TestMain(m *testing.M) { mongotest.Main(m) }
 // site is the API on its own database, with the pools linux and lab and a token for each role. No job runs.
 type site struct {
 	t       *testing.T
-	fleet   *fleet.Fleet
-	units   *units.Units
+	fleet   *fleettest.Fleet
+	backend Backend
 	bootDir string
 	handler http.Handler
 	tokens  map[model.Role]string
@@ -37,22 +41,28 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Helper()
+	return newSiteWithClock(t, clockwork.NewRealClock())
+}
+
+func newSiteWithClock(t *testing.T, clock clockwork.Clock) *site {
+	t.Helper()
 	t.Parallel()
 	ctx := t.Context()
-	db, err := store.Open(ctx, mongotest.URI(t))
+	db, err := store.Open(ctx, mongotest.URI(t), clock, ci.Names()...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = db.Close(context.Background()) })
-	f, machines := fleet.New(db), cloudtest.New()
-	u, err := units.Open(ctx, f, func(_ context.Context, _ *fleet.Settings, pool *model.Pool) (cloud.Provider, error) {
+	machines := cloudtest.New()
+	b, err := NewBackend(ctx, db, fleet.Options{}, func(_ context.Context, _ *fleet.Settings, pool *model.Pool) (cloud.Provider, error) {
 		return machines.Provider(cloud.Scope{Pool: *pool}), nil
 	})
 	require.NoError(t, err)
 	pools := []model.Pool{model.NewPool("linux", model.ProviderLocal), model.NewPool("lab", model.ProviderStatic)}
-	_, err = f.Apply(ctx, "ada", &model.Config{Pools: pools}, false)
+	_, err = b.Fleet.Config.Apply(ctx, "ada", &model.Config{Pools: pools}, false)
 	require.NoError(t, err)
 	bootDir := t.TempDir()
-	handler := WithBoot(New(f, u, Agents(bootDir)), f, BootOptions{Dir: bootDir})
-	s := &site{t: t, fleet: f, units: u, bootDir: bootDir, handler: handler, tokens: map[model.Role]string{}}
+	handler := WithBoot(New(b, Agents(bootDir)), b.Boot, BootOptions{Dir: bootDir})
+	f := &fleettest.Fleet{Fleet: b.Fleet, DB: db, Dispatcher: dispatch.New(b.Fleet, db), View: b.View, Boot: b.Boot, Tokens: b.Tokens, CI: b.CI}
+	s := &site{t: t, fleet: f, backend: b, bootDir: bootDir, handler: handler, tokens: map[model.Role]string{}}
 	s.makeTokens()
 	return s
 }
@@ -63,18 +73,18 @@ func (s *site) makeTokens() {
 		{User: "ada", Role: model.RoleAdmin}, {User: "sam", Role: model.RoleSubmitter}, {User: "rea", Role: model.RoleReadOnly},
 		{User: "eve", Role: model.RoleEnrol, Pools: []string{"lab"}},
 	} {
-		token, err := s.fleet.AddToken(ctx, "ada", asked, fleet.NewSecret())
+		token, err := s.fleet.Tokens.Add(ctx, "ada", asked, auth.NewSecret())
 		require.NoError(s.t, err)
 		s.tokens[asked.Role] = token.Secret
 	}
 	s.tokens[model.RoleHost] = protocol.HostSecretPrefix + rand.Text()
-	_, err := s.fleet.Join(ctx, fleet.Caller{User: "ada", Role: model.RoleAdmin}, protocol.Join{
+	_, err := s.fleet.Agents.Enrol(ctx, "ada", protocol.Join{
 		Secret: s.tokens[model.RoleHost], Name: "bench", Pools: []string{"lab"}, Capacity: model.Resources{CPUs: model.Core, Memory: model.GiB},
 	})
 	require.NoError(s.t, err)
-	settings, err := s.fleet.Settings(ctx)
+	settings, err := s.fleet.Settings.Get(ctx)
 	require.NoError(s.t, err)
-	s.tokens[fleet.RoleLaunched] = settings.LaunchCredential("linux", "h_new")
+	s.tokens[auth.RoleLaunched] = settings.LaunchCredential("linux", "h_new")
 }
 
 // request takes a route such as "GET /healthz".

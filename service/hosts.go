@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 type hostActionInput struct {
@@ -19,21 +19,28 @@ type hostUpdateInput struct {
 	Body model.HostUpdate
 }
 
-func (s *service) hostRoutes() {
-	list(s, "hosts", readers(), s.fleet.ListHosts)
-	handle(s, route{method: http.MethodGet, path: base + "/hosts/{id}", id: "get-host", summary: "Get a host, by id or name", roles: readers()},
-		func(ctx context.Context, _ fleet.Caller, in *byID) (model.Host, error) {
-			h, err := s.fleet.Host(ctx, in.ID)
-			return h.API(), err
+type hostReader interface {
+	Get(ctx context.Context, idOrName string) (model.Host, error)
+	List(context.Context, model.Filter) (model.Page[model.Host], error)
+}
+
+type hostAdmin interface {
+	Act(ctx context.Context, by, id string, action model.HostAction, force bool) (model.Host, error)
+	Update(ctx context.Context, by, id string, update model.HostUpdate) (model.Host, error)
+}
+
+func (s *service) hostRoutes(reader hostReader, admin hostAdmin) {
+	list(s, "hosts", auth.Read, reader.List)
+	handle(s, route{method: http.MethodGet, path: base + "/hosts/{id}", id: "get-host", summary: "Get a host, by id or name", action: auth.Read},
+		func(ctx context.Context, _ auth.Principal, in *byID) (model.Host, error) {
+			return reader.Get(ctx, in.ID)
 		})
-	handle(s, route{method: http.MethodPost, path: base + "/hosts/{id}/{action}", id: "act-on-host", summary: "Cordon, drain, keep or terminate a host", roles: admins()},
-		func(ctx context.Context, caller fleet.Caller, in *hostActionInput) (model.Host, error) {
-			h, err := s.fleet.ActOnHost(ctx, caller, in.ID, model.HostAction(in.Action), in.Force)
-			return h.API(), err
+	handle(s, route{method: http.MethodPost, path: base + "/hosts/{id}/{action}", id: "act-on-host", summary: "Cordon, drain, keep or terminate a host", action: auth.Administer},
+		func(ctx context.Context, caller auth.Principal, in *hostActionInput) (model.Host, error) {
+			return admin.Act(ctx, caller.Name(), in.ID, model.HostAction(in.Action), in.Force)
 		})
-	handle(s, route{method: http.MethodPatch, path: base + "/hosts/{id}", id: "update-host", summary: "Change a physical machine's pools or labels", roles: admins()},
-		func(ctx context.Context, caller fleet.Caller, in *hostUpdateInput) (model.Host, error) {
-			h, err := s.fleet.UpdateHost(ctx, caller, in.ID, in.Body)
-			return h.API(), err
+	handle(s, route{method: http.MethodPatch, path: base + "/hosts/{id}", id: "update-host", summary: "Change a physical machine's pools or labels", action: auth.Administer},
+		func(ctx context.Context, caller auth.Principal, in *hostUpdateInput) (model.Host, error) {
+			return admin.Update(ctx, caller.Name(), in.ID, in.Body)
 		})
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
@@ -132,11 +131,10 @@ func TestTrigger(t *testing.T) {
 
 func TestADeletedPoolCanStillBeListed(t *testing.T) {
 	s := newSite(t)
-	_, err := s.fleet.Apply(t.Context(), "ada", &model.Config{Pools: []model.Pool{model.NewPool("old", model.ProviderStatic)}}, false)
+	_, err := s.fleet.Config.Apply(t.Context(), "ada", &model.Config{Pools: []model.Pool{model.NewPool("old", model.ProviderStatic)}}, false)
 	require.NoError(t, err)
-	_, err = s.fleet.DeletePool(t.Context(), fleet.Caller{}, "old")
-	require.NoError(t, err)
-	removed, err := s.fleet.RemoveIfDrained(t.Context(), "old", nil)
+	require.NoError(t, s.fleet.Pools.Delete(t.Context(), "ada", "old"))
+	removed, err := s.fleet.Pools.RemoveIfDrained(t.Context(), "old", nil)
 	require.NoError(t, err)
 	require.True(t, removed)
 

@@ -5,8 +5,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 type triggerInput struct {
@@ -22,21 +22,26 @@ type poolTriggerInput struct {
 	Body   *model.Trigger
 }
 
-func (s *service) jobRoutes() {
-	list(s, "jobs", readers(), s.units.Queue().Jobs)
-	handle(s, route{method: http.MethodGet, path: base + "/jobs/{id}", id: "get-job", summary: "Get a job and its result", roles: readers()},
-		func(ctx context.Context, _ fleet.Caller, in *byID) (model.Job, error) {
-			return s.units.Job(ctx, in.ID)
-		})
-	handle(s, route{method: http.MethodPost, path: base + "/pools/{pool}/jobs/{job}", id: "trigger", summary: "Run a job for a pool", roles: admins()}, s.trigger)
-	handle(s, route{method: http.MethodPost, path: base + "/jobs/{job}", id: "trigger-fleet", summary: "Run a job for the whole fleet", roles: admins()},
-		func(ctx context.Context, caller fleet.Caller, in *triggerInput) (model.Job, error) {
-			return s.trigger(ctx, caller, &poolTriggerInput{Job: in.Job, DryRun: in.DryRun, Body: in.Body})
-		})
+type jobQueue interface {
+	Job(ctx context.Context, id string) (model.Job, error)
+	Jobs(context.Context, model.Filter) (model.Page[model.Job], error)
+	Trigger(ctx context.Context, by string, job model.JobType, pool string, trigger model.Trigger) (model.Job, error)
 }
 
-func (s *service) trigger(ctx context.Context, caller fleet.Caller, in *poolTriggerInput) (model.Job, error) {
-	trigger := *cmp.Or(in.Body, &model.Trigger{})
-	trigger.DryRun = trigger.DryRun || in.DryRun
-	return s.units.Trigger(ctx, caller.User, model.JobType(in.Job), in.Pool, trigger)
+func (s *service) jobRoutes(jobs jobQueue) {
+	trigger := func(ctx context.Context, caller auth.Principal, in *poolTriggerInput) (model.Job, error) {
+		asked := *cmp.Or(in.Body, &model.Trigger{})
+		asked.DryRun = asked.DryRun || in.DryRun
+		return jobs.Trigger(ctx, caller.Name(), model.JobType(in.Job), in.Pool, asked)
+	}
+	list(s, "jobs", auth.Read, jobs.Jobs)
+	handle(s, route{method: http.MethodGet, path: base + "/jobs/{id}", id: "get-job", summary: "Get a job and its result", action: auth.Read},
+		func(ctx context.Context, _ auth.Principal, in *byID) (model.Job, error) {
+			return jobs.Job(ctx, in.ID)
+		})
+	handle(s, route{method: http.MethodPost, path: base + "/pools/{pool}/jobs/{job}", id: "trigger", summary: "Run a job for a pool", action: auth.Administer}, trigger)
+	handle(s, route{method: http.MethodPost, path: base + "/jobs/{job}", id: "trigger-fleet", summary: "Run a job for the whole fleet", action: auth.Administer},
+		func(ctx context.Context, caller auth.Principal, in *triggerInput) (model.Job, error) {
+			return trigger(ctx, caller, &poolTriggerInput{Job: in.Job, DryRun: in.DryRun, Body: in.Body})
+		})
 }

@@ -79,7 +79,7 @@ func (s *service) limitLargeBodies() func(huma.Context, func(huma.Context)) {
 		if size > smallBody {
 			ctx, cancel := context.WithTimeout(request.Context(), bodyTimeout)
 			defer cancel()
-			budget := budgets[crc32.ChecksumIEEE([]byte(callerOf(ctx).User))%uint32(len(budgets))]
+			budget := budgets[crc32.ChecksumIEEE([]byte(callerOf(ctx).Name()))%uint32(len(budgets))]
 			if budget.Acquire(ctx, size) != nil {
 				_ = huma.WriteErr(s.api, request, http.StatusServiceUnavailable, "earlier large requests are still being read or stored: try again")
 				return

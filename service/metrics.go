@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -16,7 +15,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/store"
-	"github.com/musterfleet/muster/units"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 const (
@@ -25,16 +24,6 @@ const (
 	statusAbandoned = 499
 )
 
-// ForWorker returns the handler of a process that has no API: its health and its own metrics.
-func ForWorker(f *fleet.Fleet, u *units.Units) http.Handler {
-	mux := http.NewServeMux()
-	s := &service{fleet: f, units: u, api: humago.New(mux, apiConfig())}
-	s.api.UseMiddleware(s.measure, s.authoriseThroughOutage())
-	s.healthRoutes()
-	s.metricsRoute(u.Metrics().ProcessOnly())
-	return explainUnrouted(mux)
-}
-
 func (s *service) metricsRoute(exposition http.Handler) {
 	operation := huma.Operation{
 		Method: http.MethodGet, Path: "/metrics", OperationID: metricsID, Summary: "Get metrics for Prometheus",
@@ -42,13 +31,17 @@ func (s *service) metricsRoute(exposition http.Handler) {
 			"text/plain": {Schema: &huma.Schema{Type: huma.TypeString}},
 		}}},
 	}
-	allow(&operation, readers())
+	allow(&operation, auth.Read)
 	huma.Register(s.api, operation, func(context.Context, *nothing) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(stream huma.Context) {
 			r, w := humago.Unwrap(stream)
 			exposition.ServeHTTP(w, r)
 		}}, nil
 	})
+}
+
+type requestCounter interface {
+	CountRequest(route string, status int, took time.Duration)
 }
 
 // measure comes before authorisation, so that refusals count too.
@@ -59,15 +52,15 @@ func (s *service) measure(request huma.Context, next func(huma.Context)) {
 	if status >= http.StatusInternalServerError && request.Context().Err() != nil {
 		status = statusAbandoned
 	}
-	s.units.Metrics().CountRequest(request.Operation().OperationID, status, time.Since(began))
+	s.requests.CountRequest(request.Operation().OperationID, status, time.Since(began))
 }
 
 // authoriseThroughOutage is authorise, except that while the database is down a token that has been scraping may go
 // on. Otherwise nobody could be told that it is down.
-func (s *service) authoriseThroughOutage() func(huma.Context, func(huma.Context)) {
+func (s *service) authoriseThroughOutage(changes *store.Feed[store.Change]) func(huma.Context, func(huma.Context)) {
 	var scrapers sync.Map // the hashes of their tokens
-	s.fleet.Store().Subscribe(func(notice store.Notice) {
-		if notice.Settings { // one of them may have been revoked
+	changes.Subscribe(func(change store.Change) {
+		if change.Settings { // one of them may have been revoked
 			scrapers.Clear()
 		}
 	})
@@ -75,10 +68,10 @@ func (s *service) authoriseThroughOutage() func(huma.Context, func(huma.Context)
 		ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 		defer cancel()
 		hash := sha256.Sum256([]byte(secret))
-		caller, err := s.fleet.Authenticate(ctx, secret)
+		caller, err := s.tokens.Authenticate(ctx, secret)
 		if refusal := new(fleet.Refusal); errors.As(err, &refusal) {
 			scrapers.Delete(hash)
-		} else if err == nil && slices.Contains(readers(), caller.Role) {
+		} else if err == nil && auth.Authorise(caller, auth.Request{Action: auth.Read}) == nil {
 			scrapers.Store(hash, true)
 		}
 		_, known := scrapers.Load(hash)

@@ -3,11 +3,12 @@ package service
 import (
 	"net/http"
 	"testing"
+	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -25,7 +26,8 @@ func TestRequestsAreCountedByRouteAndNotByPath(t *testing.T) {
 }
 
 func TestOnlyAKnownScraperIsToldThatTheDatabaseIsDown(t *testing.T) {
-	s := newSite(t)
+	clock := clockwork.NewFakeClockAt(time.Now())
+	s := newSiteWithClock(t, clock)
 	scrape := func(token string) answer { return s.send(request(token, "GET /metrics", "")) }
 	revoked := decode[model.Token](s.admin("POST /api/v1/tokens", `{"user": "old", "role": "read-only"}`), http.StatusCreated)
 	require.Equal(t, http.StatusOK, scrape(revoked.Secret).Code)
@@ -34,9 +36,9 @@ func TestOnlyAKnownScraperIsToldThatTheDatabaseIsDown(t *testing.T) {
 	require.Contains(t, scrape(reader).Body.String(), "muster_database_up 1\n")
 	require.Equal(t, http.StatusForbidden, scrape(s.tokens[model.RoleHost]).Code)
 
-	require.NoError(t, s.fleet.Store().Close(t.Context()))
-	*s.fleet = *fleet.New(s.fleet.Store()) // an outage outlasts the fleet's cache of tokens
-	_, err := s.fleet.Authenticate(t.Context(), reader)
+	require.NoError(t, s.fleet.DB.Close(t.Context()))
+	clock.Advance(time.Hour) // an outage outlasts the caches of settings and tokens
+	_, err := s.fleet.Tokens.Authenticate(t.Context(), reader)
 	require.Error(t, err)
 
 	text := scrape(reader).Body.String()

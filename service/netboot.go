@@ -11,19 +11,29 @@ import (
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/netboot"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 // downloadTimeout replaces the server's limit on a reply: firmware is slow, and an initrd may be large.
 const downloadTimeout = time.Hour
 
-func (s *service) netbootRoutes() {
+// BootMachines is the machines that boot from the network.
+type BootMachines interface {
+	Register(ctx context.Context, by string, machine model.HostRegistration) (model.RegisteredHost, error)
+	Identify(ctx context.Context, mac, secret string) (*record.Host, error)
+	Ask(ctx context.Context, host string, loadable netboot.Loadable) (*netboot.Load, error)
+	RedeemTicket(ctx context.Context, ticket string) (netboot.BootOrder, error)
+}
+
+func (s *service) netbootRoutes(machines BootMachines) {
 	r := route{
 		method: http.MethodPost, path: base + "/hosts", id: "register-host", summary: "Register a machine that boots from the network",
-		roles: admins(), status: http.StatusCreated,
+		action: auth.Administer, status: http.StatusCreated,
 	}
-	handle(s, r, func(ctx context.Context, caller fleet.Caller, in *withBody[model.HostRegistration]) (model.RegisteredHost, error) {
-		return s.fleet.RegisterHost(ctx, caller, in.Body)
+	handle(s, r, func(ctx context.Context, caller auth.Principal, in *withBody[model.HostRegistration]) (model.RegisteredHost, error) {
+		return machines.Register(ctx, caller.Name(), in.Body)
 	})
 }
 
@@ -36,14 +46,14 @@ type BootOptions struct {
 
 type bootService struct {
 	BootOptions
-	fleet   *fleet.Fleet
-	library *netboot.Library
+	machines BootMachines
+	library  *netboot.Library
 }
 
 // WithBoot adds the routes that firmware uses. Firmware sends no headers, so their paths hold secrets and must not be
 // logged.
-func WithBoot(api http.Handler, f *fleet.Fleet, options BootOptions) http.Handler {
-	b := &bootService{BootOptions: options, fleet: f, library: netboot.NewLibrary(options.Dir)}
+func WithBoot(api http.Handler, machines BootMachines, options BootOptions) http.Handler {
+	b := &bootService{BootOptions: options, machines: machines, library: netboot.NewLibrary(options.Dir)}
 	mux := http.NewServeMux()
 	for _, firmware := range []netboot.Firmware{netboot.IPXE, netboot.GRUB} {
 		mux.Handle("GET "+netboot.ScriptPath(firmware, "{mac}", "{secret}"), bootHandler("boot-script", b.script(firmware)))
@@ -87,7 +97,7 @@ func (b *bootService) address(r *http.Request) string {
 func (b *bootService) script(firmware netboot.Firmware) bootRoute {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		secret := r.PathValue("secret")
-		h, err := b.fleet.Machine(r.Context(), r.PathValue("mac"), secret)
+		h, err := b.machines.Identify(r.Context(), r.PathValue("mac"), secret)
 		if err != nil {
 			return err
 		}
@@ -101,7 +111,7 @@ func (b *bootService) script(firmware netboot.Firmware) bootRoute {
 		if r.Method == http.MethodHead {
 			return nil
 		}
-		script.Load, err = b.fleet.AskBoot(r.Context(), h.ID, func(boot model.Boot) error {
+		script.Load, err = b.machines.Ask(r.Context(), h.ID, func(boot model.Boot) error {
 			if err := firmware.Check(boot); err != nil {
 				return err
 			}
@@ -121,7 +131,7 @@ func (b *bootService) script(firmware netboot.Firmware) bootRoute {
 }
 
 func (b *bootService) archive(w http.ResponseWriter, r *http.Request) error {
-	order, err := b.fleet.RedeemTicket(r.Context(), r.PathValue("ticket"))
+	order, err := b.machines.RedeemTicket(r.Context(), r.PathValue("ticket"))
 	if err != nil {
 		return err
 	}
@@ -140,7 +150,7 @@ func (b *bootService) archive(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (b *bootService) file(w http.ResponseWriter, r *http.Request) error {
-	order, err := b.fleet.RedeemTicket(r.Context(), r.PathValue("ticket"))
+	order, err := b.machines.RedeemTicket(r.Context(), r.PathValue("ticket"))
 	if err != nil {
 		return err
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 const bearerScheme = "token"
@@ -45,8 +45,8 @@ func (commandSchema) Schema(huma.Registry) *huma.Schema {
 
 func (s *service) descriptionRoute() {
 	describe := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.api.OpenAPI()) })
-	handle(s, route{method: http.MethodGet, path: "/openapi.json", id: "describe", summary: "Get this description", roles: readers()},
-		func(context.Context, fleet.Caller, *nothing) (document, error) {
+	handle(s, route{method: http.MethodGet, path: "/openapi.json", id: "describe", summary: "Get this description", action: auth.Read},
+		func(context.Context, auth.Principal, *nothing) (document, error) {
 			encoded, err := describe()
 			return document{encoded}, err
 		})

@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 // bootingMachine has been given a task, and so has all three of network boot's secrets.
@@ -45,9 +45,9 @@ func (s *site) bootMachine() bootingMachine {
 	s.assign("rack")
 	script := ask()
 	m.ticket = regexp.MustCompile(`mk_[^/]+`).FindString(script)
-	order, err := s.fleet.RedeemTicket(ctx, m.ticket)
+	order, err := s.fleet.Boot.RedeemTicket(ctx, m.ticket)
 	require.NoError(s.t, err, script)
-	s.tokens[fleet.RoleAttempt] = order.Task.Credential
+	s.tokens[auth.RoleAttempt] = order.Task.Credential
 	return m
 }
 
@@ -55,7 +55,7 @@ func (s *site) bootMachine() bootingMachine {
 func (s *site) assign(pool string) protocol.Ref {
 	receipt := decode[model.Receipt](s.admin("POST /api/v1/tasks",
 		`{"pool": "`+pool+`", "tasks": [{"command": "true", "env": {"KEY": "hunter2"}}]}`), http.StatusCreated)
-	_, err := s.fleet.Dispatch(s.t.Context())
+	_, err := s.fleet.Dispatcher.Round(s.t.Context())
 	require.NoError(s.t, err)
 	return protocol.Ref{Task: receipt.Tasks[0], Attempt: 1}
 }
@@ -72,7 +72,7 @@ func TestFirmwareRoutesTakeOnlyTheirOwnSecret(t *testing.T) {
 	other := decode[model.RegisteredHost](s.admin("POST /api/v1/hosts",
 		`{"name": "other", "mac": "52:54:00:00:00:02", "pools": ["rack"], "capacity": {"cpus": 2, "memory": "4GiB"}}`), http.StatusCreated)
 	secrets := append(slices.Collect(maps.Values(s.tokens)), m.Secret, m.ticket, other.Secret,
-		strings.Replace(s.tokens[fleet.RoleAttempt], "ma_", "mk_", 1), strings.Replace(m.ticket, m.Host.ID, other.Host.ID, 1))
+		strings.Replace(s.tokens[auth.RoleAttempt], "ma_", "mk_", 1), strings.Replace(m.ticket, m.Host.ID, other.Host.ID, 1))
 	for path, own := range map[string]string{
 		netboot.ScriptPath(netboot.IPXE, m.Host.MAC, "SECRET"): m.Secret, netboot.ScriptPath(netboot.GRUB, m.Host.MAC, "SECRET"): m.Secret,
 		netboot.ArchivePath("SECRET"): m.ticket, netboot.FilePath("SECRET", "vmlinuz"): m.ticket,
@@ -92,7 +92,7 @@ func TestFirmwareRoutesTakeOnlyTheirOwnSecret(t *testing.T) {
 func TestAWorkerServesOnlyHealthAndMetrics(t *testing.T) {
 	s := newSite(t)
 	s.bootMachine()
-	s.handler = ForWorker(s.fleet, s.units)
+	s.handler = ForWorker(s.backend)
 	s.tokens["stranger"] = ""
 	for route, allowed := range access() {
 		_, path, _ := strings.Cut(route, " ")
@@ -115,7 +115,7 @@ func TestAHostCannotActOnAnothersTask(t *testing.T) {
 	s := newSite(t)
 	s.bootMachine()
 	poll := func(token string, held ...protocol.Held) answer {
-		return s.send(request(token, "POST "+protocol.PollPath, encode(t, protocol.Poll{Prompt: true, BootID: "b", Held: held})))
+		return s.send(request(token, "POST "+protocol.PollPath, encode(t, protocol.Poll{NoWait: true, BootID: "b", Held: held})))
 	}
 	owner := s.tokens[model.RoleHost]
 	decode[protocol.Orders](poll(owner), http.StatusOK)
@@ -134,13 +134,13 @@ func TestAHostCannotActOnAnothersTask(t *testing.T) {
 	}
 	for attempt := range 3 {
 		held := protocol.Held{Ref: protocol.Ref{Task: ref.Task, Attempt: attempt}}
-		for _, token := range []string{neighbour, s.tokens[fleet.RoleAttempt]} {
+		for _, token := range []string{neighbour, s.tokens[auth.RoleAttempt]} {
 			for _, start := range decode[protocol.Orders](poll(token, held), http.StatusOK).Start {
 				assert.NotEqual(t, ref.Task, start.Task)
 			}
 		}
 		assert.NotEmpty(t, decode[protocol.Acks](report(neighbour, attempt), http.StatusOK).Attempts[0].Refused)
-		report(s.tokens[fleet.RoleAttempt], attempt).problem(http.StatusForbidden)
+		report(s.tokens[auth.RoleAttempt], attempt).problem(http.StatusForbidden)
 	}
 	assert.NotContains(t, poll(neighbour).Body.String(), "hunter2")
 	assert.Equal(t, before, decode[model.Task](s.admin("GET /api/v1/tasks/"+ref.Task, ""), http.StatusOK))

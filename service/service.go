@@ -1,4 +1,4 @@
-// Package service is the REST API: routes, authentication and the OpenAPI description.
+// Package service is the REST API: its routes and their OpenAPI description. Its API is not promised between releases.
 package service
 
 import (
@@ -12,7 +12,7 @@ import (
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/units"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 const (
@@ -27,36 +27,65 @@ const (
 )
 
 type service struct {
-	fleet *fleet.Fleet
-	units *units.Units
-	api   huma.API
+	api      huma.API
+	tokens   authenticator
+	requests requestCounter
+	settings settingsSource
+	pools    poolHistory
+}
+
+type settingsSource interface {
+	Get(context.Context) (*fleet.Settings, error)
+}
+
+func newService(b Backend) (*service, *http.ServeMux) {
+	mux := http.NewServeMux()
+	s := &service{api: humago.New(mux, apiConfig()), tokens: b.Tokens, requests: b.Metrics, settings: b.Fleet.Settings, pools: b.DB.Pools}
+	s.api.UseMiddleware(s.measure, s.authoriseThroughOutage(&b.DB.Feeds.Changes))
+	s.healthRoutes(b.DB)
+	return s, mux
 }
 
 // New returns the handler of every route.
-func New(f *fleet.Fleet, u *units.Units, agents Agents) http.Handler {
-	mux := http.NewServeMux()
-	s := &service{fleet: f, units: u, api: humago.New(mux, apiConfig())}
-	s.api.UseMiddleware(s.measure, s.authoriseThroughOutage())
-	s.healthRoutes()
-	s.metricsRoute(u.Metrics().WithFleet())
-	s.settingsRoutes()
-	s.checkRoute()
-	s.taskRoutes()
-	s.hostRoutes()
-	s.jobRoutes()
-	s.tokenRoutes()
-	s.agentRoutes()
-	s.binaryRoute(agents)
-	s.netbootRoutes()
-	s.githubRoutes()
+func New(b Backend, agents Agents) http.Handler {
+	s, mux := newService(b)
+	s.serverRoutes(b, agents)
 	return explainUnrouted(mux)
 }
 
-// route describes an operation. Only the roles that it lists may use it.
+// serverRoutes adds what a server has and a worker lacks.
+func (s *service) serverRoutes(b Backend, agents Agents) {
+	s.metricsRoute(b.Metrics.WithFleet())
+	s.settingsRoutes(b.Fleet.Config, b.DB)
+	s.poolRoutes(b.View.Pools, b.Fleet.Pools)
+	s.reportRoutes(b.View.Costs, b.View.Why)
+	list(s, "users", auth.Read, b.View.Users.List)
+	list(s, "events", auth.Read, b.DB.Events.List)
+	s.checkRoute(b.DB)
+	s.taskRoutes(b.View.Tasks, b.Fleet.Tasks)
+	s.hostRoutes(b.View.Hosts, b.Fleet.Hosts)
+	s.jobRoutes(b.Units)
+	s.tokenRoutes(b.Tokens)
+	s.agentRoutes(b.Fleet.Agents)
+	s.binaryRoute(agents)
+	s.netbootRoutes(b.Boot)
+	for _, system := range b.CI {
+		s.webhookRoute(system)
+	}
+}
+
+// ForWorker returns the handler of a process that has no API: its health and its own metrics.
+func ForWorker(b Backend) http.Handler {
+	s, mux := newService(b)
+	s.metricsRoute(b.Metrics.ProcessOnly())
+	return explainUnrouted(mux)
+}
+
+// route describes an operation. Only those who may take its action may use it.
 type route struct {
 	method, path string
 	id, summary  string
-	roles        []model.Role
+	action       auth.Action
 	status       int              // 200 unless set
 	maxBody      int64            // smallBody unless set
 	lenient      bool             // its body is not checked against the schema
@@ -68,7 +97,7 @@ type reply[T any] struct {
 }
 
 // handle registers a route whose handler returns the reply's body.
-func handle[In, Out any](s *service, r route, handler func(context.Context, fleet.Caller, *In) (Out, error)) {
+func handle[In, Out any](s *service, r route, handler func(context.Context, auth.Principal, *In) (Out, error)) {
 	operation := huma.Operation{
 		Method: r.method, Path: r.path, OperationID: r.id, Summary: r.summary, DefaultStatus: r.status,
 		BodyReadTimeout: bodyTimeout, SkipValidateBody: r.lenient, Middlewares: r.before,
@@ -77,7 +106,7 @@ func handle[In, Out any](s *service, r route, handler func(context.Context, flee
 	if r.maxBody > smallBody {
 		operation.Middlewares = append(operation.Middlewares, s.limitLargeBodies())
 	}
-	allow(&operation, r.roles)
+	allow(&operation, r.action)
 	huma.Register(s.api, operation, func(ctx context.Context, in *In) (*reply[Out], error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
@@ -100,32 +129,12 @@ type (
 )
 
 // list registers a route that returns pages.
-func list[T any](s *service, kind string, roles []model.Role, page func(context.Context, model.Filter) (model.Page[T], error)) {
-	r := route{method: http.MethodGet, path: base + "/" + kind, id: "list-" + kind, summary: "List " + kind, roles: roles}
-	handle(s, r, func(ctx context.Context, _ fleet.Caller, filter *model.Filter) (model.Page[T], error) {
+func list[T any](s *service, kind string, action auth.Action, page func(context.Context, model.Filter) (model.Page[T], error)) {
+	r := route{method: http.MethodGet, path: base + "/" + kind, id: "list-" + kind, summary: "List " + kind, action: action}
+	handle(s, r, func(ctx context.Context, _ auth.Principal, filter *model.Filter) (model.Page[T], error) {
 		if err := s.checkFilter(ctx, kind, filter); err != nil {
 			return model.Page[T]{}, err
 		}
 		return page(ctx, *filter)
 	})
-}
-
-type health struct {
-	Status string `json:"status"`
-}
-
-func (s *service) healthRoutes() {
-	handle(s, route{method: http.MethodGet, path: "/healthz", id: "health", summary: "Check that the process is alive", roles: anyone()},
-		func(context.Context, fleet.Caller, *nothing) (health, error) { return health{Status: "ok"}, nil })
-	handle(s, route{method: http.MethodGet, path: "/readyz", id: "ready", summary: "Check that the database answers", roles: anyone()},
-		func(ctx context.Context, _ fleet.Caller, _ *nothing) (health, error) {
-			ctx, cancel := context.WithTimeout(ctx, readyTimeout)
-			defer cancel()
-			if err := s.fleet.Store().Ping(ctx); err != nil {
-				return health{}, err
-			}
-			_, err := s.fleet.Settings(ctx)
-			return health{Status: "ok"}, err
-		})
-	s.descriptionRoute()
 }

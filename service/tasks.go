@@ -1,11 +1,12 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 type outputInput struct {
@@ -15,24 +16,45 @@ type outputInput struct {
 	Wait    bool   `query:"wait" doc:"Wait for up to 20 s for output, or for the attempt to end."`
 }
 
-func (s *service) taskRoutes() {
-	handle(s, route{method: http.MethodPost, path: base + "/tasks", id: "submit", summary: "Submit tasks", roles: submitters(), status: http.StatusCreated, maxBody: largeBody},
-		func(ctx context.Context, caller fleet.Caller, in *withBody[model.Submission]) (model.Receipt, error) {
-			return s.fleet.Submit(ctx, caller, &in.Body)
+type taskReader interface {
+	Get(ctx context.Context, id string) (model.Task, error)
+	GetUnexplained(ctx context.Context, id string) (model.Task, error)
+	List(context.Context, model.Filter) (model.Page[model.Task], error)
+	Output(ctx context.Context, id string, attempt int, offset int64, wait bool) (model.Output, error)
+}
+
+type taskWriter interface {
+	Submit(context.Context, *model.Submission) (model.Receipt, error)
+	Cancel(ctx context.Context, by, id string) (model.Task, error)
+}
+
+func (s *service) taskRoutes(reader taskReader, writer taskWriter) {
+	handle(s, route{method: http.MethodPost, path: base + "/tasks", id: "submit", summary: "Submit tasks", action: auth.Submit, status: http.StatusCreated, maxBody: largeBody},
+		func(ctx context.Context, caller auth.Principal, in *withBody[model.Submission]) (model.Receipt, error) {
+			in.Body.User = cmp.Or(in.Body.User, caller.Name())
+			if err := auth.Authorise(caller, auth.Request{Action: auth.Submit, Owner: in.Body.User}); err != nil {
+				return model.Receipt{}, err
+			}
+			return writer.Submit(ctx, &in.Body)
 		})
-	list(s, "tasks", readers(), s.fleet.ListTasks)
-	handle(s, route{method: http.MethodGet, path: base + "/tasks/{id}", id: "get-task", summary: "Get a task", roles: readers()},
-		func(ctx context.Context, _ fleet.Caller, in *byID) (model.Task, error) {
-			t, err := s.fleet.Task(ctx, in.ID)
-			return t.API(), err
+	list(s, "tasks", auth.Read, reader.List)
+	handle(s, route{method: http.MethodGet, path: base + "/tasks/{id}", id: "get-task", summary: "Get a task", action: auth.Read},
+		func(ctx context.Context, _ auth.Principal, in *byID) (model.Task, error) {
+			return reader.Get(ctx, in.ID)
 		})
-	handle(s, route{method: http.MethodPost, path: base + "/tasks/{id}/cancel", id: "cancel-task", summary: "Cancel a task", roles: submitters()},
-		func(ctx context.Context, caller fleet.Caller, in *byID) (model.Task, error) {
-			t, err := s.fleet.Cancel(ctx, caller, in.ID)
-			return t.API(), err
+	handle(s, route{method: http.MethodPost, path: base + "/tasks/{id}/cancel", id: "cancel-task", summary: "Cancel a task", action: auth.Cancel},
+		func(ctx context.Context, caller auth.Principal, in *byID) (model.Task, error) {
+			t, err := reader.GetUnexplained(ctx, in.ID)
+			if err == nil {
+				err = auth.Authorise(caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: t.User})
+			}
+			if err != nil {
+				return model.Task{}, err
+			}
+			return writer.Cancel(ctx, caller.Name(), in.ID)
 		})
-	handle(s, route{method: http.MethodGet, path: base + "/tasks/{id}/output", id: "get-output", summary: "Read a task's output", roles: readers()},
-		func(ctx context.Context, _ fleet.Caller, in *outputInput) (model.Output, error) {
-			return s.fleet.Output(ctx, in.ID, in.Attempt, in.Offset, in.Wait)
+	handle(s, route{method: http.MethodGet, path: base + "/tasks/{id}/output", id: "get-output", summary: "Read a task's output", action: auth.Read},
+		func(ctx context.Context, _ auth.Principal, in *outputInput) (model.Output, error) {
+			return reader.Output(ctx, in.ID, in.Attempt, in.Offset, in.Wait)
 		})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/model"
@@ -11,18 +12,50 @@ import (
 	"github.com/musterfleet/muster/units/queue"
 )
 
-// allocate orders the hosts that a pool lacks, and has drawdown retire those that it can do without.
-func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	snapshot, err := u.fleet.Snapshot(ctx, request.Pool)
+type allocateArgs struct {
+	queue.Header `bson:",inline"`
+}
+
+type snapshotLoader interface {
+	Pool(ctx context.Context, name string) (*fleet.Snapshot, error)
+}
+
+// allocateJob orders the hosts that a pool lacks, and has drawdown retire those that it can do without.
+type allocateJob struct {
+	snapshots snapshotLoader
+	scaling   interface {
+		Order(context.Context, *fleet.Snapshot, []scheduler.Launch) (fleet.Applied, error)
+		Drain(context.Context, []scheduler.Verdict) (fleet.Applied, error)
+		SaveForecast(context.Context, *fleet.Snapshot) error
+	}
+	pools interface {
+		holdRecorder
+		NoteShortfall(ctx context.Context, s *fleet.Snapshot, slots float64, reason string) error
+	}
+	enqueueDrawdown func(context.Context, drawdownArgs) error
+}
+
+func registerAllocate(u *Units, deps Deps) {
+	register(u, definition[allocateArgs]{
+		Kind: queue.Kind{Name: model.JobAllocate, Queue: queue.Control, TimeLimit: time.Minute, Attempts: 2},
+		timing: timing{every: 15 * time.Second, minGap: 250 * time.Millisecond, cloudOnly: true, wanted: func(a *activity) bool {
+			return a.queued || a.pool.Billed > 0 || a.pool.Settings.MinHosts > 0 || a.pool.Settings.Spare > 0 || len(a.pool.Settings.MinSchedule) > 0
+		}},
+		run: allocateJob{snapshots: deps.Fleet.Snapshots, scaling: deps.Fleet.Scaling, pools: deps.Fleet.Pools, enqueueDrawdown: u.enqueueDrawdown}.run,
+	})
+}
+
+func (j allocateJob) run(ctx context.Context, args allocateArgs, dryRun bool) (model.JobResult, error) {
+	snapshot, err := j.snapshots.Pool(ctx, args.Pool)
 	if err != nil {
 		return model.JobResult{}, err
 	}
 
 	learnt := scheduler.Observe(&snapshot.Snapshot)
 	plan := scheduler.Allocate(snapshot.Snapshot)
-	result := describeAllocation(request.Pool, plan)
+	result := describeAllocation(args.Pool, plan)
 	result.NextRun = scheduler.SoonerOf(plan.Next, snapshot.Recheck)
-	if request.DryRun {
+	if dryRun {
 		return result, nil
 	}
 	if snapshot.Now.Before(snapshot.SettlesAt) {
@@ -30,7 +63,7 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 	}
 
 	if len(plan.Launch) > 0 {
-		applied, err := u.fleet.Order(ctx, snapshot, plan.Launch)
+		applied, err := j.scaling.Order(ctx, snapshot, plan.Launch)
 		if err != nil {
 			return result, err
 		}
@@ -39,27 +72,27 @@ func (u *Units) allocate(ctx context.Context, request queue.Request) (model.JobR
 	}
 	// Drawdown goes by the stored outlook, so this comes before it.
 	if learnt {
-		if err := u.fleet.Remember(ctx, snapshot); err != nil {
+		if err := j.scaling.SaveForecast(ctx, snapshot); err != nil {
 			return result, err
 		}
 	}
 	if len(plan.Drain) > 0 && !snapshot.Paused {
-		if _, err := u.fleet.Drain(ctx, plan.Drain); err != nil {
+		if _, err := j.scaling.Drain(ctx, plan.Drain); err != nil {
 			return result, err
 		}
 	}
 	if plan.Drawdown != nil && !snapshot.Paused {
 		// After an order the cap is outdated already, and drawdown will ask for a new one.
-		drawdown := queue.Request{Type: model.JobDrawdown, Pool: request.Pool, Cause: "allocate's cap", Cap: datedCap(plan.Drawdown, snapshot)}
-		if err := u.enqueue(ctx, drawdown); err != nil {
+		drawdown := drawdownArgs{Header: queue.Header{Pool: args.Pool, Cause: "allocate's cap"}, Cap: datedCap(plan.Drawdown, snapshot)}
+		if err := j.enqueueDrawdown(ctx, drawdown); err != nil {
 			return result, err
 		}
 	}
 	refusals := strings.Join(plan.Refusals, "; ")
-	if err := u.fleet.NoteShortfall(ctx, snapshot, plan.Short, refusals); err != nil {
+	if err := j.pools.NoteShortfall(ctx, snapshot, plan.Short, refusals); err != nil {
 		return result, err
 	}
-	return result, u.fleet.NoteHold(ctx, request.Pool, model.JobAllocate, refusals)
+	return result, j.pools.NoteHold(ctx, args.Pool, model.JobAllocate, refusals)
 }
 
 // describeAllocation lists the orders first.
@@ -81,8 +114,8 @@ func describeAllocation(pool string, plan scheduler.Allocation) model.JobResult 
 	return result
 }
 
-func datedCap(limit *scheduler.Cap, snapshot *fleet.Snapshot) *queue.Cap {
-	return &queue.Cap{
+func datedCap(limit *scheduler.Cap, snapshot *fleet.Snapshot) *drawdownCap {
+	return &drawdownCap{
 		Hosts: limit.Hosts, Slots: limit.Slots, IdleFor: limit.IdleFor, KeepNeeded: limit.KeepNeeded, Reason: limit.Reason,
 		PlannedAt: snapshot.Now, Epoch: snapshot.Epoch,
 	}

@@ -1,12 +1,13 @@
 package units
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 	"github.com/musterfleet/muster/units/queue"
@@ -14,56 +15,96 @@ import (
 
 const capLifetime = 30 * time.Second
 
-// drawdown retires idle hosts until the pool meets a cap: allocate's, an admin's, or with neither the policy's.
-func (u *Units) drawdown(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	result, err := u.drawdownOnce(ctx, request)
+type drawdownArgs struct {
+	queue.Header `bson:",inline"`
+	Cap          *drawdownCap `bson:"cap,omitempty"`
+}
+
+// drawdownCap is what to bring a pool down to.
+type drawdownCap struct {
+	Hosts      int           `bson:"hosts"`
+	Slots      int           `bson:"slots,omitempty"`
+	IdleFor    time.Duration `bson:"idle_for,omitempty"`
+	KeepNeeded bool          `bson:"keep_needed,omitempty"`
+	Reason     string        `bson:"reason"`
+	// PlannedAt and Epoch date the snapshot that the cap came from. An admin's has none.
+	PlannedAt time.Time `bson:"planned_at,omitempty"`
+	Epoch     int64     `bson:"epoch,omitempty"`
+}
+
+// drawdownJob retires idle hosts until the pool meets a cap: allocate's, an admin's, or with neither the policy's.
+type drawdownJob struct {
+	snapshots snapshotLoader
+	scaling   interface {
+		Retire(ctx context.Context, s *fleet.Snapshot, plan scheduler.DrawdownPlan, limit int) (fleet.Applied, error)
+	}
+	runSoon func(name model.JobType, pool string)
+}
+
+func registerDrawdown(u *Units, deps Deps) {
+	u.drawdowns = register(u, definition[drawdownArgs]{
+		Kind:   queue.Kind{Name: model.JobDrawdown, Queue: queue.Control, TimeLimit: time.Minute, Attempts: 2},
+		timing: timing{every: time.Minute, minGap: 250 * time.Millisecond, cloudOnly: true, wanted: func(a *activity) bool { return a.pool.Up > 0 }},
+		run:    drawdownJob{snapshots: deps.Fleet.Snapshots, scaling: deps.Fleet.Scaling, runSoon: u.runSoon}.run,
+		fromTrigger: func(args *drawdownArgs, by string, trigger model.Trigger) {
+			if trigger.Cap != nil {
+				args.Cap = &drawdownCap{Hosts: *trigger.Cap, Reason: fmt.Sprintf("%s capped the pool at %d", by, *trigger.Cap)}
+			}
+			if trigger.CapSlots != nil {
+				args.Cap = cmp.Or(args.Cap, &drawdownCap{Reason: fmt.Sprintf("%s capped the pool at %d slots", by, *trigger.CapSlots)})
+				args.Cap.Slots = *trigger.CapSlots
+			}
+		},
+	})
+}
+
+func (j drawdownJob) run(ctx context.Context, args drawdownArgs, dryRun bool) (model.JobResult, error) {
+	result, err := j.runOnce(ctx, args, dryRun)
 	// The run that a conflict causes has the policy's cap, so an admin's is planned again here.
-	if err != nil || result.Conflicts == 0 || request.Cap == nil || !request.Cap.PlannedAt.IsZero() {
+	if err != nil || result.Conflicts == 0 || args.Cap == nil || !args.Cap.PlannedAt.IsZero() {
 		return result, err
 	}
-	again, err := u.drawdownOnce(ctx, request)
+	again, err := j.runOnce(ctx, args, dryRun)
 	retired := slices.DeleteFunc(result.Decisions, func(d model.Decision) bool { return d.Action != "retire" })
 	again.Summary, again.Decisions = result.Summary+", and after a conflict "+again.Summary, append(retired, again.Decisions...)
 	return again, err
 }
 
-func (u *Units) drawdownOnce(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	snapshot, err := u.fleet.Snapshot(ctx, request.Pool)
+func (j drawdownJob) runOnce(ctx context.Context, args drawdownArgs, dryRun bool) (model.JobResult, error) {
+	snapshot, err := j.snapshots.Pool(ctx, args.Pool)
 	if err != nil {
 		return model.JobResult{}, err
 	}
-	if snapshot.Paused && !request.DryRun {
+	if snapshot.Paused && !dryRun {
 		return model.JobResult{Summary: pausedSummary}, nil
 	}
-	if outdated(request.Cap, snapshot) {
-		u.prompter.soon(store.Prompt{Job: model.JobAllocate, Pool: request.Pool}, 0)
+	if outdated(args.Cap, snapshot) {
+		j.runSoon(model.JobAllocate, args.Pool)
 		return model.JobResult{Summary: "dropped the cap, which came from an old snapshot; allocate will make a new one"}, nil
 	}
 
-	limit := capFor(request.Cap, snapshot)
+	limit := capFor(args.Cap, snapshot)
 	plan := scheduler.Drawdown(snapshot.Snapshot, limit)
 	budget := min(plan.Budget, len(plan.Retire))
 	applied := fleet.Applied{Done: decisions("retire", slices.Concat(plan.Drained, plan.Retire[:budget]))}
 
-	if len(applied.Done) > 0 && !request.DryRun {
-		if applied, err = u.fleet.Retire(ctx, snapshot, plan, limit.Hosts); err != nil {
+	if len(applied.Done) > 0 && !dryRun {
+		if applied, err = j.scaling.Retire(ctx, snapshot, plan, limit.Hosts); err != nil {
 			return model.JobResult{}, err
 		}
 	}
 	return model.JobResult{
-		Summary:   summary(request, "retired", "retire", "%d of %d hosts for a cap of %d", len(applied.Done), hostsUp(snapshot), limit.Hosts),
+		Summary:   summary(dryRun, "retired", "retire", "%d of %d hosts for a cap of %d", len(applied.Done), hostsUp(snapshot), limit.Hosts),
 		Decisions: slices.Concat(applied.Done, passedOver(plan.Retire, applied.Done), decisions("spare", plan.Spared)),
 		Conflicts: applied.Conflicts,
 	}, nil
 }
 
-const pausedSummary = "the fleet is paused, and no host is ended until muster resume"
-
-func outdated(limit *queue.Cap, snapshot *fleet.Snapshot) bool {
+func outdated(limit *drawdownCap, snapshot *fleet.Snapshot) bool {
 	return limit != nil && !limit.PlannedAt.IsZero() && (limit.Epoch != snapshot.Epoch || snapshot.Now.Sub(limit.PlannedAt) > capLifetime)
 }
 
-func capFor(given *queue.Cap, snapshot *fleet.Snapshot) scheduler.Cap {
+func capFor(given *drawdownCap, snapshot *fleet.Snapshot) scheduler.Cap {
 	if given != nil {
 		return scheduler.Cap{Hosts: given.Hosts, Slots: given.Slots, IdleFor: given.IdleFor, KeepNeeded: given.KeepNeeded, Reason: given.Reason}
 	}
@@ -76,7 +117,7 @@ func capFor(given *queue.Cap, snapshot *fleet.Snapshot) scheduler.Cap {
 
 func hostsUp(snapshot *fleet.Snapshot) (up int) {
 	for i := range snapshot.Hosts {
-		if snapshot.Hosts[i].State.Up() {
+		if snapshot.Hosts[i].Up() {
 			up++
 		}
 	}
@@ -95,4 +136,13 @@ func passedOver(candidates []scheduler.Verdict, done []model.Decision) []model.D
 		}
 	}
 	return spared
+}
+
+// enqueueDrawdown does nothing if the job is switched off.
+func (u *Units) enqueueDrawdown(ctx context.Context, args drawdownArgs) error {
+	settings, err := u.settings.Get(ctx)
+	if err != nil || u.jobs[model.JobDrawdown].off(settings) || settings.Pool(args.Pool).Physical() {
+		return err
+	}
+	return u.drawdowns.Ensure(ctx, args)
 }

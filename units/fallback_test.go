@@ -11,7 +11,6 @@ import (
 
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/cloud/cloudtest"
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
@@ -29,7 +28,7 @@ func (w *world) configure(change func(*model.Pool), sizes ...string) {
 }
 
 func (w *world) status() model.PoolStatus {
-	status, err := w.fleet.Pool(w.ctx, linux)
+	status, err := w.fleet.View.Pools.Get(w.ctx, linux)
 	require.NoError(w.t, err)
 	return status
 }
@@ -109,22 +108,22 @@ func TestASingleUseHostGoesAfterItsTask(t *testing.T) {
 func TestAReclaimedHostsTasksKeepTheirRetries(t *testing.T) {
 	w := newWorld(t)
 	w.configure(func(pool *model.Pool) { pool.Sizes[0].Resources = pool.Slot.Plus(pool.Slot) }, "spot")
-	receipt, err := w.fleet.Submit(w.ctx, admin(), &model.Submission{Pool: linux, Tasks: []model.TaskSpec{
+	receipt, err := w.fleet.Tasks.Submit(w.ctx, &model.Submission{User: "ada", Pool: linux, Tasks: []model.TaskSpec{
 		{Command: model.Command{"build"}}, {Command: model.Command{"deploy"}, Retries: new(0)},
 	}})
 	require.NoError(t, err)
 	w.run(model.JobAllocate, model.JobLaunch)
 	w.boot(linux)
-	_, err = w.fleet.Dispatch(w.ctx)
+	_, err = w.fleet.Dispatcher.Round(w.ctx)
 	require.NoError(t, err)
 
 	report := protocol.Report{SentAt: time.Now(), Reclaimed: "spot interruption"}
 	for _, id := range receipt.Tasks {
 		report.Attempts = append(report.Attempts, protocol.Progress{Ref: protocol.Ref{Task: id, Attempt: 1}, Result: &protocol.Result{Outcome: model.OutcomeStopped}})
 	}
-	_, err = w.fleet.Report(w.ctx, w.hosts(model.HostRunning)[0].ID, report)
+	_, err = w.fleet.Agents.Report(w.ctx, w.hosts(model.HostRunning)[0].ID, report)
 	require.NoError(t, err)
-	tasks, err := w.store.Tasks(w.ctx, receipt.Tasks)
+	tasks, err := w.store.Tasks.GetAll(w.ctx, receipt.Tasks)
 	require.NoError(t, err)
 	assert.Equal(t, []any{model.TaskQueued, 0, model.TaskFailed}, []any{tasks[0].State, tasks[0].RetriesUsed, tasks[1].State})
 	assert.True(t, w.hosts(model.HostRunning)[0].Draining)
@@ -139,9 +138,9 @@ func TestEveryHourOfAHostIsAccountedOnce(t *testing.T) {
 	w.run(model.JobLaunch)
 	w.age(time.Hour)
 	w.boot(linux)
-	_, err := w.fleet.Submit(w.ctx, admin(), &model.Submission{Pool: linux, User: "bo", Tasks: []model.TaskSpec{{Command: model.Command{"test"}}}})
+	_, err := w.fleet.Tasks.Submit(w.ctx, &model.Submission{Pool: linux, User: "bo", Tasks: []model.TaskSpec{{Command: model.Command{"test"}}}})
 	require.NoError(t, err)
-	_, err = w.fleet.Dispatch(w.ctx)
+	_, err = w.fleet.Dispatcher.Round(w.ctx)
 	require.NoError(t, err)
 	w.age(4 * time.Hour)
 	w.work()
@@ -150,7 +149,7 @@ func TestEveryHourOfAHostIsAccountedOnce(t *testing.T) {
 	w.age(30 * time.Minute)
 
 	for range 2 { // while it is live, and once it has gone
-		rows, err := w.fleet.Costs(w.ctx, model.CostQuery{By: []string{"size", "user"}})
+		rows, err := w.fleet.View.Costs.Report(w.ctx, model.CostQuery{By: []string{"size", "user"}})
 		require.NoError(t, err)
 		require.Len(t, rows, 3)
 		assert.InDeltaMapValues(t, map[model.Phase]float64{model.PhaseBooting: 2, model.PhaseIdle: 4, model.PhaseDraining: 1}, rows[0].Costs, 0.02)
@@ -165,11 +164,11 @@ func TestAHangingProviderDelaysNoOtherPool(t *testing.T) {
 	w, stuck := newWorld(t), cloudtest.New()
 	w.apply(model.Config{Pools: []model.Pool{newPool("stuck")}})
 	others := w.providers
-	w.providers = func(ctx context.Context, settings *fleet.Settings, pool *model.Pool) (cloud.Provider, error) {
+	w.providers = func(ctx context.Context, pool *model.Pool) (cloud.Provider, error) {
 		if pool.Name == "stuck" {
 			return stuck.Provider(cloud.Scope{Pool: *pool}), nil
 		}
-		return others(ctx, settings, pool)
+		return others(ctx, pool)
 	}
 	gate := stuck.Hang(cloudtest.Launch)
 	defer gate.Open()
@@ -223,7 +222,7 @@ func TestHostsThatWereNeverLaunchedCostNothingAndTripNoBreaker(t *testing.T) {
 	w.age(time.Hour)
 	w.expect(0, census{model.HostDecommissioned: 4})
 	assert.Zero(t, w.status().BootFailures)
-	rows, err := w.fleet.Costs(w.ctx, model.CostQuery{})
+	rows, err := w.fleet.View.Costs.Report(w.ctx, model.CostQuery{})
 	require.NoError(t, err)
 	assert.Empty(t, rows)
 }
@@ -239,6 +238,6 @@ func TestAPoolWithMachinesCannotMoveToAnotherCloud(t *testing.T) {
 	w.order(1)
 	w.apply(*withPlugin("one"))
 	w.run(model.JobLaunch)
-	_, err := w.fleet.Apply(w.ctx, "ada", withPlugin("other"), false)
+	_, err := w.fleet.Config.Apply(w.ctx, "ada", withPlugin("other"), false)
 	assert.ErrorContains(t, err, "could not end")
 }

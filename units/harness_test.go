@@ -12,12 +12,13 @@ import (
 
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/cloud/cloudtest"
-	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/fleettest"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 	"github.com/musterfleet/muster/units/queue"
 )
 
@@ -30,8 +31,6 @@ const (
 	pastGrace = 6 * time.Minute
 )
 
-func admin() fleet.Caller { return fleet.Caller{User: "ada", Role: model.RoleAdmin} }
-
 // world is a fleet on its own database and cloud, with one pool. A job runs only when the test runs it, unless the
 // test calls start.
 type world struct {
@@ -40,6 +39,9 @@ type world struct {
 	ctx   context.Context
 	store *store.Store
 	cloud *cloudtest.Cloud
+	fleet *fleettest.Fleet
+	// providers may be replaced before start.
+	providers Providers
 }
 
 func newWorld(t *testing.T) *world {
@@ -49,13 +51,16 @@ func newWorld(t *testing.T) *world {
 
 func openWorld(t testing.TB) *world {
 	t.Helper()
-	db, err := store.Open(t.Context(), mongotest.URI(t))
+	f := fleettest.Open(t, mongotest.URI(t))
+	settings, err := f.Settings.Get(t.Context())
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = db.Close(context.Background()) })
-	w := &world{t: t, ctx: t.Context(), store: db, cloud: cloudtest.New()}
-	w.Units, err = Open(w.ctx, fleet.New(db), func(_ context.Context, settings *fleet.Settings, pool *model.Pool) (cloud.Provider, error) {
+	w := &world{t: t, ctx: t.Context(), store: f.DB, cloud: cloudtest.New(), fleet: f}
+	w.providers = func(_ context.Context, pool *model.Pool) (cloud.Provider, error) {
 		return w.cloud.Provider(cloud.Scope{Installation: settings.Installation, Pool: *pool}), nil
-	})
+	}
+	w.Units, err = Open(w.ctx, Deps{DB: f.DB, Fleet: f.Fleet, CI: f.CI, Providers: func(ctx context.Context, pool *model.Pool) (cloud.Provider, error) {
+		return w.providers(ctx, pool)
+	}})
 	require.NoError(t, err)
 	t.Cleanup(func() { w.Close(context.Background()) })
 	w.apply(model.Config{Pools: []model.Pool{newPool(linux)}})
@@ -72,7 +77,7 @@ func newPool(name string) model.Pool {
 
 func (w *world) apply(config model.Config) {
 	w.t.Helper()
-	_, err := w.fleet.Apply(w.ctx, "ada", &config, false)
+	_, err := w.fleet.Config.Apply(w.ctx, "ada", &config, false)
 	require.NoError(w.t, err)
 }
 
@@ -86,36 +91,37 @@ func (w *world) age(d time.Duration) {
 		earlier[field] = bson.M{"$ifNull": bson.A{bson.M{"$subtract": bson.A{"$" + field, d.Milliseconds()}}, "$$REMOVE"}}
 	}
 	server := store.Server{ID: "server", URL: "http://127.0.0.1:1", UpSince: time.Now().Add(-day), Seen: time.Now()}
-	require.NoError(w.t, w.store.SaveHeartbeats(w.ctx, nil, server))
+	require.NoError(w.t, w.store.Servers.SaveHeartbeats(w.ctx, nil, server))
 	// This waits for a majority, which makes the write before it visible too.
 	_, err := w.store.Database().Collection("hosts").UpdateMany(w.ctx, bson.M{}, bson.A{bson.M{"$set": earlier}})
 	require.NoError(w.t, err)
 }
 
 func (w *world) try(job model.JobType) (model.JobResult, error) {
-	return w.Run(w.ctx, queue.Request{Type: job, Pool: linux})
+	return w.RunNow(w.ctx, job, linux)
 }
 
 // run runs jobs that must succeed, and returns the last one's result.
 func (w *world) run(jobs ...model.JobType) (result model.JobResult) {
 	w.t.Helper()
 	for _, job := range jobs {
-		result = w.do(queue.Request{Type: job, Pool: linux})
+		result = w.do(job, linux, model.Trigger{})
 	}
 	return result
 }
 
-func (w *world) do(request queue.Request) model.JobResult {
+// do runs a job that must succeed, with the arguments that an admin can give.
+func (w *world) do(job model.JobType, pool string, trigger model.Trigger) model.JobResult {
 	w.t.Helper()
-	result, err := w.Run(w.ctx, request)
-	require.NoError(w.t, err, request.Type)
+	result, err := w.Units.jobs[job].runNow(w.ctx, queue.Header{Pool: pool}, "ada", trigger)
+	require.NoError(w.t, err, job)
 	return result
 }
 
 func (w *world) submit(pool, name string, n int) []string {
 	w.t.Helper()
 	tasks := slices.Repeat([]model.TaskSpec{{Command: model.Command{name}}}, n)
-	receipt, err := w.fleet.Submit(w.ctx, admin(), &model.Submission{Pool: pool, Tasks: tasks})
+	receipt, err := w.fleet.Tasks.Submit(w.ctx, &model.Submission{User: "ada", Pool: pool, Tasks: tasks})
 	require.NoError(w.t, err)
 	return receipt.Tasks
 }
@@ -134,23 +140,24 @@ func (w *world) boot(pool string) {
 		if m.Pool != pool {
 			continue
 		}
-		caller, err := w.fleet.Authenticate(w.ctx, m.Agent.Credential)
+		caller, err := w.fleet.Tokens.Authenticate(w.ctx, m.Agent.Credential)
 		require.NoError(w.t, err)
-		_, err = w.fleet.Join(w.ctx, caller, protocol.Join{Secret: protocol.HostSecretPrefix + rand.Text()})
-		require.NoError(w.t, err)
+		launched, ok := caller.(auth.Launched)
+		require.True(w.t, ok, "%T", caller)
+		require.NoError(w.t, w.fleet.Agents.Join(w.ctx, launched.Pool, launched.Host, protocol.HostSecretPrefix+rand.Text()))
 	}
 }
 
 // work dispatches, and has each task that was assigned succeed.
 func (w *world) work() {
 	w.t.Helper()
-	_, err := w.fleet.Dispatch(w.ctx)
+	_, err := w.fleet.Dispatcher.Round(w.ctx)
 	require.NoError(w.t, err)
 	for _, h := range w.hosts(model.HostRunning) {
 		for _, a := range h.Work {
 			result := &protocol.Result{Outcome: model.OutcomeExited, ExitCode: new(0), EndedAt: time.Now()}
 			progress := protocol.Progress{Ref: protocol.Ref{Task: a.Task, Attempt: a.Attempt}, StartedAt: a.AssignedAt, Result: result}
-			_, err := w.fleet.Report(w.ctx, h.ID, protocol.Report{SentAt: time.Now(), Attempts: []protocol.Progress{progress}})
+			_, err := w.fleet.Agents.Report(w.ctx, h.ID, protocol.Report{SentAt: time.Now(), Attempts: []protocol.Progress{progress}})
 			require.NoError(w.t, err)
 		}
 	}
@@ -160,8 +167,8 @@ func (w *world) work() {
 func (w *world) idleHosts(pool string, n int) {
 	w.t.Helper()
 	w.submit(pool, "build", n)
-	w.do(queue.Request{Type: model.JobAllocate, Pool: pool})
-	w.do(queue.Request{Type: model.JobLaunch, Pool: pool})
+	w.do(model.JobAllocate, pool, model.Trigger{})
+	w.do(model.JobLaunch, pool, model.Trigger{})
 	w.boot(pool)
 	w.work()
 	w.age(pastGrace)
@@ -169,7 +176,7 @@ func (w *world) idleHosts(pool string, n int) {
 
 func (w *world) hosts(state model.HostState) []record.Host {
 	w.t.Helper()
-	page, err := w.store.ListHosts(w.ctx, model.Filter{State: string(state)})
+	page, err := w.store.Hosts.List(w.ctx, model.Filter{State: string(state)})
 	require.NoError(w.t, err)
 	return page.Items
 }
@@ -189,7 +196,7 @@ func (w *world) expect(machines int, hosts census) {
 
 func (w *world) events(eventType string) []model.Event {
 	w.t.Helper()
-	page, err := w.store.ListEvents(w.ctx, model.Filter{Type: eventType})
+	page, err := w.store.Events.List(w.ctx, model.Filter{Type: eventType})
 	require.NoError(w.t, err)
 	return page.Items
 }

@@ -28,14 +28,14 @@ type activity struct {
 // RunIntervals enqueues each job on its schedule, until the context ends. Its first pass makes up for the events that
 // the last process took with it.
 func (u *Units) RunIntervals(ctx context.Context) {
-	t := ticker{Units: u, lastRun: map[store.Prompt]time.Time{}}
+	t := ticker{Units: u, lastRun: map[store.Trigger]time.Time{}}
 	for {
-		wake, err := t.tick(ctx, time.Now().UTC())
+		wake, err := t.tick(ctx, u.clock.Now().UTC())
 		grip.WarningWhen(ctx, err != nil && ctx.Err() == nil, message.WrapError(err, message.Fields{"message": "could not enqueue scheduled jobs"}))
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(time.Until(wake)):
+		case <-u.clock.After(u.clock.Until(wake)):
 		}
 	}
 }
@@ -43,26 +43,26 @@ func (u *Units) RunIntervals(ctx context.Context) {
 type ticker struct {
 	*Units
 	done    time.Time // every run up to this time is enqueued
-	lastRun map[store.Prompt]time.Time
+	lastRun map[store.Trigger]time.Time
 }
 
 func (t *ticker) tick(ctx context.Context, now time.Time) (wake time.Time, err error) {
 	wake = now.Add(scheduleCheck)
-	settings, err := t.fleet.Settings(ctx)
+	settings, err := t.settings.Get(ctx)
 	if err != nil {
 		return wake, err
 	}
 	var pools []activity
-	for _, entry := range table() {
-		schedule := settings.Jobs[entry.Type]
-		if entry.off(settings) {
+	for _, j := range t.order {
+		schedule := settings.Jobs[j.Name]
+		if j.off(settings) {
 			continue
 		}
 		at, cause := now, "a server's start"
 		if !t.done.IsZero() || schedule.Cron != "" {
-			at, cause = nextRun(schedule, entry.every, cmp.Or(t.done, now)), "its interval"
+			at, cause = nextRun(schedule, j.every, cmp.Or(t.done, now)), "its interval"
 		}
-		if next := nextRun(schedule, entry.every, now); next.Before(wake) {
+		if next := nextRun(schedule, j.every, now); next.Before(wake) {
 			wake = next
 		}
 		if at.After(now) {
@@ -73,7 +73,7 @@ func (t *ticker) tick(ctx context.Context, now time.Time) (wake time.Time, err e
 				return wake, err
 			}
 		}
-		if err := t.enqueueFor(ctx, entry, pools, at, cause); err != nil {
+		if err := t.enqueueFor(ctx, j, pools, at, cause); err != nil {
 			return wake, err
 		}
 	}
@@ -91,35 +91,34 @@ func nextRun(schedule model.Schedule, every time.Duration, after time.Time) time
 	return after.Truncate(every).Add(every)
 }
 
-func (t *ticker) enqueueFor(ctx context.Context, entry unit, pools []activity, at time.Time, cause string) error {
-	if entry.fleetWide {
-		return t.queue.Tick(ctx, at, queue.Request{Type: entry.Type, Cause: cause})
+func (t *ticker) enqueueFor(ctx context.Context, j *job, pools []activity, at time.Time, cause string) error {
+	if j.fleetWide() {
+		return j.tick(ctx, at, queue.Header{Cause: cause})
 	}
 	for _, a := range pools {
-		prompt := store.Prompt{Job: entry.Type, Pool: a.pool.Name}
-		a.sinceLastRun = at.Sub(t.lastRun[prompt])
-		if entry.cloudOnly && a.pool.Settings.Physical() || !entry.wanted(&a) {
+		trigger := store.Trigger{Job: j.Name, Pool: a.pool.Name}
+		a.sinceLastRun = at.Sub(t.lastRun[trigger])
+		if !j.concerns(&a.pool.Settings) || !j.wanted(&a) {
 			continue
 		}
-		if err := t.queue.Tick(ctx, at, queue.Request{Type: entry.Type, Pool: a.pool.Name, Cause: cause}); err != nil {
+		if err := j.tick(ctx, at, queue.Header{Pool: a.pool.Name, Cause: cause}); err != nil {
 			return err
 		}
-		t.lastRun[prompt] = at
+		t.lastRun[trigger] = at
 	}
 	return nil
 }
 
 func (t *ticker) activity(ctx context.Context) ([]activity, error) {
-	db := t.fleet.Store()
-	pools, err := db.Pools(ctx)
+	pools, err := t.db.Pools.All(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hosts, err := db.CountHosts(ctx)
+	hosts, err := t.db.Hosts.Count(ctx)
 	if err != nil {
 		return nil, err
 	}
-	queued, err := db.PoolsWithQueue(ctx)
+	queued, err := t.db.Queue.Pools(ctx)
 	for i := range pools {
 		if overflow := pools[i].Settings.Overflow; overflow != "" && queued[pools[i].Name] {
 			queued[overflow] = true

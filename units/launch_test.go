@@ -11,7 +11,6 @@ import (
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/cloud/cloudtest"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/units/queue"
 )
 
 func TestLostLaunchReplyMakesNoSecondMachine(t *testing.T) {
@@ -32,7 +31,7 @@ func TestLostLaunchReplyMakesNoSecondMachine(t *testing.T) {
 func (w *world) hangingLaunch(ctx context.Context) (*cloudtest.Gate, <-chan error) {
 	gate, ended := w.cloud.Hang(cloudtest.Launch), make(chan error, 1)
 	go func() {
-		_, err := w.Run(ctx, queue.Request{Type: model.JobLaunch, Pool: linux})
+		_, err := w.RunNow(ctx, model.JobLaunch, linux)
 		ended <- err
 	}()
 	select {
@@ -136,7 +135,7 @@ func TestHostRetiredWithItsLaunchUnknownLeavesNoMachine(t *testing.T) {
 	w.cloud.Inject(cloudtest.Launch, cloudtest.LostReply())
 	_, err := w.try(model.JobLaunch)
 	require.Error(t, err)
-	_, err = w.fleet.ActOnHost(w.ctx, admin(), w.hosts("")[0].ID, model.ActionTerminate, false)
+	_, err = w.fleet.Hosts.Act(w.ctx, "ada", w.hosts("")[0].ID, model.ActionTerminate, false)
 	require.NoError(t, err)
 
 	w.run(model.JobTerminate)

@@ -19,7 +19,7 @@ import (
 func populated(b *testing.B, shape fleettest.Shape, adjust ...func(*model.Pool)) (*Units, []fleettest.Pool) {
 	go collector.Pace(b.Context()) // as in a server
 	f := fleettest.Open(b, mongotest.URI(b))
-	u, err := Open(b.Context(), f, nil)
+	u, err := Open(b.Context(), Deps{DB: f.DB, Fleet: f.Fleet, CI: f.CI})
 	require.NoError(b, err)
 	return u, fleettest.Populate(b, f, shape, adjust...)
 }
@@ -39,7 +39,7 @@ func pass(b *testing.B, u *Units, pools []fleettest.Pool) {
 	for _, job := range []model.JobType{model.JobAllocate, model.JobDrawdown} {
 		for _, pool := range pools {
 			group.Go(func() error {
-				_, err := u.Run(b.Context(), queue.Request{Type: job, Pool: pool.Name})
+				_, err := u.RunNow(b.Context(), job, pool.Name)
 				return err
 			})
 		}
@@ -54,7 +54,7 @@ func BenchmarkPass(b *testing.B) {
 	read := func() {
 		documents := 0
 		for name, filter := range map[string]bson.M{"hosts": {}, "tasks": {"state": model.TaskQueued}} {
-			cursor, err := whole.fleet.Store().Database().Collection(name).Find(b.Context(), filter)
+			cursor, err := whole.db.Database().Collection(name).Find(b.Context(), filter)
 			require.NoError(b, err)
 			for cursor.Next(b.Context()) {
 				documents++
@@ -86,13 +86,13 @@ func BenchmarkRetire1000(b *testing.B) {
 	b.ResetTimer()
 	for pair := range slices.Chunk(pools, 2) {
 		ours = append(ours, seconds(func() {
-			result, err := u.Run(b.Context(), queue.Request{Type: model.JobDrawdown, Pool: pair[0].Name, Cap: &queue.Cap{}})
+			result, err := u.jobs[model.JobDrawdown].runNow(b.Context(), queue.Header{Pool: pair[0].Name}, "ada", model.Trigger{Cap: new(0)})
 			require.NoError(b, err)
 			require.Equal(b, "retired 1000 of 1000 hosts for a cap of 0", result.Summary)
 		}))
 		theirs = append(theirs, seconds(func() {
 			for _, h := range pair[1].Hosts {
-				result, err := u.fleet.Store().Database().Collection("hosts").UpdateOne(b.Context(),
+				result, err := u.db.Database().Collection("hosts").UpdateOne(b.Context(),
 					bson.M{"_id": h.ID, "state": model.HostRunning}, bson.M{"$set": bson.M{"state": model.HostDecommissioned}})
 				require.NoError(b, err)
 				require.EqualValues(b, 1, result.ModifiedCount)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/units/queue"
@@ -12,22 +14,42 @@ import (
 
 const day = 24 * time.Hour
 
-// prune deletes finished records that have passed their retention period.
-func (u *Units) prune(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	settings, err := u.fleet.Settings(ctx)
+type pruneArgs struct {
+	queue.Header `bson:",inline"`
+}
+
+// pruneJob deletes finished records that have passed their retention period.
+type pruneJob struct {
+	clock    clockwork.Clock
+	settings settingsSource
+	records  interface {
+		Prune(ctx context.Context, cutoffs store.Cutoffs, dryRun bool) (store.Pruned, error)
+	}
+}
+
+func registerPrune(u *Units, deps Deps) {
+	register(u, definition[pruneArgs]{
+		Kind:   queue.Kind{Name: model.JobPrune, Queue: queue.Control, TimeLimit: 10 * time.Minute, Attempts: 2},
+		timing: timing{every: time.Hour},
+		run:    pruneJob{clock: u.clock, settings: deps.Fleet.Settings, records: deps.DB}.run,
+	})
+}
+
+func (j pruneJob) run(ctx context.Context, _ pruneArgs, dryRun bool) (model.JobResult, error) {
+	settings, err := j.settings.Get(ctx)
 	if err != nil {
 		return model.JobResult{}, err
 	}
-	now, keep := time.Now(), settings.Retention
+	now, keep := j.clock.Now(), settings.Retention
 	before := func(set model.Duration, standard time.Duration) time.Time {
 		return now.Add(-cmp.Or(set.Std(), standard))
 	}
-	pruned, err := u.fleet.Store().Prune(ctx, store.Cutoffs{
+	pruned, err := j.records.Prune(ctx, store.Cutoffs{
 		Tasks: before(keep.Tasks, 30*day), Logs: before(keep.Logs, 7*day), Hosts: before(keep.Hosts, 30*day), Events: before(keep.Events, store.EventsKept),
 		Costs: before(keep.Costs, 400*day),
-	}, request.DryRun)
+	}, dryRun)
 	return model.JobResult{
-		Summary: summary(request, "deleted", "delete", "%d tasks, the output of %d, %d hosts, %d events and %d cost records",
+		Summary: summary(dryRun, "deleted", "delete", "%d tasks, the output of %d, %d hosts, %d events and %d cost records",
 			pruned.Tasks, pruned.Logs, pruned.Hosts, pruned.Events, pruned.Costs),
 	}, err
 }

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 	"github.com/musterfleet/muster/units/queue"
@@ -22,53 +24,90 @@ const (
 	deletionCheck = 2 * time.Second
 )
 
-// reconcile compares a pool's records with its heartbeats and its provider's listing.
-func (u *Units) reconcile(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	pool, err := u.fleet.Store().Pool(ctx, request.Pool)
+type reconcileArgs struct {
+	queue.Header `bson:",inline"`
+	// Confirm allows a large sweep of orphans.
+	Confirm bool `bson:"confirm,omitempty"`
+}
+
+// reconcileJob compares a pool's records with its heartbeats and its provider's listing.
+type reconcileJob struct {
+	clock     clockwork.Clock
+	providers Providers
+	stored    poolReader
+	snapshots interface {
+		Reconcile(context.Context, *model.Pool) (scheduler.ReconcileInput, error)
+	}
+	machines interface {
+		Reconcile(context.Context, *model.Pool, scheduler.ReconcilePlan) (fleet.Applied, error)
+	}
+	pools interface {
+		holdRecorder
+		DeletionHold(ctx context.Context, name string, hosts []record.Host) (string, error)
+		RemoveIfDrained(ctx context.Context, name string, hosts []record.Host) (bool, error)
+	}
+}
+
+func registerReconcile(u *Units, deps Deps) {
+	register(u, definition[reconcileArgs]{
+		Kind: queue.Kind{Name: model.JobReconcile, Queue: queue.Provider, TimeLimit: 2 * time.Minute, Attempts: 2},
+		timing: timing{every: 15 * time.Second, minGap: 5 * time.Second, wanted: func(a *activity) bool {
+			// A pool that looks empty may still have a machine that nothing records.
+			return len(a.hosts) > 0 || a.pool.Deleting || !a.pool.Settings.Physical() && a.sinceLastRun > 5*time.Minute
+		}},
+		run: reconcileJob{
+			clock: u.clock, providers: deps.Providers, stored: deps.DB.Pools, snapshots: deps.Fleet.Snapshots, machines: deps.Fleet.Machines, pools: deps.Fleet.Pools,
+		}.run,
+		fromTrigger: func(args *reconcileArgs, _ string, trigger model.Trigger) { args.Confirm = trigger.Confirm },
+	})
+}
+
+func (j reconcileJob) run(ctx context.Context, args reconcileArgs, dryRun bool) (model.JobResult, error) {
+	pool, err := j.stored.Get(ctx, args.Pool)
 	if err != nil {
 		return model.JobResult{}, err
 	}
-	listedAt := time.Now()
-	machines, listErr := u.list(ctx, &pool.Settings)
-	in, err := u.fleet.ReconcileInput(ctx, &pool.Settings)
+	listedAt := j.clock.Now()
+	machines, listErr := j.list(ctx, &pool.Settings)
+	in, err := j.snapshots.Reconcile(ctx, &pool.Settings)
 	if err != nil {
 		return model.JobResult{}, err
 	}
-	in.Listed, in.ListedAt, in.Machines, in.Confirmed = listErr == nil, listedAt, machines, request.Confirm
+	in.Listed, in.ListedAt, in.Machines, in.Confirmed = listErr == nil, listedAt, machines, args.Confirm
 
 	plan := scheduler.Reconcile(in)
-	if request.DryRun {
-		return describeReconciliation(request, in, plan, planned(plan)), listErr
+	if dryRun {
+		return describeReconciliation(dryRun, in, plan, planned(plan)), listErr
 	}
 
-	applied, err := u.fleet.Reconcile(ctx, &pool.Settings, plan)
-	result := describeReconciliation(request, in, plan, applied)
+	applied, err := j.machines.Reconcile(ctx, &pool.Settings, plan)
+	result := describeReconciliation(dryRun, in, plan, applied)
 	if err == nil && pool.Deleting && plan.Held == "" {
-		plan.Held, err = u.fleet.DeletionHold(ctx, request.Pool, in.Hosts)
+		plan.Held, err = j.pools.DeletionHold(ctx, args.Pool, in.Hosts)
 	}
 	if err == nil {
-		err = u.fleet.NoteHold(ctx, request.Pool, model.JobReconcile, plan.Held)
+		err = j.pools.NoteHold(ctx, args.Pool, model.JobReconcile, plan.Held)
 	}
 	if err != nil || listErr != nil || !pool.Deleting {
 		return result, cmp.Or(err, listErr)
 	}
-	removed, err := u.fleet.RemoveIfDrained(ctx, request.Pool, in.Hosts)
+	removed, err := j.pools.RemoveIfDrained(ctx, args.Pool, in.Hosts)
 	if removed {
 		return model.JobResult{Summary: "the deleted pool has drained, and is removed"}, nil
 	}
 	if plan.Held == "" {
-		runAgainBy(&result, time.Now().Add(deletionCheck))
+		runAgainBy(&result, j.clock.Now().Add(deletionCheck))
 	}
 	return result, err
 }
 
-func (u *Units) list(ctx context.Context, pool *model.Pool) ([]scheduler.Machine, error) {
+func (j reconcileJob) list(ctx context.Context, pool *model.Pool) ([]scheduler.Machine, error) {
 	if pool.Physical() {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, listingLimit)
 	defer cancel()
-	provider, err := u.provider(ctx, pool)
+	provider, err := j.providers(ctx, pool)
 	if err != nil {
 		return nil, err
 	}
@@ -89,14 +128,14 @@ func planned(plan scheduler.ReconcilePlan) fleet.Applied {
 	return fleet.Applied{Done: done}
 }
 
-func describeReconciliation(request queue.Request, in scheduler.ReconcileInput, plan scheduler.ReconcilePlan, applied fleet.Applied) model.JobResult {
+func describeReconciliation(dryRun bool, in scheduler.ReconcileInput, plan scheduler.ReconcilePlan, applied fleet.Applied) model.JobResult {
 	result := model.JobResult{Decisions: applied.Done, Conflicts: applied.Conflicts, NextRun: plan.Next}
-	result.Summary = summary(request, "changed", "change", "%d of %d host records", len(applied.Done), len(in.Hosts))
+	result.Summary = summary(dryRun, "changed", "change", "%d of %d host records", len(applied.Done), len(in.Hosts))
 	if in.Listed && !in.Pool.Physical() {
 		result.Summary += fmt.Sprintf("; the provider lists %d", len(in.Machines))
 	}
 	if plan.Held != "" {
-		result.Decisions = append([]model.Decision{{Action: "hold", Subject: request.Pool, Reason: plan.Held}}, result.Decisions...)
+		result.Decisions = append([]model.Decision{{Action: "hold", Subject: in.Pool.Name, Reason: plan.Held}}, result.Decisions...)
 	}
 	return result
 }

@@ -10,11 +10,10 @@ import (
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/cloud/cloudtest"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/units/queue"
 )
 
 func (w *world) plantOrphans(n int) {
-	settings, err := w.fleet.Settings(w.ctx)
+	settings, err := w.fleet.Settings.Get(w.ctx)
 	require.NoError(w.t, err)
 	for i := range n {
 		w.cloud.Plant(settings.Installation, linux, fmt.Sprint("stray-", i))
@@ -78,7 +77,7 @@ func TestLargeSweepWaitsForConfirmation(t *testing.T) {
 	require.Len(t, held, 1)
 	assert.Contains(t, held[0].Reason, "confirmation")
 
-	w.do(queue.Request{Type: model.JobReconcile, Pool: linux, Confirm: true})
+	w.do(model.JobReconcile, linux, model.Trigger{Confirm: true})
 	w.run(model.JobTerminate)
 	w.expect(0, census{model.HostTerminated: 11})
 }
@@ -86,8 +85,7 @@ func TestLargeSweepWaitsForConfirmation(t *testing.T) {
 func TestDeletedPoolDrainsAndItsLateJobsAreHarmless(t *testing.T) {
 	w := newWorld(t)
 	w.idleHosts(linux, 1)
-	_, err := w.fleet.DeletePool(w.ctx, admin(), linux)
-	require.NoError(t, err)
+	require.NoError(t, w.fleet.Pools.Delete(w.ctx, "ada", linux))
 	assert.NotZero(t, w.run(model.JobReconcile).NextRun)
 	assert.Contains(t, w.run(model.JobDrawdown, model.JobTerminate, model.JobReconcile).Summary, "removed")
 	for _, job := range []model.JobType{model.JobAllocate, model.JobDrawdown, model.JobLaunch, model.JobTerminate, model.JobReconcile} {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/musterfleet/muster/internal/fleet"
@@ -19,13 +20,39 @@ const (
 	pluginRetry = 5 * time.Second
 )
 
-// remap brings the runtime parameters of a pool's tasks up to date, and ends reservations that are overdue.
-func (u *Units) remap(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	hosts, err := u.fleet.Store().LiveHosts(ctx, request.Pool)
+type remapArgs struct {
+	queue.Header `bson:",inline"`
+}
+
+// remapJob brings the runtime parameters of a pool's tasks up to date, and ends reservations that are overdue.
+type remapJob struct {
+	clock clockwork.Clock
+	hosts interface {
+		Live(ctx context.Context, pools ...string) ([]record.Host, error)
+	}
+	parameters interface {
+		RunPlugins(context.Context, *record.Host) map[string]record.PluginRun
+		Remap(context.Context, []fleet.HostRuns) (fleet.Applied, error)
+		Overdue(context.Context, []record.Host) (overdue []fleet.Overdue, next time.Time, err error)
+		Expire(context.Context, []fleet.Overdue) (fleet.Applied, error)
+	}
+}
+
+func registerRemap(u *Units, deps Deps) {
+	register(u, definition[remapArgs]{
+		// Executable plug-ins can be as slow as providers.
+		Kind:   queue.Kind{Name: model.JobRemap, Queue: queue.Provider, TimeLimit: 2 * time.Minute, Attempts: 2},
+		timing: timing{every: time.Minute, minGap: 200 * time.Millisecond, wanted: func(a *activity) bool { return a.hosts[model.HostRunning] > 0 }},
+		run:    remapJob{clock: u.clock, hosts: deps.DB.Hosts, parameters: deps.Fleet.Parameters}.run,
+	})
+}
+
+func (j remapJob) run(ctx context.Context, args remapArgs, dryRun bool) (model.JobResult, error) {
+	hosts, err := j.hosts.Live(ctx, args.Pool)
 	if err != nil {
 		return model.JobResult{}, err
 	}
-	overdue, next, err := u.fleet.Overdue(ctx, hosts)
+	overdue, next, err := j.parameters.Overdue(ctx, hosts)
 	if err != nil {
 		return model.JobResult{}, err
 	}
@@ -33,16 +60,16 @@ func (u *Units) remap(ctx context.Context, request queue.Request) (model.JobResu
 
 	// Hosts without executable plug-ins go first, so that a slow one does not hold them up.
 	for _, withPlugins := range []bool{false, true} {
-		applied, err := u.remapHosts(ctx, request, slices.DeleteFunc(slices.Clone(hosts), func(h record.Host) bool { return usesPlugins(&h) != withPlugins }), &result)
+		applied, err := j.remapHosts(ctx, dryRun, slices.DeleteFunc(slices.Clone(hosts), func(h record.Host) bool { return usesPlugins(&h) != withPlugins }), &result)
 		if result.Decisions, result.Conflicts = append(result.Decisions, applied.Done...), result.Conflicts+applied.Conflicts; err != nil {
 			return result, err
 		}
 	}
-	result.Summary = summary(request, "changed", "change", "%d tasks on %d hosts", len(result.Decisions), len(hosts))
-	if len(overdue) == 0 || request.DryRun {
+	result.Summary = summary(dryRun, "changed", "change", "%d tasks on %d hosts", len(result.Decisions), len(hosts))
+	if len(overdue) == 0 || dryRun {
 		return result, nil
 	}
-	expired, err := u.fleet.Expire(ctx, overdue)
+	expired, err := j.parameters.Expire(ctx, overdue)
 	result.Decisions = append(result.Decisions, expired.Done...)
 	return result, err
 }
@@ -51,13 +78,13 @@ func usesPlugins(h *record.Host) bool {
 	return slices.ContainsFunc(h.Work, func(a record.Assignment) bool { return len(a.Runtime.Sections) > 0 })
 }
 
-func (u *Units) remapHosts(ctx context.Context, request queue.Request, hosts []record.Host, result *model.JobResult) (fleet.Applied, error) {
+func (j remapJob) remapHosts(ctx context.Context, dryRun bool, hosts []record.Host, result *model.JobResult) (fleet.Applied, error) {
 	all := make([]fleet.HostRuns, len(hosts))
 	var plugins errgroup.Group
 	plugins.SetLimit(hostsAtOnce)
 	for i := range hosts {
 		plugins.Go(func() error {
-			all[i] = fleet.HostRuns{Host: &hosts[i], Runs: u.fleet.RunPlugins(ctx, &hosts[i])}
+			all[i] = fleet.HostRuns{Host: &hosts[i], Runs: j.parameters.RunPlugins(ctx, &hosts[i])}
 			return nil
 		})
 	}
@@ -70,12 +97,12 @@ func (u *Units) remapHosts(ctx context.Context, request queue.Request, hosts []r
 			planned.Done = append(planned.Done, model.Decision{Action: "remap", Subject: h.Host.Work[change.Index].Task, Reason: change.Reason})
 		}
 		if slices.ContainsFunc(h.Host.Work, func(a record.Assignment) bool { return a.Runtime.Error != "" }) {
-			runAgainBy(result, time.Now().Add(pluginRetry))
+			runAgainBy(result, j.clock.Now().Add(pluginRetry))
 		}
 		return len(changes) == 0
 	})
-	if request.DryRun || len(changed) == 0 {
+	if dryRun || len(changed) == 0 {
 		return planned, nil
 	}
-	return u.fleet.Remap(ctx, changed)
+	return j.parameters.Remap(ctx, changed)
 }

@@ -19,7 +19,7 @@ func TestPoolsDrawnDownInTheSameSecondEachGetTheirOwn(t *testing.T) {
 		w.idleHosts(pool, 1)
 	}
 	for _, pool := range pools {
-		w.do(queue.Request{Type: model.JobAllocate, Pool: pool})
+		w.do(model.JobAllocate, pool, model.Trigger{})
 	}
 	require.Len(t, w.jobs(model.JobDrawdown), 3)
 	w.start()
@@ -30,15 +30,18 @@ func TestPoolsDrawnDownInTheSameSecondEachGetTheirOwn(t *testing.T) {
 func TestOldCapIsDropped(t *testing.T) {
 	w := newWorld(t)
 	w.idleHosts(linux, 2)
-	pool, err := w.store.Pool(w.ctx, linux)
+	pool, err := w.store.Pools.Get(w.ctx, linux)
 	require.NoError(t, err)
-	drawdown := func(limit queue.Cap) string {
-		return w.do(queue.Request{Type: model.JobDrawdown, Pool: linux, Cap: &limit}).Summary
+	drawdown := func(limit drawdownCap) string {
+		job := drawdownJob{snapshots: w.fleet.Snapshots, scaling: w.fleet.Scaling, runSoon: w.runSoon}
+		result, err := job.run(w.ctx, drawdownArgs{Header: queue.Header{Pool: linux}, Cap: &limit}, false)
+		require.NoError(t, err)
+		return result.Summary
 	}
-	assert.Contains(t, drawdown(queue.Cap{PlannedAt: time.Now().Add(-time.Minute), Epoch: pool.Epoch}), "dropped")
-	assert.Contains(t, drawdown(queue.Cap{PlannedAt: time.Now(), Epoch: pool.Epoch - 1}), "dropped")
+	assert.Contains(t, drawdown(drawdownCap{PlannedAt: time.Now().Add(-time.Minute), Epoch: pool.Epoch}), "dropped")
+	assert.Contains(t, drawdown(drawdownCap{PlannedAt: time.Now(), Epoch: pool.Epoch - 1}), "dropped")
 	w.expect(2, census{model.HostRunning: 2})
-	drawdown(queue.Cap{Hosts: 1, PlannedAt: time.Now(), Epoch: pool.Epoch})
+	drawdown(drawdownCap{Hosts: 1, PlannedAt: time.Now(), Epoch: pool.Epoch})
 	w.expect(2, census{model.HostRunning: 1, model.HostDecommissioned: 1})
 }
 
@@ -60,14 +63,14 @@ func TestUtilizationOrdersByLearntRunTimes(t *testing.T) {
 func TestPauseEndsNothingUntilResumed(t *testing.T) {
 	w := newWorld(t)
 	w.idleHosts(linux, 2)
-	w.do(queue.Request{Type: model.JobDrawdown, Pool: linux, Cap: &queue.Cap{Hosts: 1}})
-	require.NoError(t, w.fleet.SetPaused(w.ctx, "ada", true))
+	w.do(model.JobDrawdown, linux, model.Trigger{Cap: new(1)})
+	require.NoError(t, w.fleet.Config.SetPaused(w.ctx, "ada", true))
 	w.age(2 * time.Hour)
 	w.run(model.JobAllocate, model.JobDrawdown, model.JobReconcile, model.JobTerminate)
 	w.expect(2, census{model.HostRunning: 1, model.HostDecommissioned: 1})
 	assert.Empty(t, w.jobs(model.JobDrawdown))
 
 	w.start()
-	require.NoError(t, w.fleet.SetPaused(w.ctx, "ada", false))
+	require.NoError(t, w.fleet.Config.SetPaused(w.ctx, "ada", false))
 	w.await("resuming prompts the jobs", func() bool { return len(w.hosts(model.HostTerminated)) == 2 })
 }

@@ -5,29 +5,56 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler"
 	"github.com/musterfleet/muster/units/queue"
 )
 
-// goingCheck is how soon the provider is asked again about machines that are on their way out.
-const goingCheck = 5 * time.Second
+// recheckAfter is how soon the provider is asked again about machines that are on their way out.
+const recheckAfter = 5 * time.Second
 
-// terminate has the provider end a pool's decommissioned hosts. Each stays billed until the provider says it is gone.
-func (u *Units) terminate(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	pool, hosts, err := u.hostsIn(ctx, request.Pool, model.HostDecommissioned)
+type terminateArgs struct {
+	queue.Header `bson:",inline"`
+}
+
+// terminateJob has the provider end a pool's decommissioned hosts. Each stays billed until the provider says it is gone.
+type terminateJob struct {
+	providerJob
+	clock  clockwork.Clock
+	stored interface {
+		Settings(context.Context) (*store.Settings, error)
+	}
+	machines interface {
+		RecordGone(context.Context, []record.Host) (fleet.Applied, error)
+	}
+}
+
+func registerTerminate(u *Units, deps Deps) {
+	register(u, definition[terminateArgs]{
+		Kind: queue.Kind{Name: model.JobTerminate, Queue: queue.Provider, TimeLimit: 2 * time.Minute, Attempts: 3},
+		timing: timing{every: 15 * time.Second, minGap: 250 * time.Millisecond, cloudOnly: true,
+			wanted: func(a *activity) bool { return a.hosts[model.HostDecommissioned] > 0 }},
+		run: terminateJob{providerJob: newProviderJob(model.JobTerminate, deps), clock: u.clock, stored: deps.DB, machines: deps.Fleet.Machines}.run,
+	})
+}
+
+func (j terminateJob) run(ctx context.Context, args terminateArgs, dryRun bool) (model.JobResult, error) {
+	pool, hosts, err := j.hostsIn(ctx, args.Pool, model.HostDecommissioned)
 	if err != nil {
 		return model.JobResult{}, err
 	}
 	// Not the cached settings: a pause must hold at once.
-	settings, err := u.fleet.Store().Settings(ctx)
+	settings, err := j.stored.Settings(ctx)
 	if err != nil {
 		return model.JobResult{}, err
 	}
-	if settings.Paused && !request.DryRun {
+	if settings.Paused && !dryRun {
 		return model.JobResult{Summary: pausedSummary}, nil
 	}
 
@@ -35,7 +62,7 @@ func (u *Units) terminate(ctx context.Context, request queue.Request) (model.Job
 	var ready []record.Host
 	var waiting []model.Decision
 	for _, h := range hosts {
-		if until := teardownEnds(&h); time.Now().Before(until) {
+		if until := teardownEnds(&h); j.clock.Now().Before(until) {
 			waiting = append(waiting, model.Decision{Action: "wait", Subject: h.ID, Reason: "it is tearing down a task group"})
 			runAgainBy(&result, until)
 		} else {
@@ -45,19 +72,22 @@ func (u *Units) terminate(ctx context.Context, request queue.Request) (model.Job
 
 	var failures failures
 	for batch := range slices.Chunk(ready, providerBatch) {
-		if request.DryRun {
+		if dryRun {
 			result.Decisions = append(result.Decisions, hostDecisions("terminate", batch)...)
-		} else if err := u.terminateBatch(ctx, pool, batch, &result, &failures); err != nil {
+		} else if err := j.terminateBatch(ctx, pool, batch, &result, &failures); err != nil {
 			return result, err
 		}
 	}
-	result.Summary = summary(request, "ended", "end", "%d of %d decommissioned hosts", len(result.Decisions), len(hosts))
+	result.Summary = summary(dryRun, "ended", "end", "%d of %d decommissioned hosts", len(result.Decisions), len(hosts))
 	result.Decisions = append(result.Decisions, waiting...)
-	return u.withFailures(ctx, request, result, failures)
+	if dryRun {
+		return result, nil
+	}
+	return j.withFailures(ctx, args.Pool, result, failures)
 }
 
-func (u *Units) terminateBatch(ctx context.Context, pool *model.Pool, hosts []record.Host, result *model.JobResult, failures *failures) error {
-	provider, err := u.provider(ctx, pool)
+func (j terminateJob) terminateBatch(ctx context.Context, pool *model.Pool, hosts []record.Host, result *model.JobResult, failures *failures) error {
+	provider, err := j.providers(ctx, pool)
 	if err != nil {
 		return err
 	}
@@ -66,16 +96,16 @@ func (u *Units) terminateBatch(ctx context.Context, pool *model.Pool, hosts []re
 		machines[i] = cloud.Machine{ID: h.MachineID, Host: h.ID, Size: h.Size}
 	}
 	var gone []record.Host
-	asked := time.Now()
+	asked := j.clock.Now()
 	for i, outcome := range provider.Terminate(ctx, machines) {
 		failures.add(hosts[i].ID, outcome.Err)
 		if outcome.Gone && !mayYetAppear(&hosts[i], asked) {
 			gone = append(gone, hosts[i])
 		} else if outcome.Err == nil {
-			runAgainBy(result, time.Now().Add(goingCheck))
+			runAgainBy(result, j.clock.Now().Add(recheckAfter))
 		}
 	}
-	applied, err := u.fleet.RecordGone(context.WithoutCancel(ctx), gone)
+	applied, err := j.machines.RecordGone(context.WithoutCancel(ctx), gone)
 	result.Decisions, result.Conflicts = append(result.Decisions, applied.Done...), result.Conflicts+applied.Conflicts
 	return err
 }
@@ -92,8 +122,4 @@ func teardownEnds(h *record.Host) (ends time.Time) {
 		}
 	}
 	return ends
-}
-
-func runAgainBy(result *model.JobResult, at time.Time) {
-	result.NextRun = scheduler.SoonerOf(result.NextRun, at)
 }

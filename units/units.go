@@ -1,81 +1,85 @@
-// Package units holds Muster's background jobs, one file each. Every job loads a snapshot, has the scheduler decide,
-// and applies the plan through the fleet. Any of them may run twice, or late.
 package units
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"maps"
-	"slices"
-	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler"
-	"github.com/musterfleet/muster/service/metrics"
 	"github.com/musterfleet/muster/units/queue"
 )
 
-const maxDecisions = 1000
+// Deps is what the jobs work with. Each job declares the part that it needs.
+type Deps struct {
+	DB        *store.Store
+	Fleet     *fleet.Fleet
+	Providers Providers
+	CI        []*ci.Service
+}
 
 // Providers returns the provider of a pool that launches its hosts.
-type Providers func(context.Context, *fleet.Settings, *model.Pool) (cloud.Provider, error)
+type Providers func(context.Context, *model.Pool) (cloud.Provider, error)
+
+type settingsSource interface {
+	Get(context.Context) (*fleet.Settings, error)
+}
 
 // Units runs the jobs of one process, and puts on the queue those that its changes call for.
 type Units struct {
-	fleet     *fleet.Fleet
-	queue     *queue.Queue
-	providers Providers
-	table     map[model.JobType]unit
-	prompter  prompter
-	github    githubLink
-	metrics   *metrics.Metrics
+	queue    *queue.Queue
+	db       *store.Store
+	settings settingsSource
+	clock    clockwork.Clock
+	timers   timers
+	jobs     map[model.JobType]*job
+	order    []*job // as registered
+	// drawdowns is for allocate, which passes it a cap.
+	drawdowns *queue.Type[drawdownArgs]
 }
 
 // Open prepares the queue. No job runs here before Start.
-func Open(ctx context.Context, f *fleet.Fleet, providers Providers) (*Units, error) {
-	u := &Units{fleet: f, providers: providers, table: map[model.JobType]unit{}}
-	var kinds []queue.Kind
-	for _, entry := range table() {
-		u.table[entry.Type] = entry
-		kinds = append(kinds, entry.Kind)
-	}
-	var err error
-	if u.queue, err = queue.Open(ctx, f.Store().Database(), kinds); err != nil {
+func Open(ctx context.Context, deps Deps) (*Units, error) {
+	clock := deps.DB.Clock()
+	q, err := queue.Open(ctx, deps.DB.Database(), clock)
+	if err != nil {
 		return nil, err
 	}
-	u.metrics = metrics.New(f.Store(), u.queue)
+	u := &Units{queue: q, db: deps.DB, settings: deps.Fleet.Settings, clock: clock, timers: timers{clock: clock}, jobs: map[model.JobType]*job{}}
+	for _, register := range []func(*Units, Deps){
+		registerAllocate, registerDrawdown, registerLaunch, registerTerminate, registerReconcile, registerRemap, registerIdleSubmit, registerPrune, registerCI,
+	} {
+		register(u, deps)
+	}
 	return u, nil
 }
 
 // Start runs jobs, and enqueues them on events, until Close.
 func (u *Units) Start(ctx context.Context) error {
-	u.prompter.start(ctx, u.enqueue)
-	u.fleet.Store().Subscribe(func(notice store.Notice) {
-		for _, prompt := range notice.Jobs {
-			u.prompter.after(prompt, u.table[prompt.Job].gather, u.table[prompt.Job].rest)
-		}
+	u.timers.start(ctx, u.enqueue)
+	u.db.Feeds.Triggers.Subscribe(func(trigger store.Trigger) {
+		u.timers.onEvent(trigger, u.jobs[trigger.Job].delay, u.jobs[trigger.Job].minGap)
 	})
-	return u.queue.Start(ctx, u.Run)
+	return u.queue.Start(ctx)
 }
 
 // Close stops running jobs.
 func (u *Units) Close(ctx context.Context) {
-	u.prompter.stop()
+	u.timers.stop()
 	u.queue.Close(ctx)
 }
 
 // Queue is where the jobs are.
 func (u *Units) Queue() *queue.Queue { return u.queue }
 
-// Metrics is what this process has counted.
-func (u *Units) Metrics() *metrics.Metrics { return u.metrics }
+// Jobs returns a page of jobs, each as its latest attempt.
+func (u *Units) Jobs(ctx context.Context, filter model.Filter) (model.Page[model.Job], error) {
+	return u.queue.Jobs(ctx, filter)
+}
 
 // Job returns a job's latest attempt.
 func (u *Units) Job(ctx context.Context, id string) (model.Job, error) {
@@ -87,122 +91,26 @@ func (u *Units) Job(ctx context.Context, id string) (model.Job, error) {
 }
 
 // FleetWide reports whether a job is for no one pool.
-func (u *Units) FleetWide(job model.JobType) bool { return u.table[job].fleetWide }
+func (u *Units) FleetWide(name model.JobType) bool {
+	return u.jobs[name] != nil && u.jobs[name].fleetWide()
+}
 
-// Run does a job's work now.
-func (u *Units) Run(ctx context.Context, request queue.Request) (model.JobResult, error) {
-	entry, began := u.table[request.Type], time.Now()
-	result, err := entry.run(u, ctx, request)
-	if refusal := new(fleet.Refusal); errors.As(err, &refusal) && refusal.Kind == fleet.NotFound || errors.Is(err, store.ErrNotFound) {
-		return model.JobResult{Summary: fmt.Sprintf("pool %s no longer exists", request.Pool)}, nil
-	}
-	result.Decisions = result.Decisions[:min(len(result.Decisions), maxDecisions)]
-	if request.DryRun {
-		return result, err
-	}
-	prompt := store.Prompt{Job: request.Type, Pool: request.Pool}
-	if entry.Lane == queue.Control {
-		// A pool that is slow to plan is planned less often, which leaves the database to dispatch.
-		u.prompter.rest(prompt, 3*time.Since(began))
-	}
-	if result.Conflicts > 0 {
-		u.prompter.soon(prompt, entry.rest)
-	} else if !result.NextRun.IsZero() {
-		u.prompter.at(prompt, result.NextRun, "its last plan's timer")
-	}
-	return result, err
+// runSoon has a job run once its minimum gap has passed.
+func (u *Units) runSoon(name model.JobType, pool string) {
+	u.timers.onEvent(store.Trigger{Job: name, Pool: pool}, 0, u.jobs[name].minGap)
 }
 
 // enqueue puts a job on the queue unless it is switched off or does not concern the pool.
-func (u *Units) enqueue(ctx context.Context, request queue.Request) error {
-	settings, err := u.fleet.Settings(ctx)
+func (u *Units) enqueue(ctx context.Context, name model.JobType, header queue.Header) error {
+	settings, err := u.settings.Get(ctx)
 	if err != nil {
 		return err
 	}
-	if overflow := settings.Pool(request.Pool).Overflow; overflow != "" && request.Type == model.JobAllocate {
-		request.Pool = overflow
+	if overflow := settings.Pool(header.Pool).Overflow; overflow != "" && name == model.JobAllocate {
+		header.Pool = overflow
 	}
-	if u.table[request.Type].off(settings) || u.table[request.Type].cloudOnly && settings.Pool(request.Pool).Physical() {
-		return nil
+	if j := u.jobs[name]; !j.off(settings) && j.concerns(settings.Pool(header.Pool)) {
+		return j.ensure(ctx, header)
 	}
-	return u.queue.Ensure(ctx, request)
-}
-
-// Trigger enqueues a job for an admin, even one that is switched off. A dry run is done on the spot instead.
-func (u *Units) Trigger(ctx context.Context, by string, jobType model.JobType, pool string, trigger model.Trigger) (model.Job, error) {
-	if err := u.checkTrigger(ctx, jobType, pool, trigger); err != nil {
-		return model.Job{}, err
-	}
-	request := queue.Request{Type: jobType, Pool: pool, Cause: "triggered by " + by, Confirm: trigger.Confirm, DryRun: trigger.DryRun}
-	if trigger.Cap != nil {
-		request.Cap = &queue.Cap{Hosts: *trigger.Cap, Reason: fmt.Sprintf("%s capped the pool at %d", by, *trigger.Cap)}
-	}
-	if trigger.CapSlots != nil {
-		request.Cap = cmp.Or(request.Cap, &queue.Cap{Reason: fmt.Sprintf("%s capped the pool at %d slots", by, *trigger.CapSlots)})
-		request.Cap.Slots = *trigger.CapSlots
-	}
-	if !trigger.DryRun {
-		return u.queue.Put(ctx, request)
-	}
-	ctx, cancel := context.WithTimeout(ctx, u.table[jobType].Limit)
-	defer cancel()
-	now := time.Now().UTC()
-	job := model.Job{Type: jobType, Pool: pool, State: model.JobFinished, Cause: request.Cause, DryRun: true, Attempt: 1, CreatedAt: now, StartedAt: now}
-	result, err := u.Run(ctx, request)
-	if job.Result, job.FinishedAt = &result, time.Now().UTC(); err != nil {
-		job.State, job.Error = model.JobFailed, err.Error()
-	}
-	return job, nil
-}
-
-func (u *Units) checkTrigger(ctx context.Context, jobType model.JobType, pool string, trigger model.Trigger) error {
-	entry, known := u.table[jobType]
-	switch {
-	case !known:
-		var names []string
-		for _, name := range slices.Sorted(maps.Keys(u.table)) {
-			names = append(names, string(name))
-		}
-		return fleet.Refuse(fleet.NotFound, "there is no job %q%s: the jobs are %v", jobType, spec.Suggest(string(jobType), names), names)
-	case cmp.Or(trigger.Cap, trigger.CapSlots) != nil && jobType != model.JobDrawdown:
-		return fleet.Refuse(fleet.Invalid, "only drawdown takes a cap")
-	case trigger.Confirm && jobType != model.JobReconcile:
-		return fleet.Refuse(fleet.Invalid, "only reconcile asks for confirmation")
-	case entry.fleetWide && pool != "":
-		return fleet.Refuse(fleet.Invalid, "%s concerns the whole fleet: leave out the pool", jobType)
-	case entry.fleetWide:
-		return nil
-	case pool == "":
-		return fleet.Refuse(fleet.Invalid, "%s runs for one pool: name it", jobType)
-	}
-	_, err := u.fleet.Pool(ctx, pool)
-	return err
-}
-
-func (u *Units) provider(ctx context.Context, pool *model.Pool) (cloud.Provider, error) {
-	settings, err := u.fleet.Settings(ctx)
-	if err != nil {
-		return nil, err
-	}
-	provider, err := u.providers(ctx, settings, pool)
-	if err != nil {
-		return nil, err
-	}
-	return u.metrics.CountErrors(pool.Name, provider), nil
-}
-
-func decisions(action string, verdicts []scheduler.Verdict) []model.Decision {
-	listed := make([]model.Decision, len(verdicts))
-	for i, v := range verdicts {
-		listed[i] = model.Decision{Action: action, Subject: v.Host, Reason: v.Reason}
-	}
-	return listed
-}
-
-// summary says what was done, or what a dry run would do.
-func summary(request queue.Request, did, wouldDo, format string, args ...any) string {
-	if request.DryRun {
-		did = "would " + wouldDo
-	}
-	return did + " " + fmt.Sprintf(format, args...)
+	return nil
 }

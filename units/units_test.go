@@ -15,6 +15,7 @@ import (
 	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/ci/github/githubtest"
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -45,8 +46,8 @@ func (w *world) githubWithWork() {
 	}})
 	job := githubtest.JobSpec{Name: "build", Labels: labels}
 	for i, id := range gh.StartRun("app", job, job, job)[:2] {
-		seen := ci.Sighting{Facts: ci.Facts{ID: id, Repository: "acme/app", Labels: labels}, Status: ci.Queued, Deploys: i == 1}
-		_, err := w.fleet.SeeJobs(w.ctx, []ci.Sighting{seen}, false)
+		seen := ci.Sighting{CIFacts: record.CIFacts{ID: id, Repository: "acme/app", Labels: labels}, Status: record.CIQueued, Deploys: i == 1}
+		_, err := w.fleet.GitHub().See(w.ctx, []ci.Sighting{seen}, false)
 		require.NoError(w.t, err)
 	}
 }
@@ -57,18 +58,18 @@ func (w *world) labWithWork() {
 	lab.Plugins, lab.IdleTasks = []string{"absent"}, []model.IdleTemplate{{Name: "soak", Command: model.Command{"true"}}}
 	w.apply(model.Config{Pools: []model.Pool{lab}})
 	for _, name := range []string{"one", "two"} {
-		_, err := w.fleet.Join(w.ctx, admin(), protocol.Join{Secret: protocol.HostSecretPrefix + rand.Text(), Name: name, Pools: []string{"lab"}, Capacity: lab.Slot})
+		_, err := w.fleet.Agents.Enrol(w.ctx, "ada", protocol.Join{Secret: protocol.HostSecretPrefix + rand.Text(), Name: name, Pools: []string{"lab"}, Capacity: lab.Slot})
 		require.NoError(w.t, err)
 	}
 	w.submit("lab", "build", 1)
-	_, err := w.fleet.Dispatch(w.ctx)
+	_, err := w.fleet.Dispatcher.Round(w.ctx)
 	require.NoError(w.t, err)
 }
 
 func TestDryRunsChangeNothing(t *testing.T) {
 	w := newWorld(t)
 	w.idleHosts(linux, 2)
-	w.do(queue.Request{Type: model.JobDrawdown, Pool: linux, Cap: &queue.Cap{Hosts: 1}})
+	w.do(model.JobDrawdown, linux, model.Trigger{Cap: new(1)})
 	w.labWithWork()
 	w.order(2)
 	w.submit(linux, "build", 1)
@@ -76,7 +77,7 @@ func TestDryRunsChangeNothing(t *testing.T) {
 	w.githubWithWork()
 	w.apply(model.Config{Retention: &model.Retention{Events: model.Duration(time.Second)}})
 	w.await("there are events to prune", func() bool {
-		return w.do(queue.Request{Type: model.JobPrune, DryRun: true}).Summary != "would delete 0 tasks, the output of 0, 0 hosts, 0 events and 0 cost records"
+		return w.do(model.JobPrune, "", model.Trigger{DryRun: true}).Summary != "would delete 0 tasks, the output of 0, 0 hosts, 0 events and 0 cost records"
 	})
 	before, machines, launches := w.contents(), w.cloud.Machines(), w.cloud.Asked(cloudtest.Launch)
 
@@ -107,7 +108,7 @@ func TestDisabledJobRunsOnlyForAnAdmin(t *testing.T) {
 	w.start()
 	w.submit(linux, "build", 1)
 	w.await("the submission prompts allocate", func() bool { return len(w.hosts(model.HostIntent)) == 1 })
-	require.NoError(t, w.enqueue(w.ctx, queue.Request{Type: model.JobLaunch, Pool: linux}))
+	require.NoError(t, w.enqueue(w.ctx, model.JobLaunch, queue.Header{Pool: linux}))
 	w.tick(w.newTicker(), time.Now().UTC())
 	assert.Empty(t, w.jobs(model.JobLaunch))
 
@@ -117,7 +118,7 @@ func TestDisabledJobRunsOnlyForAnAdmin(t *testing.T) {
 }
 
 func (w *world) newTicker() *ticker {
-	return &ticker{Units: w.Units, lastRun: map[store.Prompt]time.Time{}}
+	return &ticker{Units: w.Units, lastRun: map[store.Trigger]time.Time{}}
 }
 
 func (w *world) tick(t *ticker, now time.Time) (wake time.Time) {

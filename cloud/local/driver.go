@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -13,6 +14,9 @@ func init() {
 	cloud.Register(model.ProviderLocal, cloud.Driver{
 		// Spot sizes are allowed so that a cloud pool's sizes can be tried out on one computer.
 		Rules: spec.ProviderRules{Section: func(pool *model.Pool) any { return pool.Local }, Check: checkPool, Spot: true},
+		Target: func(pool *model.Pool) cloud.Target {
+			return cloud.Target{BootTime: cmp.Or(pool.Local, &model.LocalSettings{}).BootTime.Std()}
+		},
 		Open: func(_ context.Context, scope cloud.Scope, env cloud.Environment) (cloud.Provider, error) {
 			return New(scope, env.HostsDir, env.Executable), nil
 		},

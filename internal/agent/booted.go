@@ -110,10 +110,10 @@ func (b bootedAgent) startTask(ctx context.Context) error {
 // firstOrders polls until there are orders. The server holds the start back until the task's plug-ins have answered.
 func (b bootedAgent) firstOrders(ctx context.Context) (orders protocol.Orders, err error) {
 	poll := b.ledger.newPoll()
-	for poll.Prompt = true; ; poll.Prompt = false {
+	for poll.NoWait = true; ; poll.NoWait = false {
 		err = b.retryCall(ctx, func(bool) (err error) {
 			limit := requestTimeout
-			if !poll.Prompt {
+			if !poll.NoWait {
 				limit += protocol.MaxPollWait
 			}
 			orders, err = call[protocol.Orders](ctx, b.server, protocol.PollPath, b.task.Credential, poll, limit)

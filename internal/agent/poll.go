@@ -38,7 +38,7 @@ func (a *agent) pollOnce(ctx context.Context, noWait bool) error {
 	a.refreshTopology(ctx)
 	poll := a.ledger.newPoll()
 	a.machine.addTo(&poll)
-	poll.Prompt, poll.BootID, poll.Capacity = noWait, a.bootID, a.capacity()
+	poll.NoWait, poll.BootID, poll.Capacity = noWait, a.bootID, a.capacity()
 	sent := time.Now()
 	pollCtx, release := a.cancelOnSpotNotice(ctx, poll)
 	defer release()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 )
@@ -16,50 +17,50 @@ const linger = time.Minute
 // Snapshot is the jobs and runners at one moment.
 type Snapshot struct {
 	Now   time.Time
-	Kinds []model.GitHubRunner
+	Kinds []model.RunnerKind
 	// Jobs holds those that are open, and those that a runner took.
-	Jobs    []Job
-	Runners []Runner
+	Jobs    []record.CIJob
+	Runners []record.CIRunner
 }
 
 // Pairing names a runner's task after a job.
 type Pairing struct {
 	Task string
-	Job  *Job
+	Job  *record.CIJob
 }
 
 // Creation asks for a runner.
 type Creation struct {
-	Job  *Job
-	Kind *model.GitHubRunner
+	Job  *record.CIJob
+	Kind *model.RunnerKind
 }
 
 // Dismissal ends a runner.
 type Dismissal struct {
-	*Runner
+	*record.CIRunner
 	Reason string
 }
 
-// Plan is what the records need, and what GitHub must be asked.
+// Plan is what the records need, and what the system must be asked.
 type Plan struct {
 	Bind, Pair []Pairing
 	Create     []Creation
-	// Cancel holds runners that GitHub cannot give a job: it has never heard of them, or has let them go.
+	// Cancel holds runners that the system cannot give a job: it has never heard of them, or has let them go.
 	Cancel []Dismissal
-	Ended  []*Runner
+	Ended  []*record.CIRunner
 
-	Register []*Runner
-	// Deregister holds runners that are to be stopped if GitHub agrees, and Remove those that have ended already.
+	Register []*record.CIRunner
+	// Deregister holds runners that are to be stopped if the system agrees, and Remove those that have ended already.
 	Deregister []Dismissal
-	Remove     []*Runner
-	Check      []*Job
+	Remove     []*record.CIRunner
+	Check      []*record.CIJob
 
 	// Next is when the plan changes though nothing happens.
 	Next time.Time
 }
 
-// AsksGitHub reports whether any of the plan needs the API.
-func (p *Plan) AsksGitHub() bool {
+// NeedsAPI reports whether any of the plan needs the API.
+func (p *Plan) NeedsAPI() bool {
 	return len(p.Register)+len(p.Deregister)+len(p.Remove)+len(p.Check) > 0
 }
 
@@ -79,9 +80,9 @@ func (p *planner) due(at time.Time) bool {
 // Decide gives each kind of runner as many that are free as it has jobs queued.
 func Decide(s Snapshot) Plan {
 	p := planner{now: s.Now}
-	taken := map[string]*Job{}
-	kinds, wanting, free := map[string]*model.GitHubRunner{}, map[string][]*Job{}, map[string][]*Runner{}
-	keyOf := map[*model.GitHubRunner]string{}
+	taken := map[string]*record.CIJob{}
+	kinds, wanting, free := map[string]*model.RunnerKind{}, map[string][]*record.CIJob{}, map[string][]*record.CIRunner{}
+	keyOf := map[*model.RunnerKind]string{}
 	for i := range s.Kinds {
 		key := KindOf(&s.Kinds[i])
 		kinds[key], keyOf[&s.Kinds[i]] = &s.Kinds[i], key
@@ -94,17 +95,17 @@ func Decide(s Snapshot) Plan {
 		if job.Runner != "" && !job.Bound {
 			p.Bind = append(p.Bind, Pairing{job.Runner, job})
 		}
-		if job.inDoubt() {
+		if inDoubt(job) {
 			p.Check = append(p.Check, job)
 		}
-		if kind := Match(s.Kinds, job.Labels); kind != nil && job.wantsRunner() {
+		if kind := Match(s.Kinds, job.Labels); kind != nil && wantsRunner(job) {
 			wanting[keyOf[kind]] = append(wanting[keyOf[kind]], job)
 		}
 	}
 	failed := map[string]bool{}
 	for i := range s.Runners {
 		r := &s.Runners[i]
-		if r.State.Final() && !r.Ended && taken[r.Task] == nil && r.Fruitless() {
+		if r.State.Final() && !r.Ended && taken[r.Task] == nil && fruitless(r) {
 			failed[r.Job] = true // its back-off starts when this plan is applied
 		}
 		if p.review(r, taken[r.Task]) {
@@ -123,16 +124,16 @@ func Decide(s Snapshot) Plan {
 	return p.Plan
 }
 
-// Fruitless reports whether a runner that has ended was meant for a job, and took none.
-func (r *Runner) Fruitless() bool { return r.Job != "" && !r.Took && !r.Busy }
+// fruitless reports whether a runner that has ended was meant for a job, and took none.
+func fruitless(r *record.CIRunner) bool { return r.Job != "" && !r.Took && !r.Busy }
 
-// Leftover reports whether a runner that has ended may still be registered. GitHub removes one that finishes its job.
-func (r *Runner) Leftover() bool {
+// mayBeRegistered reports whether a runner that has ended may still be registered. The system removes one that finishes its job.
+func mayBeRegistered(r *record.CIRunner) bool {
 	return r.Registration != 0 && r.StopAt.IsZero() && (!r.Took || r.State != model.TaskSucceeded)
 }
 
 // review reports whether a runner is free, and otherwise plans its end if that has come.
-func (p *planner) review(r *Runner, took *Job) (free bool) {
+func (p *planner) review(r *record.CIRunner, took *record.CIJob) (free bool) {
 	switch {
 	case r.Ended:
 		p.Remove = append(p.Remove, r)
@@ -141,10 +142,10 @@ func (p *planner) review(r *Runner, took *Job) (free bool) {
 	case r.Cancelling:
 	case !r.StopAt.IsZero():
 		if p.due(r.StopAt) {
-			p.Cancel = append(p.Cancel, Dismissal{r, "it has no job, and GitHub has deregistered it"})
+			p.Cancel = append(p.Cancel, Dismissal{r, "it has no job, and has been deregistered"})
 		}
 	case took != nil:
-		if took.Status == Completed && p.due(took.CompletedAt.Add(linger)) {
+		if took.Status == record.CICompleted && p.due(took.CompletedAt.Add(linger)) {
 			p.deregister(r, "its job has ended, and it has not")
 		}
 	case r.Suspect:
@@ -155,7 +156,7 @@ func (p *planner) review(r *Runner, took *Job) (free bool) {
 	return false
 }
 
-func (p *planner) deregister(r *Runner, reason string) {
+func (p *planner) deregister(r *record.CIRunner, reason string) {
 	if p.due(r.AskAfter) {
 		p.Deregister = append(p.Deregister, Dismissal{r, reason})
 	}
@@ -163,12 +164,12 @@ func (p *planner) deregister(r *Runner, reason string) {
 
 // balance pairs one kind's jobs with its free runners, and returns the jobs that are left over. Where runners are
 // left over it keeps those nearest to taking a job.
-func (p *planner) balance(jobs []*Job, runners []*Runner) []*Job {
+func (p *planner) balance(jobs []*record.CIJob, runners []*record.CIRunner) []*record.CIJob {
 	unpaired := make(map[string]bool, len(jobs))
 	for _, job := range jobs {
 		unpaired[job.Key] = true
 	}
-	progress := func(r *Runner) (steps int) {
+	progress := func(r *record.CIRunner) (steps int) {
 		for _, reached := range []bool{unpaired[r.Job], r.State.OnHost(), r.State.OnHost(), r.Registration != 0, r.Registration != 0} {
 			if reached {
 				steps++
@@ -176,8 +177,8 @@ func (p *planner) balance(jobs []*Job, runners []*Runner) []*Job {
 		}
 		return steps
 	}
-	slices.SortFunc(runners, func(a, b *Runner) int { return cmp.Or(progress(b)-progress(a), cmp.Compare(a.Task, b.Task)) })
-	var loose []*Runner
+	slices.SortFunc(runners, func(a, b *record.CIRunner) int { return cmp.Or(progress(b)-progress(a), cmp.Compare(a.Task, b.Task)) })
+	var loose []*record.CIRunner
 	for i, r := range runners {
 		const spare = "no queued job needs it"
 		switch {
@@ -195,8 +196,8 @@ func (p *planner) balance(jobs []*Job, runners []*Runner) []*Job {
 		}
 		delete(unpaired, r.Job)
 	}
-	jobs = slices.DeleteFunc(jobs, func(job *Job) bool { return !unpaired[job.Key] })
-	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Compare(a.ID, b.ID) })
+	jobs = slices.DeleteFunc(jobs, func(job *record.CIJob) bool { return !unpaired[job.Key] })
+	slices.SortFunc(jobs, func(a, b *record.CIJob) int { return cmp.Compare(a.ID, b.ID) })
 	for i, r := range loose {
 		p.Pair = append(p.Pair, Pairing{r.Task, jobs[i]})
 	}

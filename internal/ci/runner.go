@@ -5,39 +5,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/internal/record"
 )
-
-// Runner is what GitHub knows of a runner task. The record goes once the task has ended and GitHub has been told.
-type Runner struct {
-	Task   string   `bson:"_id"`
-	Kind   string   `bson:"kind"`
-	Labels []string `bson:"labels"`
-	// Job is the one that it took or else is paired with. A spare has none.
-	Job  string `bson:"job,omitempty"`
-	Took bool   `bson:"took,omitempty"`
-	// Busy means that GitHub says it has a job, but not which. Suspect means that it should be listening, and is not.
-	Busy    bool `bson:"busy,omitempty"`
-	Suspect bool `bson:"suspect,omitempty"`
-
-	// Tries counts the requests to register it, each of which is stored first and has a name of its own.
-	Tries        int       `bson:"tries,omitempty"`
-	Name         string    `bson:"name,omitempty"`
-	Registration int64     `bson:"registration,omitempty"`
-	RegisteredAt time.Time `bson:"registered_at,omitempty"`
-	// AskAfter follows GitHub's refusal to deregister it, and StopAt is set once the registration has gone.
-	AskAfter time.Time `bson:"ask_after,omitempty"`
-	StopAt   time.Time `bson:"stop_at,omitempty"`
-	Ended    bool      `bson:"ended,omitempty"`
-
-	// These are its task's.
-	State      model.TaskState `bson:"-"`
-	Cancelling bool            `bson:"-"`
-}
 
 func namePrefix(installation string) string { return "muster-" + installation + "-" }
 
-// RunnerName is what a try at registering a task is called on GitHub.
+// RunnerName is what a try at registering a task is called there.
 func RunnerName(installation, task string, try int) string {
 	return fmt.Sprintf("%s%s-%d", namePrefix(installation), task, try)
 }
@@ -51,7 +24,7 @@ func TaskOf(installation, name string) string {
 	return ""
 }
 
-// Registration is a runner as GitHub lists it.
+// Registration is a runner as the system lists it.
 type Registration struct {
 	ID           int64
 	Name         string
@@ -71,9 +44,9 @@ type Finding struct {
 }
 
 // Audit compares a listing with the runners as they were afterwards. It returns this installation's registrations
-// that no task will use. A finding ends nothing by itself: a suspect is stopped only once GitHub has let it go.
-func Audit(installation string, listedAt time.Time, listing []Registration, runners []Runner) (strays []Registration, findings []Finding) {
-	byTask, listed := make(map[string]*Runner, len(runners)), make(map[int64]Registration, len(listing))
+// that no task will use. A finding ends nothing by itself: a suspect is stopped only once the system has let it go.
+func Audit(installation string, listedAt time.Time, listing []Registration, runners []record.CIRunner) (strays []Registration, findings []Finding) {
+	byTask, listed := make(map[string]*record.CIRunner, len(runners)), make(map[int64]Registration, len(listing))
 	for i := range runners {
 		byTask[runners[i].Task] = &runners[i]
 	}

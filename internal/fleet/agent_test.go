@@ -1,51 +1,51 @@
-package fleet
+package fleet_test
 
 import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 func TestLaunchCredentialWorksOnce(t *testing.T) {
-	p := start(t)
+	clock := clockwork.NewFakeClockAt(time.Now().Truncate(time.Second))
+	p := startWithClock(t, clock)
 	id := p.order(p.snapshot(), 1)[0].ID
-	caller, join := p.launchCaller(id), protocol.Join{Secret: hostSecret()}
+	secret := hostSecret()
 	for range 2 {
-		clear(p.heard)
-		assert.Equal(t, id, must(p.Join(p.ctx, caller, join)))
-		assert.Contains(t, p.heard, id, "an agent that repeats its join is not silent")
+		clock.Advance(time.Second)
+		require.NoError(t, p.Agents.Join(p.ctx, "linux", id, secret))
+		assert.WithinDuration(t, clock.Now(), p.lastSeen(id), 0, "an agent that repeats its join is not silent")
 	}
 	assert.Len(t, p.events(id, "host.running"), 1)
-	assert.Equal(t, Caller{User: id, Role: model.RoleHost}, must(p.Authenticate(p.ctx, join.Secret)))
-	p.refused(Forbidden, errOf(p.Join(p.ctx, caller, protocol.Join{Secret: hostSecret()})))
-	p.refused(Unauthenticated, errOf(p.Authenticate(p.ctx, (&Settings{}).LaunchCredential("linux", id))))
+	assert.Equal(t, auth.Host{ID: id}, must(p.Tokens.Authenticate(p.ctx, secret)))
+	p.refused(fleet.Forbidden, p.Agents.Join(p.ctx, "linux", id, hostSecret()))
+	p.refused(fleet.Unauthenticated, errOf(p.Tokens.Authenticate(p.ctx, (&fleet.Settings{}).LaunchCredential("linux", id))))
 }
 
 func TestEnrolmentLimits(t *testing.T) {
 	p := start(t)
-	caller := Caller{User: "ops", Role: model.RoleEnrol, Pools: []string{"lab", "linux"}, Labels: model.Labels{"os": "linux", "rack": "*"}}
 	join := protocol.Join{Secret: hostSecret(), Name: "bench", Pools: []string{"lab"}, Labels: model.Labels{"rack": "7"}, Capacity: slots(1)}
 	with := func(edit func(*protocol.Join)) error {
 		changed := join
 		edit(&changed)
-		return errOf(p.Join(p.ctx, caller, changed))
+		return errOf(p.Agents.Enrol(p.ctx, "ops", changed))
 	}
-	p.refused(Forbidden, with(func(j *protocol.Join) { j.Pools = []string{"other"} }))
-	p.refused(Forbidden, with(func(j *protocol.Join) { j.Labels = model.Labels{"os": "mac"} }))
-	p.refused(Invalid, with(func(j *protocol.Join) { j.Pools = []string{"linux"} }))
-	p.refused(Invalid, with(func(j *protocol.Join) { j.Secret = "mh_short" }))
-	p.refused(Invalid, with(func(j *protocol.Join) { j.Capacity = model.Resources{} }))
-	assert.Equal(t, must(p.Join(p.ctx, caller, join)), must(p.Join(p.ctx, caller, join)))
-	p.refused(Conflict, with(func(j *protocol.Join) { j.Secret = hostSecret() }))
-	p.refused(Conflict, with(func(j *protocol.Join) { j.Name = "twin" }))
+	p.refused(fleet.Invalid, with(func(j *protocol.Join) { j.Pools = []string{"linux"} }))
+	p.refused(fleet.Invalid, with(func(j *protocol.Join) { j.Secret = "mh_short" }))
+	p.refused(fleet.Invalid, with(func(j *protocol.Join) { j.Capacity = model.Resources{} }))
+	assert.Equal(t, must(p.Agents.Enrol(p.ctx, "ops", join)), must(p.Agents.Enrol(p.ctx, "ops", join)))
+	p.refused(fleet.Conflict, with(func(j *protocol.Join) { j.Secret = hostSecret() }))
+	p.refused(fleet.Conflict, with(func(j *protocol.Join) { j.Name = "twin" }))
 }
 
 func TestPollRepeatsOrdersUntilFollowed(t *testing.T) {
@@ -53,7 +53,7 @@ func TestPollRepeatsOrdersUntilFollowed(t *testing.T) {
 	a, task := p.enrol("bench", 1), p.submitOne("lab")
 	var woken protocol.Orders
 	other := p.another()
-	together(func() { woken = must(other.Poll(p.ctx, a.id, protocol.Poll{BootID: a.boot})) }, func() { p.dispatch() })
+	together(func() { woken = must(other.Agents.Poll(p.ctx, a.id, protocol.Poll{BootID: a.boot})) }, func() { p.dispatch() })
 	require.Len(t, woken.Start, 1)
 	assert.Equal(t, woken.Start, a.poll().Start, "the first reply was lost")
 	attempt := ref(task, 1)
@@ -63,8 +63,7 @@ func TestPollRepeatsOrdersUntilFollowed(t *testing.T) {
 	assert.Equal(t, []protocol.Ref{attempt}, a.poll().Missing)
 	assert.Empty(t, a.poll().Start, "it has started once")
 
-	p.refused(Forbidden, errOf(p.Cancel(p.ctx, Caller{User: "ann"}, task)))
-	must(p.Cancel(p.ctx, admin, task))
+	must(p.Tasks.Cancel(p.ctx, admin, task))
 	assert.Len(t, a.poll(attempt).Stop, 1)
 	a.exit(attempt, 143)
 	p.expect(model.TaskCancelled, task)
@@ -74,13 +73,13 @@ func TestRebootsUseUpRetriesUnlessPaused(t *testing.T) {
 	p := start(t)
 	a, task := p.enrol("bench", 1), p.submitOne("lab")
 	a.take()
-	require.NoError(t, p.SetPaused(p.ctx, "root", true))
+	require.NoError(t, p.Config.SetPaused(p.ctx, "root", true))
 	a.boot = "second"
 	assert.Empty(t, a.poll().Start)
 	assert.Empty(t, a.lose().Done)
 	p.expect(model.TaskAssigned, task)
 
-	require.NoError(t, p.SetPaused(p.ctx, "root", false))
+	require.NoError(t, p.Config.SetPaused(p.ctx, "root", false))
 	a.poll()
 	for attempt := 2; attempt <= 3; attempt++ {
 		require.Equal(t, ref(task, attempt), a.take())
@@ -128,24 +127,25 @@ func TestOutputOverlapGapAndLimit(t *testing.T) {
 	assert.EqualValues(t, 5, send(0, "ab"))
 	assert.EqualValues(t, 5, send(-1, "x"))
 	assert.Equal(t, protocol.Ack{Offset: 5}, a.report(protocol.Progress{Ref: attempt, Offset: 9, Result: &protocol.Result{}}))
-	assert.Equal(t, model.Output{Attempt: 1, Data: []byte("cde"), Next: 5}, must(p.Output(p.ctx, task, 0, 2, false)))
-	p.refused(Invalid, errOf(p.Output(p.ctx, task, -1, 0, false)))
+	assert.Equal(t, model.Output{Attempt: 1, Data: []byte("cde"), Next: 5}, must(p.View.Tasks.Output(p.ctx, task, 0, 2, false)))
+	p.refused(fleet.Invalid, errOf(p.View.Tasks.Output(p.ctx, task, -1, 0, false)))
 
 	assert.Equal(t, limit+5, send(5, string(make([]byte, limit))))
 	assert.True(t, a.report(protocol.Progress{Ref: attempt, Offset: limit + 5, Result: &protocol.Result{}}).Done)
-	assert.Equal(t, model.Output{Attempt: 1, Data: []byte{0}, Next: limit, Ended: true}, must(p.Output(p.ctx, task, 1, limit-1, true)))
+	assert.Equal(t, model.Output{Attempt: 1, Data: []byte{0}, Next: limit, Ended: true}, must(p.View.Tasks.Output(p.ctx, task, 1, limit-1, true)))
 }
 
 func TestOrphanIsAdoptedWithItsWork(t *testing.T) {
 	p := start(t)
-	id, known, unknown := ids.Host.New(), ref(p.submitOne("linux"), 1), ref(ids.Task.New(), 1)
-	p.refused(TryLater, errOf(p.Join(p.ctx, p.launchCaller(id), protocol.Join{Secret: hostSecret()})))
+	ids := store.NewIDs(p.DB.Clock())
+	id, known, unknown := ids.New(store.HostID), ref(p.submitOne("linux"), 1), ref(ids.New(store.TaskID), 1)
+	p.refused(fleet.TryLater, p.Agents.Join(p.ctx, "linux", id, hostSecret()))
 	for range 2 {
 		p.reconcile("linux", scheduler.ReconcilePlan{Unrecorded: []scheduler.Machine{{ID: "m-1", Host: id}}})
 	}
 	require.Len(t, p.snapshot().Hosts, 1)
 
-	a := p.join(p.launchCaller(id), protocol.Join{})
+	a := p.join(id)
 	assert.Empty(t, a.poll(known, unknown).Stop)
 	assert.Equal(t, model.HostRunning, p.host(id).State)
 	p.expect(model.TaskRunning, known.Task)
@@ -170,15 +170,15 @@ func TestSilenceCountsOnlyWhileTheServiceListens(t *testing.T) {
 	a, pool := p.launch(1)[0], linux()
 	server := store.Server{ID: "first", UpSince: time.Now().Add(-time.Hour), Seen: time.Now().Add(-time.Minute)}
 	a.poll()
-	require.NoError(t, p.FlushHeartbeats(p.ctx, &server))
+	require.NoError(t, p.Heartbeats.Flush(p.ctx, &server))
 	assert.Equal(t, server.Seen, server.UpSince, "a break starts a new span")
 
 	lostAfter := func(id string, from, to time.Duration) []scheduler.Verdict {
 		now := server.Seen
-		require.NoError(t, p.store.SaveHeartbeats(p.ctx, nil, store.Server{ID: id, UpSince: now.Add(from), Seen: now.Add(to)}))
+		require.NoError(t, p.DB.Servers.SaveHeartbeats(p.ctx, nil, store.Server{ID: id, UpSince: now.Add(from), Seen: now.Add(to)}))
 		// Heartbeats do not wait for a majority, and this write does.
-		require.NoError(t, p.SetFolders(p.ctx, id, ""))
-		in := must(p.ReconcileInput(p.ctx, &pool))
+		require.NoError(t, p.Config.SetFolders(p.ctx, id, ""))
+		in := must(p.Snapshots.Reconcile(p.ctx, &pool))
 		require.NotZero(t, in.Hosts[0].LastSeen)
 		in.Now = now.Add(time.Hour)
 		return scheduler.Reconcile(in).Lost

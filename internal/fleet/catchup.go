@@ -12,12 +12,12 @@ import (
 	"github.com/musterfleet/muster/scheduler"
 )
 
-// inStep reports whether a poll tells nothing that the host's record lacks, which is nearly always.
-func inStep(h *record.Host, poll protocol.Poll, paused bool) bool {
+// upToDate reports whether a poll tells nothing that the host's record lacks, which is nearly always.
+func upToDate(h *record.Host, poll protocol.Poll, paused bool) bool {
 	rebooted := h.BootID != poll.BootID && (!paused || !losesWork(h, poll))
 	away := h.State == model.HostOrphan || h.State == model.HostUnreachable
-	reclaimed := poll.Reclaimed != "" && !h.Reclaimed && !h.Physical
-	return !rebooted && !reclaimed && !away && !resized(h, poll) && len(strays(h, poll)) == 0 && zonesInStep(h, poll)
+	reclaimed := poll.Reclaimed != "" && !h.Reclaimed && h.Kind().Disposable
+	return !rebooted && !reclaimed && !away && !resized(h, poll) && len(unknownAttempts(h, poll)) == 0 && zonesUpToDate(h, poll)
 }
 
 // losesWork reports whether a reboot has taken attempts that may have run, or what a group's members left behind.
@@ -42,11 +42,11 @@ func forgottenGroups(h *record.Host, poll protocol.Poll) []string {
 
 func resized(h *record.Host, poll protocol.Poll) bool {
 	same := h.Capacity.Holds(poll.Capacity) && poll.Capacity.Holds(h.Capacity)
-	return h.Physical && !same && checkCapacity(poll.Capacity) == nil
+	return h.Kind().SelfDescribed && !same && checkCapacity(poll.Capacity) == nil
 }
 
-// strays returns what the agent is running that the host's record does not have.
-func strays(h *record.Host, poll protocol.Poll) []protocol.Held {
+// unknownAttempts returns what the agent is running that the host's record does not have.
+func unknownAttempts(h *record.Host, poll protocol.Poll) []protocol.Held {
 	var found []protocol.Held
 	for _, held := range poll.Held {
 		if !held.Stopping && h.WorkIndex(held.Task, held.Attempt) < 0 {
@@ -56,97 +56,97 @@ func strays(h *record.Host, poll protocol.Poll) []protocol.Held {
 	return found
 }
 
-// catchUp brings a host's record up to date with its agent. It returns the record, and the attempts to stop.
-func (f *Fleet) catchUp(ctx context.Context, id string, poll protocol.Poll) (*record.Host, []protocol.Stop, error) {
-	stops, err := writeFor(ctx, f, store.Reads{Hosts: []string{id}}, func(c change, stops *[]protocol.Stop) error {
-		h := c.Hosts.Get(id)
-		if h == nil || h.State == model.HostTerminated {
+// applyPoll brings a host's record up to date with its agent. It returns the record, and the attempts to stop.
+func (f *Agents) applyPoll(ctx context.Context, id string, poll protocol.Poll) (*record.Host, []protocol.Stop, error) {
+	stops, err := WriteFor(ctx, f.Writer, store.Reads{Hosts: []string{id}}, func(tx Tx, stops *[]protocol.Stop) error {
+		h := tx.Hosts.Get(id)
+		if h == nil || !h.Live() {
 			return Refuse(Gone, "host %s is terminated", id)
 		}
-		c.reclaim(h, poll.Reclaimed)
-		c.noteBoot(h, poll)
+		tx.reclaim(h, poll.Reclaimed)
+		tx.recordReboot(h, poll)
 		if resized(h, poll) {
-			c.Record("host.resized", h.ID, h.Pool, fmt.Sprintf("its agent now offers %s, not %s", poll.Capacity, h.Capacity))
+			tx.Record("host.resized", h.ID, h.Pool, fmt.Sprintf("its agent now offers %s, not %s", poll.Capacity, h.Capacity))
 			h.Capacity = poll.Capacity
-			c.Hosts.Save(h.ID, h)
-			c.supplyChanged(h)
+			tx.Hosts.Save(h.ID, h)
+			tx.supplyChanged(h)
 		}
-		for _, held := range strays(h, poll) {
-			if why := c.settleStray(h, held); why != "" {
+		for _, held := range unknownAttempts(h, poll) {
+			if why := tx.resolveUnknownAttempt(h, held); why != "" {
 				*stops = append(*stops, protocol.Stop{Ref: held.Ref, Reason: why})
 			}
 		}
-		c.noteZones(h, poll)
-		c.noteReturn(h, poll)
+		tx.noteZones(h, poll)
+		tx.returnToService(h, poll)
 		return nil
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	h, err := f.store.Host(ctx, id)
+	h, err := f.db.Hosts.Get(ctx, id)
 	return h, stops, err
 }
 
-func (c change) noteBoot(h *record.Host, poll protocol.Poll) {
+func (tx Tx) recordReboot(h *record.Host, poll protocol.Poll) {
 	if h.BootID == poll.BootID {
 		return
 	}
 	if losesWork(h, poll) {
-		if c.Settings().Paused {
+		if tx.Settings().Paused {
 			return
 		}
 		const reason = "it rebooted, or its agent lost its state"
 		for _, a := range slices.Clone(h.Work) {
 			if heldIndex(poll, a) < 0 {
-				c.loseAttempt(h, a, reason)
+				tx.loseAttempt(h, a, reason)
 			}
 		}
 		for _, id := range forgottenGroups(h, poll) {
-			c.leaveGroup(h, id, reason)
+			tx.leaveGroup(h, id, reason)
 		}
 	}
 	h.BootID = poll.BootID
-	c.Hosts.Save(h.ID, h)
+	tx.Hosts.Save(h.ID, h)
 }
 
-// settleStray says why an attempt must stop, if it was given away. One that the database has never heard of means
+// resolveUnknownAttempt says why an attempt must stop, if it was given away. One that the database has never heard of means
 // that the database was restored from a backup: that work goes on, and holds its room.
-func (c change) settleStray(h *record.Host, held protocol.Held) (stop string) {
-	t := c.Tasks.Get(held.Task)
+func (tx Tx) resolveUnknownAttempt(h *record.Host, held protocol.Held) (stop string) {
+	t := tx.Tasks.Get(held.Task)
 	if t != nil && held.Attempt >= 1 && held.Attempt <= len(t.Attempts) && t.Attempts[held.Attempt-1].Host == h.ID {
 		return "this attempt has ended: " + t.Attempts[held.Attempt-1].Reason
 	}
-	if h.State == model.HostDecommissioned || c.adoptAttempt(h, held) {
+	if h.State == model.HostDecommissioned || tx.adoptAttempt(h, held) {
 		return ""
 	}
-	c.hold(h, record.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Pin: held.Pin, Zones: held.Zones, Unrecorded: true})
-	c.Record("host.unrecorded_work", h.ID, h.Pool, fmt.Sprintf("it runs attempt %d of %.40s, which the database did not give it, and is left to finish", held.Attempt, held.Task))
+	tx.addWork(h, record.Assignment{Task: held.Task, Attempt: held.Attempt, Resources: held.Resources, Pin: held.Pin, Zones: held.Zones, Unrecorded: true})
+	tx.Record("host.unrecorded_work", h.ID, h.Pool, fmt.Sprintf("it runs attempt %d of %.40s, which the database did not give it, and is left to finish", held.Attempt, held.Task))
 	return ""
 }
 
 // adoptAttempt records the next attempt of a queued task as this host's, so that the task does not run twice. It
 // takes a host's word for that only where a restore is likely, or any host could claim tasks.
-func (c change) adoptAttempt(h *record.Host, held protocol.Held) bool {
-	if h.State != model.HostOrphan && !c.Settings().Paused {
+func (tx Tx) adoptAttempt(h *record.Host, held protocol.Held) bool {
+	if h.State != model.HostOrphan && !tx.Settings().Paused {
 		return false
 	}
-	t := c.Tasks.Get(held.Task)
+	t := tx.Tasks.Get(held.Task)
 	if t == nil || t.State != model.TaskQueued || held.Attempt != len(t.Attempts)+1 || !h.Serves(t.Pool) || !h.Labels.Match(t.Selector) {
 		return false
 	}
-	c.assign(t, h, scheduler.Grant{Charge: t.Resources, Zones: held.Zones}, "its agent was already running it")
+	tx.assign(t, h, scheduler.Grant{Charge: t.Resources, Zones: held.Zones}, "its agent was already running it")
 	h.Work[len(h.Work)-1].Runtime.Version = held.Version
-	c.remap(h, nil)
-	c.started(t, c.Now)
+	tx.remap(h, nil)
+	tx.started(t, tx.Now)
 	return true
 }
 
-// noteReturn puts a host back in service. One that was away first gets rid of what was given to others.
-func (c change) noteReturn(h *record.Host, poll protocol.Poll) {
+// returnToService puts a host back in service. One that was away first gets rid of what was given to others.
+func (tx Tx) returnToService(h *record.Host, poll protocol.Poll) {
 	switch {
 	case h.State == model.HostOrphan:
-		c.setHostState(h, model.HostRunning, fmt.Sprintf("adopted: it had no record, and its agent reports in with %d tasks", len(poll.Held)))
+		tx.SetHostState(h, model.HostRunning, fmt.Sprintf("adopted: it had no record, and its agent reports in with %d tasks", len(poll.Held)))
 	case h.State == model.HostUnreachable && len(poll.Held) <= len(h.Work) && len(groupsToLeave(h, poll))+len(poll.Leaving) == 0:
-		c.putInService(h, "its agent is in contact again")
+		tx.putInService(h, "its agent is in contact again")
 	}
 }

@@ -37,21 +37,23 @@ func Refuse(kind Kind, format string, args ...any) error {
 	return &Refusal{Kind: kind, Message: fmt.Sprintf(format, args...)}
 }
 
-func noSuch(kind, id string) error {
+// NoSuch refuses an id or name that no record has.
+func NoSuch(kind, id string) error {
 	return Refuse(NotFound, "there is no %s %q: muster %ss lists them", kind, id, kind)
 }
 
-// orNoSuch says what was not found.
-func orNoSuch(err error, kind, id string) error {
+// OrNoSuch turns the store's ErrNotFound into NoSuch.
+func OrNoSuch(err error, kind, id string) error {
 	if errors.Is(err, store.ErrNotFound) {
-		return noSuch(kind, id)
+		return NoSuch(kind, id)
 	}
 	return err
 }
 
-func isNotFound(err error) bool {
+// IsNotFound reports whether a record that was asked for does not exist.
+func IsNotFound(err error) bool {
 	var refusal *Refusal
-	return errors.As(err, &refusal) && refusal.Kind == NotFound
+	return errors.Is(err, store.ErrNotFound) || errors.As(err, &refusal) && refusal.Kind == NotFound
 }
 
 // Status is the HTTP status that stands for the kind.

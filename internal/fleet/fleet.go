@@ -1,72 +1,69 @@
-// Package fleet makes every change to the fleet's records: what users and agents ask for, and what the scheduler
-// plans. Each change is one transaction that checks its conditions afresh and stores its events.
 package fleet
 
 import (
-	"context"
-	"sync"
 	"time"
+
+	"github.com/jonboulle/clockwork"
 
 	"github.com/musterfleet/muster/internal/plugin"
 	"github.com/musterfleet/muster/internal/store"
 )
 
-// Fleet is safe for concurrent use, and any number of processes may have one on the same database.
+// Fleet holds the fleet's operations, grouped by who asks for them. It is safe for concurrent use, and any number of
+// processes may have one on the same database.
 type Fleet struct {
-	store    *store.Store
-	plugins  plugin.Folder
-	describe Describe
-	cache    cache
-	waiters  waiters
-	// dispatchDue holds a token while a round of dispatch is owed.
-	dispatchDue chan struct{}
+	// For users and admins.
+	Config *Config
+	Tasks  *Tasks
+	Hosts  *Hosts
+	Pools  *Pools
+	// For agents.
+	Agents *Agents
+	// For jobs, which apply the scheduler's plans.
+	Scaling  *Scaling
+	Machines *Machines
+	IdleWork *IdleWork
 
-	heardMutex sync.Mutex
-	heard      map[string]time.Time // heartbeats that are not stored yet
+	*shared
+}
+
+// shared is what the parts have in common.
+type shared struct {
+	Settings   *SettingsCache
+	Snapshots  *Snapshots
+	Watchers   *Watchers
+	Heartbeats *Heartbeats
+	Parameters *Parameters
+	*Writer
+
+	db    *store.Store
+	clock clockwork.Clock
+}
+
+// Options are the parts of a process that the fleet calls. Each may be left out where its feature is not used.
+type Options struct {
+	Plugins  plugin.Folder
+	Describe Describe
+	// Origins holds the sources of tasks other than users, by kind.
+	Origins map[string]Origin
 }
 
 // New returns the fleet that the store holds.
-func New(s *store.Store) *Fleet {
-	f := &Fleet{store: s, dispatchDue: make(chan struct{}, 1), heard: map[string]time.Time{}}
-	s.Subscribe(f.notice)
-	return f
-}
-
-// Store is for queries.
-func (f *Fleet) Store() *store.Store { return f.store }
-
-func (f *Fleet) notice(n store.Notice) {
-	if n.Settings {
-		f.cache.clear()
-	}
-	if n.Dispatch {
-		f.wakeDispatch()
-	}
-	if n.Gap {
-		f.waiters.wakeAll()
-	}
-	f.waiters.wake(n.Hosts)
-	f.waiters.wake(n.Tasks)
-}
-
-// change is a transaction with the fleet's transitions as its methods.
-type change struct {
-	*store.Tx
-}
-
-func (f *Fleet) write(ctx context.Context, reads store.Reads, apply func(change) error) error {
-	return f.store.Write(ctx, reads, func(tx *store.Tx) error { return apply(change{tx}) })
-}
-
-// writeFor is write for a change with a result, which starts from zero at each try.
-func writeFor[T any](ctx context.Context, f *Fleet, reads store.Reads, apply func(change, *T) error) (T, error) {
-	var result, zero T
-	err := f.write(ctx, reads, func(c change) error {
-		result = zero
-		return apply(c, &result)
+func New(db *store.Store, options Options) *Fleet {
+	s := &shared{db: db, clock: db.Clock(), Writer: &Writer{db: db, origins: options.Origins}}
+	s.Settings = &SettingsCache{db: db, clock: s.clock}
+	s.Watchers = &Watchers{clock: s.clock, byID: map[string][]chan struct{}{}}
+	s.Heartbeats = &Heartbeats{db: db, clock: s.clock, pending: map[string]time.Time{}}
+	s.Snapshots, s.Parameters = &Snapshots{s}, &Parameters{shared: s, plugins: options.Plugins}
+	db.Feeds.Changes.Subscribe(func(change store.Change) {
+		// The cache goes first, so that a woken request cannot read stale settings.
+		if change.Settings {
+			s.Settings.clear()
+		}
+		s.Watchers.wake(change)
 	})
-	if err != nil {
-		return zero, err
+	return &Fleet{
+		Config: &Config{shared: s, describe: options.Describe}, Tasks: &Tasks{s}, Hosts: &Hosts{s}, Pools: &Pools{s}, Agents: &Agents{s},
+		Scaling: &Scaling{s}, Machines: &Machines{s}, IdleWork: &IdleWork{s}, shared: s,
 	}
-	return result, nil
 }

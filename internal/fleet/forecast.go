@@ -11,23 +11,24 @@ import (
 
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/forecast"
 )
 
 // Only the oldest blocked tasks are looked at, which are the nearest to being ready.
 const maxLookahead = 1000
 
-func (f *Fleet) loadForecast(ctx context.Context, s *scheduler.Snapshot) (err error) {
-	if s.Memory, err = store.LoadForecast[scheduler.Memory](ctx, f.store, s.Pool.Name); err != nil {
+func (f *Snapshots) loadForecast(ctx context.Context, s *scheduler.Snapshot) (err error) {
+	if s.Forecast, err = store.LoadForecast[forecast.State](ctx, f.db.Pools, s.Pool.Name); err != nil {
 		return err
 	}
 	s.Dependents = nil
-	blocked, err := f.store.FirstBlocked(ctx, s.Pool.Name, maxLookahead)
+	blocked, err := f.db.Tasks.FirstBlocked(ctx, s.Pool.Name, maxLookahead)
 	if err != nil || len(blocked) == 0 {
 		return err
 	}
 	parents, err := f.runningParents(ctx, s.Pool.Name, blocked)
 	for _, task := range blocked {
-		dependent := scheduler.Dependent{Slots: task.Slots}
+		dependent := forecast.Dependent{Slots: task.Slots}
 		for _, id := range task.WaitingOn {
 			if parent, running := parents[id]; running {
 				dependent.Parents = append(dependent.Parents, parent)
@@ -40,14 +41,14 @@ func (f *Fleet) loadForecast(ctx context.Context, s *scheduler.Snapshot) (err er
 	return err
 }
 
-func (f *Fleet) runningParents(ctx context.Context, pool string, blocked []store.Blocked) (map[string]scheduler.Parent, error) {
+func (f *Snapshots) runningParents(ctx context.Context, pool string, blocked []store.Blocked) (map[string]forecast.Parent, error) {
 	ids := map[string]bool{}
 	for _, task := range blocked {
 		for _, id := range task.WaitingOn {
 			ids[id] = true
 		}
 	}
-	running, err := f.store.RunningAmong(ctx, slices.Collect(maps.Keys(ids)))
+	running, err := f.db.Tasks.RunningAmong(ctx, slices.Collect(maps.Keys(ids)))
 	if err != nil {
 		return nil, err
 	}
@@ -56,21 +57,21 @@ func (f *Fleet) runningParents(ctx context.Context, pool string, blocked []store
 		names[running[i].Pool] = append(names[running[i].Pool], running[i].Name)
 	}
 	for of := range names {
-		if runs[of], err = f.store.RunTimes(ctx, of, names[of]); err != nil {
+		if runs[of], err = f.db.Tasks.RunTimes(ctx, of, names[of]); err != nil {
 			return nil, err
 		}
 	}
-	parents := make(map[string]scheduler.Parent, len(running))
+	parents := make(map[string]forecast.Parent, len(running))
 	for i := range running {
 		t := &running[i]
-		parents[t.ID] = scheduler.Parent{ID: t.ID, Since: t.Current().AssignedAt, Runs: runs[t.Pool][t.Name], Frees: t.Slots * float64(count(t.Pool == pool))}
+		parents[t.ID] = forecast.Parent{ID: t.ID, Since: t.Current().AssignedAt, Runs: runs[t.Pool][t.Name], Frees: t.Slots * float64(oneIf(t.Pool == pool))}
 	}
 	return parents, nil
 }
 
-// Remember stores what the policy has learnt from a snapshot, for every worker.
-func (f *Fleet) Remember(ctx context.Context, s *Snapshot) error {
-	return store.SaveForecast(ctx, f.store, s.Pool.Name, s.Now, s.Memory)
+// SaveForecast stores what the policy has learnt from a snapshot, for every worker.
+func (f *Scaling) SaveForecast(ctx context.Context, s *Snapshot) error {
+	return store.SaveForecast(ctx, f.db.Pools, s.Pool.Name, s.Now, s.Forecast)
 }
 
 // applySchedule raises the snapshot's min_hosts to what the pool's schedule asks for now.

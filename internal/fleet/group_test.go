@@ -1,4 +1,4 @@
-package fleet
+package fleet_test
 
 import (
 	"testing"
@@ -19,7 +19,7 @@ func TestGroupLimitHoldsAcrossProcesses(t *testing.T) {
 		race = append(race, func() { []*process{p, other}[i%2].place(tasks[i], a.id) })
 	}
 	together(append(race, func() { p.dispatch() }, func() { other.dispatch() })...)
-	assert.Equal(t, 2, must(p.Pool(p.ctx, "linux")).Tasks[model.TaskAssigned])
+	assert.Equal(t, 2, must(p.View.Pools.Get(p.ctx, "linux")).Tasks[model.TaskAssigned])
 	assert.Len(t, p.events("", "host.group_entered"), 2)
 }
 
@@ -35,7 +35,7 @@ func TestTeardownFollowsTheLastMember(t *testing.T) {
 	group := p.task(tasks[0]).Group
 	require.Equal(t, []protocol.Leave{{Group: group}}, a.poll().Leave)
 	require.Empty(t, p.planDrawdown(0)().Done, "the host is tearing down")
-	must(p.Report(p.ctx, a.id, protocol.Report{Left: []protocol.Left{{Group: group}}}))
+	must(p.Agents.Report(p.ctx, a.id, protocol.Report{Left: []protocol.Left{{Group: group}}}))
 	assert.Empty(t, a.poll().Leave)
 	assert.Len(t, p.planDrawdown(0)().Done, 1)
 }
@@ -55,14 +55,14 @@ func TestSingleHostGroupRestartsUntilNoRetryIsLeft(t *testing.T) {
 	p.expect(model.TaskFailed, tasks[1])
 	p.expect(model.TaskSkipped, tasks[2])
 	assert.Contains(t, p.task(tasks[1]).Reason, "no retry left")
-	assert.Zero(t, must(p.store.Groups(p.ctx, []string{p.task(tasks[0]).Group}))[0].Unfinished)
+	assert.Zero(t, must(p.DB.Groups.GetAll(p.ctx, []string{p.task(tasks[0]).Group}))[0].Unfinished)
 }
 
 func TestSingleHostGroupRestartsWhenItsAgentForgetsIt(t *testing.T) {
 	p := start(t)
 	a, tasks := p.enrol("bench", 1), p.submitGroup("lab", 1, 2, 1)
 	a.exit(a.take(), 0)
-	must(p.Poll(p.ctx, a.id, protocol.Poll{Prompt: true, BootID: "rebooted", Groups: []string{p.task(tasks[0]).Group}}))
+	must(p.Agents.Poll(p.ctx, a.id, protocol.Poll{NoWait: true, BootID: "rebooted", Groups: []string{p.task(tasks[0]).Group}}))
 	p.expect(model.TaskSucceeded, tasks[0])
 
 	a.boot = "wiped"

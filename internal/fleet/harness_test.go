@@ -1,4 +1,4 @@
-package fleet
+package fleet_test
 
 import (
 	"context"
@@ -7,10 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/fleettest"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
@@ -22,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) { mongotest.Main(m) }
 
-var admin = Caller{User: "root", Role: model.RoleAdmin}
+const admin = "root"
 
 // must returns a call's result. An error panics, which fails the test with the caller's line.
 func must[T any](value T, err error) T {
@@ -37,16 +40,18 @@ func errOf[T any](_ T, err error) error { return err }
 
 // process is one server's view of a test's database, which has the cloud pool "linux" and the static pool "lab".
 type process struct {
-	*Fleet
+	*fleettest.Fleet
 	t   *testing.T
 	ctx context.Context
 	uri string
 }
 
-func start(t *testing.T) *process {
+func start(t *testing.T) *process { return startWithClock(t, clockwork.NewRealClock()) }
+
+func startWithClock(t *testing.T, clock clockwork.Clock) *process {
 	t.Parallel()
-	p := connect(t, mongotest.URI(t))
-	must(p.Apply(p.ctx, "root", &model.Config{Pools: []model.Pool{linux(), model.NewPool("lab", model.ProviderStatic)}}, false))
+	p := connect(t, mongotest.URI(t), clock)
+	must(p.Config.Apply(p.ctx, "root", &model.Config{Pools: []model.Pool{linux(), model.NewPool("lab", model.ProviderStatic)}}, false))
 	return p
 }
 
@@ -61,19 +66,16 @@ func slots(n int) model.Resources {
 	return model.Resources{CPUs: model.CPU(n) * model.Core, Memory: model.Bytes(n) * 256 * model.MiB}
 }
 
-func connect(t *testing.T, uri string) *process {
-	s := must(store.Open(t.Context(), uri))
-	t.Cleanup(func() { assert.NoError(t, s.Close(context.Background())) })
-	s.Subscribe(func(notice store.Notice) {
-		for _, event := range notice.Events {
-			assert.Contains(t, spec.EventTypes(), event.Type, "the API would refuse to list this type")
-		}
+func connect(t *testing.T, uri string, clock clockwork.Clock) *process {
+	f := fleettest.OpenWithClock(t, uri, clock)
+	f.DB.Feeds.Events.Subscribe(func(event model.Event) {
+		assert.Contains(t, spec.EventTypes(), event.Type, "the API would refuse to list this type")
 	})
-	return &process{Fleet: New(s), t: t, ctx: t.Context(), uri: uri}
+	return &process{Fleet: f, t: t, ctx: t.Context(), uri: uri}
 }
 
 // another is a further process, with its own connection.
-func (p *process) another() *process { return connect(p.t, p.uri) }
+func (p *process) another() *process { return connect(p.t, p.uri, p.DB.Clock()) }
 
 func together(actions ...func()) {
 	var all sync.WaitGroup
@@ -83,9 +85,9 @@ func together(actions ...func()) {
 	all.Wait()
 }
 
-func (p *process) refused(kind Kind, err error) {
+func (p *process) refused(kind fleet.Kind, err error) {
 	p.t.Helper()
-	var refusal *Refusal
+	var refusal *fleet.Refusal
 	require.ErrorAs(p.t, err, &refusal)
 	assert.Equal(p.t, kind, refusal.Kind, refusal.Message)
 }
@@ -95,11 +97,11 @@ func batch(pool string, tasks ...model.TaskSpec) *model.Submission {
 	for i := range tasks {
 		tasks[i].Command = model.Command{"true"}
 	}
-	return &model.Submission{Pool: pool, Tasks: tasks}
+	return &model.Submission{Pool: pool, User: admin, Tasks: tasks}
 }
 
 func (p *process) submit(pool string, tasks ...model.TaskSpec) []string {
-	return must(p.Submit(p.ctx, admin, batch(pool, tasks...))).Tasks
+	return must(p.Tasks.Submit(p.ctx, batch(pool, tasks...))).Tasks
 }
 
 func (p *process) submitOne(pool string) string { return p.submit(pool, model.TaskSpec{})[0] }
@@ -110,16 +112,24 @@ func (p *process) submitGroup(pool string, maxHosts, members, retries int) []str
 	for i := range sub.Tasks {
 		sub.Tasks[i].Group, sub.Tasks[i].Retries = "suite", &retries
 	}
-	return must(p.Submit(p.ctx, admin, sub)).Tasks
+	return must(p.Tasks.Submit(p.ctx, sub)).Tasks
 }
 
-func (p *process) task(id string) record.Task { return must(p.Task(p.ctx, id)) }
-func (p *process) host(id string) record.Host { return must(p.Host(p.ctx, id)) }
-func (p *process) dispatch() int              { return must(p.Dispatch(p.ctx)) }
-func (p *process) snapshot() *Snapshot        { return must(p.Snapshot(p.ctx, "linux")) }
+func (p *process) task(id string) model.Task  { return must(p.View.Tasks.Get(p.ctx, id)) }
+func (p *process) host(id string) record.Host { return *must(p.DB.Hosts.Find(p.ctx, id)) }
+func (p *process) dispatch() int              { return must(p.Dispatcher.Round(p.ctx)) }
+func (p *process) snapshot() *fleet.Snapshot  { return must(p.Snapshots.Pool(p.ctx, "linux")) }
+
+// lastSeen stores the heartbeats, and returns the host's.
+func (p *process) lastSeen(id string) time.Time {
+	require.NoError(p.t, p.Heartbeats.Flush(p.ctx, &store.Server{ID: "server"}))
+	// Heartbeats do not wait for a majority, and this write does.
+	require.NoError(p.t, p.Config.SetFolders(p.ctx, rand.Text(), ""))
+	return must(p.View.Hosts.Get(p.ctx, id)).LastSeen
+}
 
 func (p *process) events(subject, eventType string) []model.Event {
-	return must(p.store.ListEvents(p.ctx, model.Filter{Subject: subject, Type: eventType, Limit: 1000})).Items
+	return must(p.DB.Events.List(p.ctx, model.Filter{Subject: subject, Type: eventType, Limit: 1000})).Items
 }
 
 func (p *process) expect(state model.TaskState, tasks ...string) {
@@ -130,22 +140,22 @@ func (p *process) expect(state model.TaskState, tasks ...string) {
 	}
 }
 
-func (p *process) order(s *Snapshot, count int) (intents []record.Host) {
-	for _, done := range must(p.Order(p.ctx, s, []scheduler.Launch{{Size: s.Pool.Sizes[0], Count: count, Reason: "wanted"}})).Done {
+func (p *process) order(s *fleet.Snapshot, count int) (intents []record.Host) {
+	for _, done := range must(p.Scaling.Order(p.ctx, s, []scheduler.Launch{{Size: s.Pool.Sizes[0], Count: count, Reason: "wanted"}})).Done {
 		intents = append(intents, p.host(done.Subject))
 	}
 	return intents
 }
 
 // planDrawdown plans now, and returns the step that applies the plan.
-func (p *process) planDrawdown(limit int) func() Applied {
+func (p *process) planDrawdown(limit int) func() fleet.Applied {
 	s := p.snapshot()
 	plan := scheduler.Drawdown(s.Snapshot, scheduler.Cap{Hosts: limit})
-	return func() Applied { return must(p.Retire(p.ctx, s, plan, limit)) }
+	return func() fleet.Applied { return must(p.Scaling.Retire(p.ctx, s, plan, limit)) }
 }
 
-func (p *process) reconcile(pool string, plan scheduler.ReconcilePlan) Applied {
-	return must(p.Reconcile(p.ctx, must(p.Settings(p.ctx)).Pool(pool), plan))
+func (p *process) reconcile(pool string, plan scheduler.ReconcilePlan) fleet.Applied {
+	return must(p.Machines.Reconcile(p.ctx, must(p.Settings.Get(p.ctx)).Pool(pool), plan))
 }
 
 func (p *process) verdict(id string) []scheduler.Verdict {
@@ -160,27 +170,24 @@ type agent struct {
 
 func hostSecret() string { return protocol.HostSecretPrefix + rand.Text() }
 
-func (p *process) launchCaller(id string) Caller {
-	return must(p.Authenticate(p.ctx, must(p.Settings(p.ctx)).LaunchCredential("linux", id)))
-}
-
-func (p *process) join(caller Caller, join protocol.Join) *agent {
-	join.Secret = hostSecret()
-	return &agent{process: p, id: must(p.Join(p.ctx, caller, join)), boot: "first"}
+// join has the agent of a host in linux make contact.
+func (p *process) join(id string) *agent {
+	require.NoError(p.t, p.Agents.Join(p.ctx, "linux", id, hostSecret()))
+	return &agent{process: p, id: id, boot: "first"}
 }
 
 // launch brings up idle hosts in linux.
 func (p *process) launch(count int) (agents []*agent) {
 	for _, h := range p.order(p.snapshot(), count) {
-		must(p.RecordLaunches(p.ctx, []record.Host{h}, []cloud.Launched{{MachineID: "m-" + h.ID}}))
-		agents = append(agents, p.join(p.launchCaller(h.ID), protocol.Join{}))
+		must(p.Machines.RecordLaunches(p.ctx, []record.Host{h}, []cloud.Launched{{MachineID: "m-" + h.ID}}))
+		agents = append(agents, p.join(h.ID))
 	}
 	return agents
 }
 
 // enrol adds a machine to lab.
 func (p *process) enrol(name string, size int) *agent {
-	a := p.join(admin, protocol.Join{Name: name, Pools: []string{"lab"}, Capacity: slots(size)})
+	a := &agent{process: p, id: must(p.Agents.Enrol(p.ctx, admin, protocol.Join{Secret: hostSecret(), Name: name, Pools: []string{"lab"}, Capacity: slots(size)})), boot: "first"}
 	a.poll()
 	return a
 }
@@ -188,16 +195,16 @@ func (p *process) enrol(name string, size int) *agent {
 func ref(task string, attempt int) protocol.Ref { return protocol.Ref{Task: task, Attempt: attempt} }
 
 func (a *agent) poll(held ...protocol.Ref) protocol.Orders {
-	poll := protocol.Poll{Prompt: true, BootID: a.boot}
+	poll := protocol.Poll{NoWait: true, BootID: a.boot}
 	for _, r := range held {
 		poll.Held = append(poll.Held, protocol.Held{Ref: r, Resources: slots(1)})
 	}
-	return must(a.Poll(a.ctx, a.id, poll))
+	return must(a.Agents.Poll(a.ctx, a.id, poll))
 }
 
 func (a *agent) report(progress protocol.Progress) protocol.Ack {
 	progress.StartedAt = time.Now()
-	return must(a.Report(a.ctx, a.id, protocol.Report{SentAt: time.Now(), Attempts: []protocol.Progress{progress}})).Attempts[0]
+	return must(a.Agents.Report(a.ctx, a.id, protocol.Report{SentAt: time.Now(), Attempts: []protocol.Progress{progress}})).Attempts[0]
 }
 
 func (a *agent) exit(r protocol.Ref, code int) protocol.Ack {
@@ -214,11 +221,11 @@ func (a *agent) take() protocol.Ref {
 }
 
 // lose has reconcile give up on the host.
-func (a *agent) lose() Applied {
+func (a *agent) lose() fleet.Applied {
 	return a.reconcile(a.host(a.id).Pool, scheduler.ReconcilePlan{Lost: a.verdict(a.id)})
 }
 
 // place assigns a task as a plan would, however stale.
 func (p *process) place(task, host string) {
-	must(p.Assign(p.ctx, []scheduler.Placement{{Task: task, Host: host, Reason: "planned"}}))
+	must(p.Dispatcher.Assign(p.ctx, []scheduler.Placement{{Task: task, Host: host, Reason: "planned"}}))
 }

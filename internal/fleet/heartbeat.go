@@ -2,13 +2,23 @@ package fleet
 
 import (
 	"context"
+	"sync"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/mongodb/grip"
 	"github.com/mongodb/grip/message"
 
 	"github.com/musterfleet/muster/internal/store"
 )
+
+// Heartbeats gathers hosts' signs of life, and stores them once a second.
+type Heartbeats struct {
+	db      *store.Store
+	clock   clockwork.Clock
+	mutex   sync.Mutex
+	pending map[string]time.Time
+}
 
 const (
 	heartbeatFlush = time.Second
@@ -16,40 +26,41 @@ const (
 	serviceBreak = 4 * time.Second
 )
 
-func (f *Fleet) hear(host string) {
-	f.heardMutex.Lock()
-	defer f.heardMutex.Unlock()
-	f.heard[host] = time.Now()
+// Record notes that a host has just been heard from.
+func (f *Heartbeats) Record(host string) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.pending[host] = f.clock.Now()
 }
 
-// RunHeartbeats stores, until the context ends, what this server hears and that it is there to hear it.
-func (f *Fleet) RunHeartbeats(ctx context.Context, server store.Server) {
+// Run stores, until the context ends, what this server hears and that it is there to hear it.
+func (f *Heartbeats) Run(ctx context.Context, server store.Server) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(heartbeatFlush):
+		case <-f.clock.After(heartbeatFlush):
 		}
-		err := f.FlushHeartbeats(ctx, &server)
+		err := f.Flush(ctx, &server)
 		grip.WarningWhen(ctx, err != nil && ctx.Err() == nil, message.WrapError(err, message.Fields{"message": "could not store heartbeats"}))
 	}
 }
 
-// FlushHeartbeats stores the heartbeats since the last flush, and moves the server's span of service on.
-func (f *Fleet) FlushHeartbeats(ctx context.Context, server *store.Server) error {
+// Flush stores the heartbeats since the last flush, and moves the server's span of service on.
+func (f *Heartbeats) Flush(ctx context.Context, server *store.Server) error {
 	ctx, cancel := context.WithTimeout(ctx, serviceBreak)
 	defer cancel()
-	f.heardMutex.Lock()
-	heard := f.heard
-	f.heard = map[string]time.Time{}
-	f.heardMutex.Unlock()
+	f.mutex.Lock()
+	heard := f.pending
+	f.pending = map[string]time.Time{}
+	f.mutex.Unlock()
 
 	next := *server
 	// The wall clock, unlike the monotonic one, goes on while a machine sleeps.
-	if next.Seen = time.Now().Round(0); next.Seen.Sub(server.Seen) > serviceBreak {
+	if next.Seen = f.clock.Now().Round(0); next.Seen.Sub(server.Seen) > serviceBreak {
 		next.UpSince = next.Seen
 	}
-	if err := f.store.SaveHeartbeats(ctx, heard, next); err != nil {
+	if err := f.db.Servers.SaveHeartbeats(ctx, heard, next); err != nil {
 		// What was heard is gone, so this counts as a break however short it was.
 		server.Seen = time.Time{}
 		return err

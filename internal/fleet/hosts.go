@@ -5,57 +5,47 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pkg/errors"
-
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
-// Host returns the host with this id, or the physical machine with this name.
-func (f *Fleet) Host(ctx context.Context, id string) (record.Host, error) {
-	h, err := f.store.Host(ctx, id)
-	if errors.Is(err, store.ErrNotFound) {
-		h, err = f.store.HostNamed(ctx, id)
-	}
-	if err != nil {
-		return record.Host{}, orNoSuch(err, "host", id)
-	}
-	hosts := []record.Host{*h}
-	err = f.store.FillLastSeen(ctx, hosts)
-	return hosts[0], err
-}
+// Hosts takes admins' requests about hosts.
+type Hosts struct{ *shared }
 
 // changeHost runs an admin's change on a host that is not terminated, and returns the host afterwards.
-func (f *Fleet) changeHost(ctx context.Context, idOrName string, apply func(change, *record.Host) error) (record.Host, error) {
-	found, err := f.Host(ctx, idOrName)
+func (f *Hosts) changeHost(ctx context.Context, idOrName string, apply func(Tx, *record.Host) error) (model.Host, error) {
+	found, err := f.db.Hosts.Find(ctx, idOrName)
 	if err != nil {
-		return found, err
+		return model.Host{}, OrNoSuch(err, "host", idOrName)
 	}
-	err = f.write(ctx, store.Reads{Hosts: []string{found.ID}}, func(c change) error {
-		h := c.Hosts.Get(found.ID)
-		if h == nil || h.State == model.HostTerminated {
+	err = f.Write(ctx, store.Reads{Hosts: []string{found.ID}}, func(tx Tx) error {
+		h := tx.Hosts.Get(found.ID)
+		if h == nil || !h.Live() {
 			return Refuse(Conflict, "host %s is already terminated", found.ID)
 		}
-		return apply(c, h)
+		return apply(tx, h)
 	})
-	if err != nil {
-		return record.Host{}, err
+	if err == nil {
+		found, err = f.db.Hosts.Find(ctx, found.ID)
 	}
-	return f.Host(ctx, found.ID)
+	if err != nil {
+		return model.Host{}, err
+	}
+	return found.API(), nil
 }
 
-// ActOnHost carries out an admin's action. Only a forced termination ends running work.
-func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action model.HostAction, force bool) (record.Host, error) {
-	return f.changeHost(ctx, id, func(c change, h *record.Host) error {
+// Act carries out an admin's action. Only a forced termination ends running work.
+func (f *Hosts) Act(ctx context.Context, by, id string, action model.HostAction, force bool) (model.Host, error) {
+	return f.changeHost(ctx, id, func(tx Tx, h *record.Host) error {
 		if action == model.ActionTerminate {
-			return c.terminateByAdmin(h, caller, force)
+			return tx.terminateByAdmin(h, by, force)
 		}
 		if h.State == model.HostDecommissioned {
 			return Refuse(Conflict, "host %s is already being retired: %s", h.ID, h.Reason)
 		}
-		c.accrue(h)
+		tx.bookHostTime(h)
 		var done string
 		switch action {
 		case model.ActionCordon:
@@ -67,10 +57,10 @@ func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action 
 			h.Cordoned, h.Draining, done = false, false, "uncordoned"
 			h.Failures, h.Quarantined = 0, false
 			if h.State == model.HostQuarantined {
-				c.putInService(h, caller.User+" ended its quarantine")
+				tx.putInService(h, by+" ended its quarantine")
 			}
 		case model.ActionDrain:
-			c.drain(h, "asked for by "+caller.User)
+			tx.drain(h, "asked for by "+by)
 			return nil
 		case model.ActionKeep:
 			h.Kept, done = true, "kept"
@@ -79,55 +69,52 @@ func (f *Fleet) ActOnHost(ctx context.Context, caller Caller, id string, action 
 		default:
 			return Refuse(NotFound, "there is no host action %q: use cordon, uncordon, drain, keep, unkeep or terminate", action)
 		}
-		c.Hosts.Save(h.ID, h)
-		c.Record("host."+done, h.ID, h.Pool, "asked for by "+caller.User)
-		c.supplyChanged(h)
+		tx.Hosts.Save(h.ID, h)
+		tx.Record("host."+done, h.ID, h.Pool, "asked for by "+by)
+		tx.supplyChanged(h)
 		return nil
 	})
 }
 
-func (c change) terminateByAdmin(h *record.Host, caller Caller, force bool) error {
-	reason := "terminated by " + caller.User
+func (tx Tx) terminateByAdmin(h *record.Host, by string, force bool) error {
+	reason := "terminated by " + by
 	switch {
-	case c.Settings().Paused:
+	case tx.Settings().Paused:
 		return Refuse(Conflict, "the fleet is paused, and no host is ended until muster resume: drain it meanwhile")
 	case h.State == model.HostDecommissioned:
-		c.Prompt(model.JobTerminate, h.Pool)
+		tx.TriggerJob(model.JobTerminate, h.Pool)
 	case h.Busy() && !force:
 		return Refuse(Conflict, "host %s is running a user's task: drain it, or force the termination to requeue its tasks", h.ID)
-	case h.Physical:
-		c.evict(h, reason)
-		c.setHostState(h, model.HostTerminated, reason)
-	case h.Busy():
-		c.evict(h, reason)
-		c.setHostState(h, model.HostDecommissioned, reason)
+	case h.Busy() || !h.Kind().Disposable:
+		tx.evict(h, reason)
+		tx.SetHostState(h, h.Kind().WhenEnded, reason)
 	default:
-		c.retire(h, reason)
+		tx.retire(h, reason)
 	}
 	return nil
 }
 
-// UpdateHost changes a physical machine's pools or labels. What it is running goes on.
-func (f *Fleet) UpdateHost(ctx context.Context, caller Caller, id string, update model.HostUpdate) (record.Host, error) {
+// Update changes a physical machine's pools or labels. What it is running goes on.
+func (f *Hosts) Update(ctx context.Context, by, id string, update model.HostUpdate) (model.Host, error) {
 	if err := spec.CheckLabels(update.Labels); err != nil {
-		return record.Host{}, Refuse(Invalid, "%s", err)
+		return model.Host{}, Refuse(Invalid, "%s", err)
 	}
-	return f.changeHost(ctx, id, func(c change, h *record.Host) error {
-		if !h.Physical {
+	return f.changeHost(ctx, id, func(tx Tx, h *record.Host) error {
+		if !h.Kind().SelfDescribed {
 			return Refuse(Conflict, "host %s was launched by pool %s and has its labels: only a physical machine's can be changed", h.ID, h.Pool)
 		}
 		if update.Pools != nil {
-			if err := c.setPools(h, update.Pools); err != nil {
+			if err := tx.SetPools(h, update.Pools); err != nil {
 				return err
 			}
 		}
 		if update.Labels != nil {
 			h.Labels = update.Labels
 		}
-		c.Hosts.Save(h.ID, h)
-		c.Record("host.updated", h.ID, h.Pool, fmt.Sprintf("%s set its pools to %s and its labels to {%s}", caller.User, strings.Join(h.Pools, ", "), h.Labels))
-		c.supplyChanged(h)
-		c.Prompt(model.JobIdleSubmit, h.Pool)
+		tx.Hosts.Save(h.ID, h)
+		tx.Record("host.updated", h.ID, h.Pool, fmt.Sprintf("%s set its pools to %s and its labels to {%s}", by, strings.Join(h.Pools, ", "), h.Labels))
+		tx.supplyChanged(h)
+		tx.TriggerJob(model.JobIdleSubmit, h.Pool)
 		return nil
 	})
 }

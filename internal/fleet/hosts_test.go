@@ -1,4 +1,4 @@
-package fleet
+package fleet_test
 
 import (
 	"context"
@@ -7,15 +7,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 func TestAdminActions(t *testing.T) {
 	p := start(t)
 	a := p.launch(1)[0]
-	act := func(action model.HostAction) error { return errOf(p.ActOnHost(p.ctx, admin, a.id, action, false)) }
+	act := func(action model.HostAction) error { return errOf(p.Hosts.Act(p.ctx, admin, a.id, action, false)) }
 	require.NoError(t, act(model.ActionKeep))
 	require.Empty(t, p.planDrawdown(0)().Done)
 
@@ -26,12 +28,12 @@ func TestAdminActions(t *testing.T) {
 	require.NoError(t, act(model.ActionUncordon))
 	attempt := a.take()
 
-	p.refused(Conflict, act(model.ActionTerminate))
+	p.refused(fleet.Conflict, act(model.ActionTerminate))
 	require.NoError(t, act(model.ActionDrain))
 	require.Empty(t, p.planDrawdown(5)().Done)
 	a.exit(attempt, 0)
 	assert.Len(t, p.planDrawdown(5)().Done, 1)
-	p.refused(Conflict, act(model.ActionUncordon))
+	p.refused(fleet.Conflict, act(model.ActionUncordon))
 }
 
 func TestRelabellingWakesDispatchElsewhere(t *testing.T) {
@@ -39,13 +41,13 @@ func TestRelabellingWakesDispatchElsewhere(t *testing.T) {
 	a, other, labels := p.enrol("bench", 1), p.another(), model.Labels{"os": "linux"}
 	task := p.submit("lab", model.TaskSpec{Selector: labels})[0]
 	require.Zero(t, p.dispatch())
-	p.refused(Invalid, errOf(p.UpdateHost(p.ctx, admin, "bench", model.HostUpdate{Pools: []string{"linux"}})))
+	p.refused(fleet.Invalid, errOf(p.Hosts.Update(p.ctx, admin, "bench", model.HostUpdate{Pools: []string{"linux"}})))
 
 	running, stop := context.WithCancel(p.ctx)
-	together(func() { other.RunDispatch(running) }, func() {
+	together(func() { other.Dispatcher.Run(running) }, func() {
 		defer stop()
-		must(p.UpdateHost(p.ctx, admin, "bench", model.HostUpdate{Labels: labels}))
-		assert.Len(t, must(p.Poll(p.ctx, a.id, protocol.Poll{BootID: a.boot})).Start, 1)
+		must(p.Hosts.Update(p.ctx, admin, "bench", model.HostUpdate{Labels: labels}))
+		assert.Len(t, must(p.Agents.Poll(p.ctx, a.id, protocol.Poll{BootID: a.boot})).Start, 1)
 	})
 	p.expect(model.TaskAssigned, task)
 }
@@ -53,14 +55,14 @@ func TestRelabellingWakesDispatchElsewhere(t *testing.T) {
 func TestRepeatedLaunchAsksForTheSameMachine(t *testing.T) {
 	p := start(t)
 	pool, intents := linux(), p.order(p.snapshot(), 2)
-	p.refused(TryLater, errOf(p.LaunchRequests(p.ctx, &pool, intents)))
-	require.NoError(t, p.FlushHeartbeats(p.ctx, &store.Server{ID: "only", URL: "http://127.0.0.1:1"}))
+	p.refused(fleet.TryLater, errOf(p.Machines.LaunchRequests(p.ctx, &pool, intents)))
+	require.NoError(t, p.Heartbeats.Flush(p.ctx, &store.Server{ID: "only", URL: "http://127.0.0.1:1"}))
 	// Heartbeats do not wait for a majority, and this write does.
 	p.submitOne("linux")
 
-	requests := must(p.LaunchRequests(p.ctx, &pool, intents))
-	assert.Equal(t, requests, must(p.another().LaunchRequests(p.ctx, &pool, intents)))
+	requests := must(p.Machines.LaunchRequests(p.ctx, &pool, intents))
+	assert.Equal(t, requests, must(p.another().Machines.LaunchRequests(p.ctx, &pool, intents)))
 	for i, request := range requests {
-		assert.Equal(t, intents[i].ID, must(p.Authenticate(p.ctx, request.Agent.Credential)).User)
+		assert.Equal(t, auth.Launched{Pool: "linux", Host: intents[i].ID}, must(p.Tokens.Authenticate(p.ctx, request.Agent.Credential)))
 	}
 }

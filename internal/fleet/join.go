@@ -1,64 +1,72 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
-	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
+
+// Agents takes agents' requests.
+type Agents struct{ *shared }
 
 const (
 	minHostSecret = len(protocol.HostSecretPrefix) + 26
 	maxHostPools  = 32
 )
 
-// Join makes an agent's own secret its host's credential, and returns the host's id. Repeating it is harmless.
-func (f *Fleet) Join(ctx context.Context, caller Caller, join protocol.Join) (string, error) {
-	if !strings.HasPrefix(join.Secret, protocol.HostSecretPrefix) || len(join.Secret) < minHostSecret {
-		return "", Refuse(Invalid, "a host's secret must start with %s and have at least %d characters", protocol.HostSecretPrefix, minHostSecret)
+func checkHostSecret(secret string) error {
+	if !strings.HasPrefix(secret, protocol.HostSecretPrefix) || len(secret) < minHostSecret {
+		return Refuse(Invalid, "a host's secret must start with %s and have at least %d characters", protocol.HostSecretPrefix, minHostSecret)
 	}
-	if caller.Role == RoleLaunched {
-		return caller.User, f.joinLaunched(ctx, caller.Pools[0], caller.User, join.Secret)
-	}
-	if err := checkEnrolment(caller, join); err != nil {
+	return nil
+}
+
+// Enrol records a physical machine, with its agent's own secret as its credential, and returns the host's id.
+// Repeating it is harmless.
+func (f *Agents) Enrol(ctx context.Context, by string, join protocol.Join) (string, error) {
+	if err := cmp.Or(checkHostSecret(join.Secret), CheckMachine(join.Name, join.Labels, join.Capacity)); err != nil {
 		return "", err
 	}
-	reads := store.Reads{HostNames: []string{join.Name}, TokenHashes: []string{digest(join.Secret)}}
-	return writeFor(ctx, f, reads, func(c change, id *string) (err error) {
-		*id, err = c.enrol(caller, join)
+	reads := store.Reads{HostNames: []string{join.Name}, TokenHashes: []string{store.Hash(join.Secret)}}
+	return WriteFor(ctx, f.Writer, reads, func(tx Tx, id *string) (err error) {
+		*id, err = tx.enrol(by, join)
 		return err
 	})
 }
 
-func (f *Fleet) joinLaunched(ctx context.Context, pool, id, secret string) error {
-	recorded, err := writeFor(ctx, f, store.Reads{Hosts: []string{id}}, func(c change, recorded *bool) error {
-		h := c.Hosts.Get(id)
+// Join makes a launched agent's own secret its host's credential. Repeating it is harmless.
+func (f *Agents) Join(ctx context.Context, pool, id, secret string) error {
+	if err := checkHostSecret(secret); err != nil {
+		return err
+	}
+	recorded, err := WriteFor(ctx, f.Writer, store.Reads{Hosts: []string{id}}, func(tx Tx, recorded *bool) error {
+		h := tx.Hosts.Get(id)
 		if *recorded = h != nil; h == nil {
-			c.Prompt(model.JobReconcile, pool)
+			tx.TriggerJob(model.JobReconcile, pool)
 			return nil
 		}
-		if h.State == model.HostTerminated || h.State == model.HostDecommissioned {
-			return errTerminated(h)
+		if !h.Live() || h.State == model.HostDecommissioned {
+			return ErrTerminated(h)
 		}
-		if c.Tokens.Get(id) != nil {
-			if !c.hasSecret(h, secret) {
+		if tx.Tokens.Get(id) != nil {
+			if !tx.hasSecret(h, secret) {
 				return Refuse(Forbidden, "the launch credential of %s has been used already", id)
 			}
 			return nil
 		}
-		c.welcome(h, secret)
+		tx.storeHostSecret(h, secret)
 		// An orphan is adopted at its first poll, together with whatever it is running.
 		if h.State != model.HostOrphan {
-			c.bootSucceeded(h)
-			c.setHostState(h, model.HostRunning, fmt.Sprintf("its agent made contact, %s after the host was ordered", brief(c.Now.Sub(h.CreatedAt))))
+			tx.bootSucceeded(h)
+			tx.SetHostState(h, model.HostRunning, fmt.Sprintf("its agent made contact, %s after the host was ordered", words.Span(tx.Now.Sub(h.CreatedAt))))
 		}
 		return nil
 	})
@@ -67,48 +75,34 @@ func (f *Fleet) joinLaunched(ctx context.Context, pool, id, secret string) error
 	}
 	if err == nil {
 		// The commit may have taken long, or an earlier answer been lost, and the agent cannot poll until it has one.
-		f.hear(id)
+		f.Heartbeats.Record(id)
 	}
 	return err
 }
 
-func errTerminated(h *record.Host) error {
+// ErrTerminated tells a host's agent or firmware that the host has no future.
+func ErrTerminated(h *record.Host) error {
 	return Refuse(Gone, "host %s is %s: %s", h.ID, h.State, h.Reason)
 }
 
-func (c change) hasSecret(h *record.Host, secret string) bool {
-	token := c.Tokens.Get(h.ID)
-	return token != nil && token.Hash == digest(secret)
+func (tx Tx) hasSecret(h *record.Host, secret string) bool {
+	token := tx.Tokens.Get(h.ID)
+	return token != nil && token.Hash == store.Hash(secret)
 }
 
-func (c change) welcome(h *record.Host, secret string) {
-	token := model.Token{ID: h.ID, TokenSpec: model.TokenSpec{User: h.ID, Role: model.RoleHost}, CreatedAt: c.Now}
-	c.Tokens.Save(h.ID, &store.Token{Token: token, Hash: digest(secret)})
-	h.JoinedAt, h.IdleSince = c.Now, c.Now
-	c.Hosts.Save(h.ID, h)
+func (tx Tx) storeHostSecret(h *record.Host, secret string) {
+	token := model.Token{ID: h.ID, TokenSpec: model.TokenSpec{User: h.ID, Role: model.RoleHost}, CreatedAt: tx.Now}
+	tx.Tokens.Save(h.ID, &store.Token{Token: token, Hash: store.Hash(secret)})
+	h.JoinedAt, h.IdleSince = tx.Now, tx.Now
+	tx.Hosts.Save(h.ID, h)
 }
 
-func checkEnrolment(caller Caller, join protocol.Join) error {
-	if err := spec.CheckName("host", join.Name); err != nil {
+// CheckMachine refuses a description that no physical machine may have.
+func CheckMachine(name string, labels model.Labels, capacity model.Resources) error {
+	if err := cmp.Or(spec.CheckName("host", name), spec.CheckLabels(labels)); err != nil {
 		return Refuse(Invalid, "%s", err)
 	}
-	if err := spec.CheckLabels(join.Labels); err != nil {
-		return Refuse(Invalid, "%s", err)
-	}
-	if err := checkCapacity(join.Capacity); err != nil || caller.Role == model.RoleAdmin {
-		return err
-	}
-	for _, pool := range join.Pools {
-		if !slices.Contains(caller.Pools, pool) {
-			return Refuse(Forbidden, "this token enrols machines in %s, not in %q", strings.Join(caller.Pools, ", "), pool)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(join.Labels)) {
-		if allowed, ok := caller.Labels[key]; !ok || allowed != "*" && allowed != join.Labels[key] {
-			return Refuse(Forbidden, "this token does not allow the label %s=%s: make one with --label %s=%s", key, join.Labels[key], key, join.Labels[key])
-		}
-	}
-	return nil
+	return checkCapacity(capacity)
 }
 
 func checkCapacity(capacity model.Resources) error {
@@ -123,36 +117,36 @@ func checkCapacity(capacity model.Resources) error {
 	return nil
 }
 
-func (c change) enrol(caller Caller, join protocol.Join) (string, error) {
-	if h := c.HostNamed(join.Name); h != nil {
-		if !c.hasSecret(h, join.Secret) {
+func (tx Tx) enrol(by string, join protocol.Join) (string, error) {
+	if h := tx.HostNamed(join.Name); h != nil {
+		if !tx.hasSecret(h, join.Secret) {
 			return "", Refuse(Conflict, "a machine named %s is already enrolled as %s: choose another --name, or run muster hosts terminate %s first", h.Name, h.ID, h.ID)
 		}
 		return h.ID, nil
 	}
-	if c.SecretInUse(digest(join.Secret)) {
+	if tx.SecretInUse(store.Hash(join.Secret)) {
 		return "", Refuse(Conflict, "this secret belongs to another host: enrol with an empty data folder")
 	}
-	h := &record.Host{ID: ids.Host.New(), Name: join.Name, Physical: true, Labels: join.Labels, Capacity: join.Capacity, CreatedAt: c.Now}
-	if err := c.setPools(h, join.Pools); err != nil {
+	h := &record.Host{ID: tx.NewID(store.HostID), Name: join.Name, Physical: true, Labels: join.Labels, Capacity: join.Capacity, CreatedAt: tx.Now}
+	if err := tx.SetPools(h, join.Pools); err != nil {
 		return "", err
 	}
-	c.welcome(h, join.Secret)
-	c.setHostState(h, model.HostRunning, fmt.Sprintf("enrolled as %s with %s, by the token of %s", h.Name, h.Capacity, caller.User))
+	tx.storeHostSecret(h, join.Secret)
+	tx.SetHostState(h, model.HostRunning, fmt.Sprintf("enrolled as %s with %s, by the token of %s", h.Name, h.Capacity, by))
 	return h.ID, nil
 }
 
-// setPools has a physical machine serve the pools. It writes them, so that none can be removed meanwhile.
-func (c change) setPools(h *record.Host, names []string) error {
+// SetPools has a physical machine serve the pools. It writes them, so that none can be removed meanwhile.
+func (tx Tx) SetPools(h *record.Host, names []string) error {
 	if len(names) == 0 || len(names) > maxHostPools {
 		return Refuse(Invalid, "a machine must serve between 1 and %d pools", maxHostPools)
 	}
 	h.Pool, h.Pools = names[0], nil
 	for _, name := range names {
-		pool := c.Pools.Get(name)
+		pool := tx.Pools.Get(name)
 		switch {
 		case pool == nil:
-			return noSuch("pool", name)
+			return NoSuch("pool", name)
 		case !pool.Settings.Physical():
 			return Refuse(Invalid, "pool %s launches its own hosts: a machine can enrol only in a pool whose provider is static", name)
 		case pool.Deleting:
@@ -160,7 +154,7 @@ func (c change) setPools(h *record.Host, names []string) error {
 		case !h.Serves(name):
 			h.Pools = append(h.Pools, name)
 			pool.Epoch++
-			c.Pools.Save(name, pool)
+			tx.Pools.Save(name, pool)
 		}
 	}
 	return nil

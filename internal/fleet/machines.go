@@ -13,16 +13,19 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
+// Machines records what providers and heartbeats say of hosts' machines.
+type Machines struct{ *shared }
+
 // Servers last seen this long before the latest are not offered to new agents.
 const serverFreshness = time.Minute
 
 // LaunchRequests asks for a machine for each intent.
-func (f *Fleet) LaunchRequests(ctx context.Context, pool *model.Pool, intents []record.Host) ([]cloud.Request, error) {
-	settings, err := f.Settings(ctx)
+func (f *Machines) LaunchRequests(ctx context.Context, pool *model.Pool, intents []record.Host) ([]cloud.Request, error) {
+	settings, err := f.Settings.Get(ctx)
 	if err != nil {
 		return nil, err
 	}
-	servers, err := f.store.Servers(ctx)
+	servers, err := f.db.Servers.All(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -52,57 +55,57 @@ const Refused = "refused"
 
 // RecordLaunches stores the machines that the provider made, and ends the intents that it refused. The others stay,
 // and are tried again.
-func (f *Fleet) RecordLaunches(ctx context.Context, intents []record.Host, results []cloud.Launched) (Applied, error) {
-	return writeFor(ctx, f, store.Reads{Hosts: hostIDs(intents)}, func(c change, applied *Applied) error {
-		pool := c.Pools.Get(intents[0].Pool)
+func (f *Machines) RecordLaunches(ctx context.Context, intents []record.Host, results []cloud.Launched) (Applied, error) {
+	return WriteFor(ctx, f.Writer, store.Reads{Hosts: hostIDs(intents)}, func(tx Tx, applied *Applied) error {
+		pool := tx.Pools.Get(intents[0].Pool)
 		if pool != nil && !slices.ContainsFunc(results, func(r cloud.Launched) bool { return r.Err != nil }) {
-			c.launchedWell(pool)
+			tx.endFallback(pool)
 		}
 		for i, result := range results {
-			switch h := c.Hosts.Get(intents[i].ID); {
+			switch h := tx.Hosts.Get(intents[i].ID); {
 			case result.Err != nil:
-				if h != nil && pool != nil && h.State == model.HostIntent && c.refuseIntent(pool, h, result.Err) {
-					applied.did(Refused, h.ID, h.Reason)
+				if h != nil && pool != nil && h.State == model.HostIntent && tx.refuseIntent(pool, h, result.Err) {
+					applied.Add(Refused, h.ID, h.Reason)
 				}
-			case h == nil || h.State == model.HostTerminated || h.MachineID != "":
+			case h == nil || !h.Live() || h.MachineID != "":
 				// A machine that comes too late for its record is found by reconcile.
 				applied.Conflicts++
 			default:
-				c.launched(h, result.MachineID)
-				applied.did("launch", h.ID, "the provider started machine "+result.MachineID)
+				tx.launched(h, result.MachineID)
+				applied.Add("launch", h.ID, "the provider started machine "+result.MachineID)
 			}
 		}
 		return nil
 	})
 }
 
-func (c change) launched(h *record.Host, machine string) {
-	h.MachineID, h.LaunchedAt = machine, c.Now
+func (tx Tx) launched(h *record.Host, machine string) {
+	h.MachineID, h.LaunchedAt = machine, tx.Now
 	reason := "the provider started machine " + machine
 	if h.State == model.HostIntent {
-		c.setHostState(h, model.HostBooting, reason)
+		tx.SetHostState(h, model.HostBooting, reason)
 		return
 	}
 	// Its agent checked in first, or it has been retired meanwhile.
 	h.LaunchedAt = h.CreatedAt
-	c.Hosts.Save(h.ID, h)
-	c.Record("host.launched", h.ID, h.Pool, reason)
+	tx.Hosts.Save(h.ID, h)
+	tx.Record("host.launched", h.ID, h.Pool, reason)
 	if h.State == model.HostDecommissioned {
-		c.Prompt(model.JobTerminate, h.Pool)
+		tx.TriggerJob(model.JobTerminate, h.Pool)
 	}
 }
 
 // RecordGone terminates decommissioned hosts whose machines the provider has confirmed gone.
-func (f *Fleet) RecordGone(ctx context.Context, hosts []record.Host) (Applied, error) {
-	return writeFor(ctx, f, store.Reads{Hosts: hostIDs(hosts)}, func(c change, applied *Applied) error {
+func (f *Machines) RecordGone(ctx context.Context, hosts []record.Host) (Applied, error) {
+	return WriteFor(ctx, f.Writer, store.Reads{Hosts: hostIDs(hosts)}, func(tx Tx, applied *Applied) error {
 		for _, seen := range hosts {
-			h := c.Hosts.Get(seen.ID)
+			h := tx.Hosts.Get(seen.ID)
 			if h == nil || h.State != model.HostDecommissioned || h.MachineID != seen.MachineID {
 				applied.Conflicts++
 				continue
 			}
-			c.setHostState(h, model.HostTerminated, h.Reason+"; the provider confirms that it is gone")
-			applied.did("terminate", h.ID, h.Reason)
+			tx.SetHostState(h, model.HostTerminated, h.Reason+"; the provider confirms that it is gone")
+			applied.Add("terminate", h.ID, h.Reason)
 		}
 		return nil
 	})

@@ -9,31 +9,33 @@ import (
 )
 
 // SetPaused suspends or resumes the ending of hosts and the requeueing of tasks, in every process.
-func (f *Fleet) SetPaused(ctx context.Context, by string, paused bool) error {
-	known, err := f.Settings(ctx)
+func (f *Config) SetPaused(ctx context.Context, by string, paused bool) error {
+	known, err := f.Settings.Get(ctx)
 	if err != nil {
 		return err
 	}
-	return f.write(ctx, store.Reads{}, func(c change) error {
-		settings := c.Settings()
+	return f.Write(ctx, store.Reads{}, func(tx Tx) error {
+		settings := tx.Settings()
 		if settings.Paused == paused {
 			return nil
 		}
 		settings.Paused = paused
-		c.SaveSettings()
+		tx.SaveSettings()
 		if paused {
-			c.Record("fleet.paused", "fleet", "", "paused by "+by+": no host is ended and no task requeued until muster resume")
+			tx.Record("fleet.paused", "fleet", "", "paused by "+by+": no host is ended and no task requeued until muster resume")
 			return nil
 		}
 		settings.SettlesAt = time.Time{}
-		c.WakeDispatch()
-		c.Record("fleet.resumed", "fleet", "", "resumed by "+by)
+		tx.WakeDispatch()
+		tx.Record("fleet.resumed", "fleet", "", "resumed by "+by)
 		for pool := range known.Pools {
-			c.Prompt(model.JobReconcile, pool)
-			c.Prompt(model.JobTerminate, pool)
-			c.Prompt(model.JobAllocate, pool)
+			tx.TriggerJob(model.JobReconcile, pool)
+			tx.TriggerJob(model.JobTerminate, pool)
+			tx.TriggerJob(model.JobAllocate, pool)
 		}
-		c.Prompt(model.JobGitHubMatch, "")
+		for _, origin := range tx.origins {
+			origin.Resumed(tx)
+		}
 		return nil
 	})
 }
@@ -43,9 +45,9 @@ const settlingTime = 10 * time.Second
 
 // PauseForRestore pauses a fleet whose database may be out of date. For a moment it also starts nothing, or queued
 // tasks would run again before their hosts could say that they are running them.
-func (f *Fleet) PauseForRestore(ctx context.Context, by string) error {
+func (f *Config) PauseForRestore(ctx context.Context, by string) error {
 	if err := f.SetPaused(ctx, by, true); err != nil {
 		return err
 	}
-	return f.changeSettings(ctx, func(s *store.Settings) { s.SettlesAt = time.Now().Add(settlingTime) })
+	return f.changeSettings(ctx, func(s *store.Settings) { s.SettlesAt = f.clock.Now().Add(settlingTime) })
 }

@@ -1,21 +1,21 @@
-package fleet
+package fleet_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
-	"github.com/musterfleet/muster/internal/store"
-	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 )
 
-func (p *process) configure(config model.Config) { must(p.Apply(p.ctx, "admin", &config, false)) }
+func (p *process) configure(config model.Config) {
+	must(p.Config.Apply(p.ctx, "admin", &config, false))
+}
 
 func (p *process) configureLab(change func(*model.Pool)) {
 	pool := model.NewPool("lab", model.ProviderStatic)
@@ -32,18 +32,20 @@ func (p *process) idleTemplates(names ...string) {
 }
 
 func (p *process) planIdle() scheduler.IdlePlan {
-	return scheduler.IdleSubmit(must(p.IdleInput(p.ctx, "lab")))
+	return scheduler.IdleSubmit(must(p.Snapshots.Idle(p.ctx, "lab")))
 }
 
 func (p *process) submitIdle() (tasks []string) {
-	for _, done := range must(p.SubmitIdle(p.ctx, "lab", p.planIdle())).Done {
+	for _, done := range must(p.IdleWork.Submit(p.ctx, "lab", p.planIdle())).Done {
 		tasks = append(tasks, done.Subject)
 	}
 	return tasks
 }
 
 func (p *process) submitAs(user, pool string, count int) ([]string, error) {
-	receipt, err := p.Submit(p.ctx, Caller{User: user, Role: model.RoleSubmitter}, batch(pool, make([]model.TaskSpec, count)...))
+	sub := batch(pool, make([]model.TaskSpec, count)...)
+	sub.User = user
+	receipt, err := p.Tasks.Submit(p.ctx, sub)
 	return receipt.Tasks, err
 }
 
@@ -62,7 +64,7 @@ func TestAUserHasOneShareOverAllPools(t *testing.T) {
 	p.expect(model.TaskAssigned, second[0])
 	p.expect(model.TaskQueued, first[0])
 
-	users := must(p.Users(p.ctx, model.Filter{})).Items
+	users := must(p.View.Users.List(p.ctx, model.Filter{})).Items
 	require.Len(t, users, 2)
 	assert.Equal(t, []any{"ann", 100, 1.0, 0.5}, []any{users[0].Name, users[0].Queued, users[0].RunningSlots, users[0].Entitled})
 }
@@ -81,7 +83,7 @@ func TestLimitsHoldAcrossProcessesAndAreNoDemand(t *testing.T) {
 	waiting := must(p.submitAs("ann", "linux", 1))
 	assert.Empty(t, p.snapshot().Queue)
 	assert.Contains(t, p.task(waiting[0]).Reason, "max_slots is 2")
-	p.refused(OverLimit, errOf(p.submitAs("ann", "lab", 4)))
+	p.refused(fleet.OverLimit, errOf(p.submitAs("ann", "lab", 4)))
 }
 
 func TestAHostHasOneIdleTaskForEachTemplate(t *testing.T) {
@@ -91,11 +93,11 @@ func TestAHostHasOneIdleTaskForEachTemplate(t *testing.T) {
 	stale := p.planIdle()
 	require.Len(t, p.submitIdle(), 1)
 	assert.Empty(t, p.submitIdle())
-	assert.Equal(t, 1, must(p.another().SubmitIdle(p.ctx, "lab", stale)).Conflicts)
+	assert.Equal(t, 1, must(p.another().IdleWork.Submit(p.ctx, "lab", stale)).Conflicts)
 
 	stale.Orders[0].Revision = p.host(machine.id).Revision
-	assert.ErrorContains(t, errOf(p.SubmitIdle(p.ctx, "lab", stale)), "idle_key", "the index holds even against a wrong plan")
-	assert.Empty(t, must(p.Users(p.ctx, model.Filter{})).Items, "idle work is nobody's")
+	assert.ErrorContains(t, errOf(p.IdleWork.Submit(p.ctx, "lab", stale)), "idle_key", "the index holds even against a wrong plan")
+	assert.Empty(t, must(p.View.Users.List(p.ctx, model.Filter{})).Items, "idle work is nobody's")
 }
 
 func TestAUsersTaskStartsOnlyOnceThePreemptedOneHasGone(t *testing.T) {
@@ -131,7 +133,7 @@ func TestIdleWorkEndsWithItsHostOrTemplate(t *testing.T) {
 	p.enrol("two", 1)
 	queued := p.submitIdle()[0]
 
-	must(p.ActOnHost(p.ctx, admin, "one", model.ActionTerminate, false))
+	must(p.Hosts.Act(p.ctx, admin, "one", model.ActionTerminate, false))
 	p.expect(model.TaskCancelled, running)
 	p.idleTemplates()
 	p.submitIdle()
@@ -156,7 +158,7 @@ func TestHostErrorsInARowQuarantineAMachine(t *testing.T) {
 	machine.lose()
 	machine.poll()
 	require.Equal(t, model.HostQuarantined, p.host(machine.id).State, "going away and coming back ends nothing")
-	must(p.ActOnHost(p.ctx, admin, "box", model.ActionUncordon, false))
+	must(p.Hosts.Act(p.ctx, admin, "box", model.ActionUncordon, false))
 	assert.Equal(t, 1, p.dispatch())
 }
 
@@ -187,36 +189,17 @@ func TestOverflowIsDemandOnTheCloudPool(t *testing.T) {
 	cloud := p.launch(1)[0]
 	require.Equal(t, 2, p.dispatch())
 	assert.Equal(t, cloud.id, p.task(tasks[1]).Host)
-	p.refused(Conflict, errOf(p.DeletePool(p.ctx, admin, "linux")))
+	p.refused(fleet.Conflict, p.Pools.Delete(p.ctx, admin, "linux"))
 }
 
 func TestNothingStartsJustAfterARestore(t *testing.T) {
 	p := start(t)
 	p.enrol("box", 1)
 	p.submitOne("lab")
-	require.NoError(t, p.PauseForRestore(p.ctx, "test"))
+	require.NoError(t, p.Config.PauseForRestore(p.ctx, "test"))
 	assert.Zero(t, p.dispatch())
-	require.NoError(t, p.SetPaused(p.ctx, "test", false))
+	require.NoError(t, p.Config.SetPaused(p.ctx, "test", false))
 	assert.Equal(t, 1, p.dispatch())
-}
-
-// The cost of choosing a task for one free slot, from the queries to the plan, among 1,000 users.
-func BenchmarkPickNextTask(b *testing.B) {
-	for _, each := range []int{1, 100} {
-		s := must(store.Open(b.Context(), mongotest.URI(b)))
-		b.Cleanup(func() { _ = s.Close(b.Context()) })
-		p := &process{Fleet: New(s), ctx: b.Context()}
-		p.configureLab(func(*model.Pool) {})
-		must(p.Join(p.ctx, admin, protocol.Join{Secret: hostSecret(), Name: "box", Pools: []string{"lab"}, Capacity: slots(1)}))
-		for user := range 1000 {
-			must(p.submitAs(fmt.Sprint("user", user), "lab", each))
-		}
-		b.Run(fmt.Sprint(1000*each, "-tasks"), func(b *testing.B) {
-			for b.Loop() {
-				require.Len(b, must(p.planDispatch(p.ctx)), 1)
-			}
-		})
-	}
 }
 
 func TestAMachineThatReturnsIsNotLostBeforeItsHeartbeatIsStored(t *testing.T) {
@@ -225,7 +208,7 @@ func TestAMachineThatReturnsIsNotLostBeforeItsHeartbeatIsStored(t *testing.T) {
 	machine.lose()
 	machine.poll()
 
-	in := must(p.ReconcileInput(p.ctx, must(p.Settings(p.ctx)).Pool("lab")))
+	in := must(p.Snapshots.Reconcile(p.ctx, must(p.Settings.Get(p.ctx)).Pool("lab")))
 	longAgo := in.Now.Add(-time.Hour)
 	in.ServiceUpSince, in.ServiceSeen = longAgo, in.Now
 	in.Hosts[0].CreatedAt, in.Hosts[0].JoinedAt, in.Hosts[0].LastSeen = longAgo, longAgo, longAgo

@@ -8,68 +8,45 @@ import (
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
 )
 
 // settlingWait is how long a poll is held while the server waits to hear that old work has gone.
 const settlingWait = 250 * time.Millisecond
 
-// OpenPoll is a poll that has been taken in, and must be finished.
-type OpenPoll struct {
-	watch  *watch
-	orders *protocol.Orders
-}
-
-// Waits reports whether there are no orders yet.
-func (p *OpenPoll) Waits() bool { return p.watch.waits() }
-
-// Finish returns the agent's orders, waiting for some if there are none.
-func (p *OpenPoll) Finish(ctx context.Context) (protocol.Orders, error) {
-	err := p.watch.finish(ctx)
-	return *p.orders, err
-}
-
-// Poll is BeginPoll and Finish.
-func (f *Fleet) Poll(ctx context.Context, id string, poll protocol.Poll) (protocol.Orders, error) {
-	open, err := f.BeginPoll(ctx, id, poll)
-	if err != nil {
+// Poll takes an agent's heartbeat and what it says of itself, and returns its orders, waiting for some if there are none.
+func (f *Agents) Poll(ctx context.Context, id string, poll protocol.Poll) (protocol.Orders, error) {
+	f.Heartbeats.Record(id)
+	if err := checkReport(poll.Report); err != nil {
 		return protocol.Orders{}, err
 	}
-	return open.Finish(ctx)
-}
-
-// BeginPoll takes an agent's heartbeat, and what it says of itself.
-func (f *Fleet) BeginPoll(ctx context.Context, id string, poll protocol.Poll) (*OpenPoll, error) {
-	f.hear(id)
-	if err := checkReport(poll.Report); err != nil {
-		return nil, err
-	}
-	if poll.Prompt {
+	if poll.NoWait {
 		// An agent that has just started no longer knows what it has finished, and would run it again on a stale order.
-		f.store.ForgetHost(id)
+		f.db.Hosts.Evict(id)
 	}
 	var orders protocol.Orders
 	arrived := true
-	watch := f.waiters.begin(ctx, id, func(ctx context.Context) (time.Duration, error) {
-		settings, err := f.Settings(ctx)
+	err := f.Watchers.Await(ctx, id, func(ctx context.Context) (time.Duration, error) {
+		settings, err := f.Settings.Get(ctx)
 		if err != nil {
 			return 0, err
 		}
-		h, err := f.store.RecentHost(ctx, id)
+		h, err := f.db.Hosts.GetCached(ctx, id)
 		if err != nil {
-			return 0, orNoSuch(err, "host", id)
+			return 0, OrNoSuch(err, "host", id)
 		}
-		if h.State == model.HostTerminated {
-			return 0, errTerminated(h)
+		if !h.Live() {
+			return 0, ErrTerminated(h)
 		}
 		orders = protocol.Orders{}
 		// What the poll says of the agent is true only on its arrival.
-		if arrived && !inStep(h, poll, settings.Paused) {
-			if h, orders.Stop, err = f.catchUp(ctx, id, poll); err != nil {
+		if arrived && !upToDate(h, poll, settings.Paused) {
+			if h, orders.Stop, err = f.applyPoll(ctx, id, poll); err != nil {
 				return 0, err
 			}
 		}
 		arrived = false
-		if h, err = f.prepareStarts(ctx, h); err != nil {
+		if h, err = f.Parameters.prepareStarts(ctx, h); err != nil {
 			return 0, err
 		}
 		if err := f.addOrders(ctx, &orders, h, poll, settings); err != nil {
@@ -77,12 +54,12 @@ func (f *Fleet) BeginPoll(ctx context.Context, id string, poll protocol.Poll) (*
 		}
 		return pollWait(&orders, h, poll, settings.Pool(h.Pool)), nil
 	})
-	return &OpenPoll{watch: watch, orders: &orders}, nil
+	return orders, err
 }
 
 func pollWait(orders *protocol.Orders, h *record.Host, poll protocol.Poll, pool *model.Pool) time.Duration {
 	switch {
-	case poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Leave)+len(orders.Missing)+len(orders.Remap)+len(orders.Choose) > 0:
+	case poll.NoWait || len(orders.Start)+len(orders.Stop)+len(orders.Leave)+len(orders.Missing)+len(orders.Remap)+len(orders.Choose) > 0:
 		return 0
 	case h.State == model.HostUnreachable:
 		return settlingWait
@@ -92,7 +69,7 @@ func pollWait(orders *protocol.Orders, h *record.Host, poll protocol.Poll, pool 
 }
 
 // addOrders adds what the host's record asks for and the poll shows has not been done.
-func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *record.Host, poll protocol.Poll, settings *Settings) error {
+func (f *Agents) addOrders(ctx context.Context, orders *protocol.Orders, h *record.Host, poll protocol.Poll, settings *Settings) error {
 	orders.AbandonAfter, orders.HeartbeatTimeout = settings.Pool(h.Pool).AbandonAfter, settings.Pool(h.Pool).HeartbeatTimeout
 	addZoneOrders(orders, h, poll, settings)
 	for _, id := range groupsToLeave(h, poll) {
@@ -108,10 +85,20 @@ func (f *Fleet) addOrders(ctx context.Context, orders *protocol.Orders, h *recor
 		}
 	}
 	// A reboot that has not been recorded, because the fleet is paused, leaves it unknown what has run.
-	if absent = startable(h, absent); len(absent) == 0 || h.BootID != poll.BootID {
+	if absent = ungated(h, absent); len(absent) == 0 || h.BootID != poll.BootID {
 		return nil
 	}
 	return f.addStarts(ctx, orders, absent, settings)
+}
+
+// ungated leaves out the assignments that the host's record keeps from starting.
+func ungated(h *record.Host, unstarted []record.Assignment) (open []record.Assignment) {
+	for i, gates := range scheduler.StartGates(h, unstarted) {
+		if len(gates) == 0 {
+			open = append(open, unstarted[i])
+		}
+	}
+	return open
 }
 
 func heldIndex(poll protocol.Poll, a record.Assignment) int {
@@ -137,7 +124,7 @@ func groupsToLeave(h *record.Host, poll protocol.Poll) []string {
 }
 
 // addStarts hands over the attempts that the agent does not hold, unless it once did or they are no longer wanted.
-func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent []record.Assignment, settings *Settings) error {
+func (f *Agents) addStarts(ctx context.Context, orders *protocol.Orders, absent []record.Assignment, settings *Settings) error {
 	var taskIDs, groupIDs []string
 	for _, a := range absent {
 		taskIDs = append(taskIDs, a.Task)
@@ -145,7 +132,7 @@ func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent [
 			groupIDs = append(groupIDs, a.Group)
 		}
 	}
-	tasks, err := f.store.RecentTasks(ctx, taskIDs)
+	tasks, err := f.db.Tasks.GetCached(ctx, taskIDs)
 	if err != nil {
 		return err
 	}
@@ -159,8 +146,8 @@ func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent [
 		switch {
 		case a.Stop != "" || a.Unrecorded:
 			orders.Missing = append(orders.Missing, ref)
-		case i >= 0 && tasks[i].State == model.TaskAssigned && !awaitsRegistration(&tasks[i]):
-			start := newStart(&tasks[i], settings.Pool(tasks[i].Pool), groups[a.Group])
+		case i >= 0 && tasks[i].State == model.TaskAssigned && len(tasks[i].Gates) == 0:
+			start := NewStart(&tasks[i], settings.Pool(tasks[i].Pool), groups[a.Group])
 			start.Pin, start.Zones, start.Version, start.Params = a.Pin, a.Zones, a.Runtime.Version, a.Runtime.Params
 			orders.Start = append(orders.Start, start)
 		case i >= 0 && tasks[i].State == model.TaskRunning && !settings.Paused:
@@ -170,8 +157,8 @@ func (f *Fleet) addStarts(ctx context.Context, orders *protocol.Orders, absent [
 	return nil
 }
 
-func (f *Fleet) agentGroups(ctx context.Context, ids []string) (map[string]*protocol.Group, error) {
-	stored, err := f.store.Groups(ctx, ids)
+func (f *Agents) agentGroups(ctx context.Context, ids []string) (map[string]*protocol.Group, error) {
+	stored, err := f.db.Groups.GetAll(ctx, ids)
 	groups := make(map[string]*protocol.Group, len(stored))
 	for _, g := range stored {
 		groups[g.ID] = &protocol.Group{ID: g.ID, Name: g.Spec.Name, Setup: g.Spec.Setup, Teardown: g.Spec.Teardown}
@@ -179,7 +166,8 @@ func (f *Fleet) agentGroups(ctx context.Context, ids []string) (map[string]*prot
 	return groups, err
 }
 
-func newStart(t *record.Task, pool *model.Pool, group *protocol.Group) protocol.Start {
+// NewStart is the order to start a task's current attempt, without its zones and parameters.
+func NewStart(t *record.Task, pool *model.Pool, group *protocol.Group) protocol.Start {
 	return protocol.Start{
 		Ref:  protocol.Ref{Task: t.ID, Attempt: len(t.Attempts)},
 		Name: t.Name, Pool: t.Pool, User: t.User, Command: t.Command, Env: t.Env, Resources: t.Resources,

@@ -7,50 +7,50 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// judgeHost counts a host's own failures, as opposed to its tasks', and takes it out of service after too many in a
+// countHostFailure counts a host's own failures, as opposed to its tasks', and takes it out of service after too many in a
 // row. A cloud host is replaced; a physical one waits for an admin.
-func (c change) judgeHost(h *record.Host, end ending) {
-	switch end.outcome {
+func (tx Tx) countHostFailure(h *record.Host, end Ending) {
+	switch end.Outcome {
 	case model.OutcomeExited, model.OutcomeOutOfMemory:
 		h.Failures = 0
 	case model.OutcomeHostError:
 		h.Failures++
-		if !c.failing(h) || !h.State.Up() || h.Draining {
+		if !tx.failing(h) || !h.Up() || h.Draining {
 			return
 		}
-		reason := fmt.Sprintf("%d attempts in a row failed through the host's fault (quarantine_after), the last with: %s", h.Failures, end.reason)
-		if h.Physical {
-			h.Quarantined = true
-			c.setHostState(h, model.HostQuarantined, reason)
-			c.cancelIdleWork(h, "the host is quarantined")
+		reason := fmt.Sprintf("%d attempts in a row failed through the host's fault (quarantine_after), the last with: %s", h.Failures, end.Reason)
+		if h.Kind().Disposable {
+			tx.drain(h, reason)
 		} else {
-			c.drain(h, reason)
+			h.Quarantined = true
+			tx.SetHostState(h, model.HostQuarantined, reason)
+			tx.cancelIdleWork(h, "the host is quarantined")
 		}
 	}
 }
 
-func (c change) failing(h *record.Host) bool {
-	pool := c.Pools.Get(h.Pool)
+func (tx Tx) failing(h *record.Host) bool {
+	pool := tx.Pools.Get(h.Pool)
 	return pool != nil && pool.Settings.QuarantineAfter > 0 && h.Failures >= pool.Settings.QuarantineAfter
 }
 
 // putInService is for a physical machine that has made contact. Going away and coming back ends no quarantine.
-func (c change) putInService(h *record.Host, reason string) {
+func (tx Tx) putInService(h *record.Host, reason string) {
 	if !h.Busy() {
-		h.IdleSince = c.Now
+		h.IdleSince = tx.Now
 	}
 	if h.Quarantined {
-		c.setHostState(h, model.HostQuarantined, reason+", and is still quarantined")
+		tx.SetHostState(h, model.HostQuarantined, reason+", and is still quarantined")
 	} else {
-		c.setHostState(h, model.HostRunning, reason)
+		tx.SetHostState(h, model.HostRunning, reason)
 	}
 }
 
-func (c change) drain(h *record.Host, reason string) {
-	c.accrue(h)
+func (tx Tx) drain(h *record.Host, reason string) {
+	tx.bookHostTime(h)
 	h.Draining, h.Kept = true, false
-	c.Hosts.Save(h.ID, h)
-	c.Record("host.draining", h.ID, h.Pool, reason)
-	c.cancelIdleWork(h, "the host is being drained")
-	c.supplyChanged(h)
+	tx.Hosts.Save(h.ID, h)
+	tx.Record("host.draining", h.ID, h.Pool, reason)
+	tx.cancelIdleWork(h, "the host is being drained")
+	tx.supplyChanged(h)
 }

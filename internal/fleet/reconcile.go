@@ -7,35 +7,35 @@ import (
 	"strings"
 	"time"
 
-	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 )
 
-// ReconcileInput loads the records' side of what reconcile decides from.
-func (f *Fleet) ReconcileInput(ctx context.Context, pool *model.Pool) (scheduler.ReconcileInput, error) {
+// Reconcile loads the records' side of what reconcile decides from.
+func (f *Snapshots) Reconcile(ctx context.Context, pool *model.Pool) (scheduler.ReconcileInput, error) {
 	in := scheduler.ReconcileInput{Pool: *pool}
-	settings, err := f.Settings(ctx)
+	settings, err := f.Settings.Get(ctx)
 	if err != nil {
 		return in, err
 	}
 	// Servers come before heartbeats: all that a server had heard by then is stored.
-	servers, err := f.store.Servers(ctx)
+	servers, err := f.db.Servers.All(ctx)
 	if err != nil {
 		return in, err
 	}
 	in.ServiceUpSince, in.ServiceSeen = serviceSpan(servers)
-	if in.Hosts, err = f.store.LiveHosts(ctx, pool.Name); err != nil {
+	if in.Hosts, err = f.db.Hosts.Live(ctx, pool.Name); err != nil {
 		return in, err
 	}
-	in.Now, in.Paused = time.Now(), settings.Paused
-	return in, f.store.FillLastSeen(ctx, in.Hosts)
+	in.Now, in.Paused = f.clock.Now(), settings.Paused
+	return in, f.db.Hosts.FillLastSeen(ctx, in.Hosts)
 }
 
 // Reconcile applies a plan to the hosts that have not changed since it was made.
-func (f *Fleet) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.ReconcilePlan) (Applied, error) {
+func (f *Machines) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.ReconcilePlan) (Applied, error) {
 	reads := verdictReads(plan.Lost, plan.FailedBoot, plan.Reap, plan.Missing, plan.Found)
 	for _, machine := range plan.Unrecorded {
 		reads.Hosts = append(reads.Hosts, machine.Host)
@@ -43,80 +43,76 @@ func (f *Fleet) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.
 	if len(reads.Hosts) == 0 {
 		return Applied{}, nil
 	}
-	return writeFor(ctx, f, reads, func(c change, applied *Applied) error {
+	return WriteFor(ctx, f.Writer, reads, func(tx Tx, applied *Applied) error {
 		each := func(action string, verdicts []scheduler.Verdict, apply func(*record.Host, string)) {
 			for _, v := range verdicts {
-				if h := c.unchanged(v, applied); h != nil {
+				if h := tx.unchanged(v, applied); h != nil {
 					apply(h, v.Reason)
-					applied.did(action, h.ID, v.Reason)
+					applied.Add(action, h.ID, v.Reason)
 				}
 			}
 		}
-		if !c.Settings().Paused {
-			each("lost", plan.Lost, c.lose)
-			each("failed_boot", plan.FailedBoot, c.giveUpBoot)
-			each("reap", plan.Reap, c.retire)
+		if !tx.Settings().Paused {
+			each("lost", plan.Lost, tx.markLost)
+			each("failed_boot", plan.FailedBoot, tx.giveUpBoot)
+			each("reap", plan.Reap, tx.retire)
 		}
-		each("missing", plan.Missing, func(h *record.Host, reason string) { c.setMissing(h, c.Now, "host.missing", reason) })
-		each("found", plan.Found, func(h *record.Host, reason string) { c.setMissing(h, time.Time{}, "host.found", reason) })
+		each("missing", plan.Missing, func(h *record.Host, reason string) { tx.setMissing(h, tx.Now, "host.missing", reason) })
+		each("found", plan.Found, func(h *record.Host, reason string) { tx.setMissing(h, time.Time{}, "host.found", reason) })
 		for _, machine := range plan.Unrecorded {
-			if h := c.recordOrphan(pool, machine); h != nil {
-				applied.did("orphan", h.ID, h.Reason)
+			if h := tx.recordOrphan(pool, machine); h != nil {
+				applied.Add("orphan", h.ID, h.Reason)
 			}
 		}
 		return nil
 	})
 }
 
-func (c change) giveUpBoot(h *record.Host, reason string) {
-	if h.MAC != "" {
-		c.failBoot(h, reason)
+func (tx Tx) giveUpBoot(h *record.Host, reason string) {
+	if h.Kind().BootsPerTask {
+		tx.failBoot(h, reason)
 	} else {
-		c.bootFailed(h)
-		c.retire(h, reason)
+		tx.bootFailed(h)
+		tx.retire(h, reason)
 	}
 }
 
-// lose gives up on a silent host. A physical one may come back.
-func (c change) lose(h *record.Host, reason string) {
-	c.evict(h, reason)
-	if h.Physical {
-		c.setHostState(h, model.HostUnreachable, reason)
-	} else {
-		c.setHostState(h, model.HostDecommissioned, reason)
-	}
+// markLost gives up on a silent host. A physical one may come back.
+func (tx Tx) markLost(h *record.Host, reason string) {
+	tx.evict(h, reason)
+	tx.SetHostState(h, h.Kind().WhenLost, reason)
 }
 
-func (c change) setMissing(h *record.Host, since time.Time, eventType, reason string) {
+func (tx Tx) setMissing(h *record.Host, since time.Time, eventType, reason string) {
 	h.MissingSince = since
-	c.Hosts.Save(h.ID, h)
-	c.Record(eventType, h.ID, h.Pool, reason)
+	tx.Hosts.Save(h.ID, h)
+	tx.Record(eventType, h.ID, h.Pool, reason)
 }
 
 // recordOrphan gives a listed machine a record: under the id that it was launched with if that is free, so that
 // its agent can claim it. Both that id and the other are the same in every process, so it cannot get two.
-func (c change) recordOrphan(pool *model.Pool, machine scheduler.Machine) *record.Host {
+func (tx Tx) recordOrphan(pool *model.Pool, machine scheduler.Machine) *record.Host {
 	id := machine.Host
-	if !strings.HasPrefix(id, string(ids.Host)) || spec.CheckName("host", id) != nil {
-		id = string(ids.Host) + "0" + digest(machine.ID)[:15]
+	if !strings.HasPrefix(id, string(store.HostID)) || spec.CheckName("host", id) != nil {
+		id = string(store.HostID) + "0" + store.Hash(machine.ID)[:15]
 	}
-	for taken := c.Hosts.Get(id); taken != nil; taken = c.Hosts.Get(id) {
+	for taken := tx.Hosts.Get(id); taken != nil; taken = tx.Hosts.Get(id) {
 		ours := taken.MachineID == machine.ID || taken.MachineID == "" && taken.State != model.HostTerminated
 		// A listing may still show a machine that has just been ended.
-		if ours && (taken.State != model.HostTerminated || c.Now.Sub(taken.TerminatedAt) < pool.OrphanGrace.Std()) {
+		if ours && (taken.State != model.HostTerminated || tx.Now.Sub(taken.TerminatedAt) < pool.OrphanGrace.Std()) {
 			return nil
 		}
-		id = id[:min(len(id), 12)] + digest(id + machine.ID)[:6]
+		id = id[:min(len(id), 12)] + store.Hash(id + machine.ID)[:6]
 	}
-	if c.Pools.Get(pool.Name) == nil {
+	if tx.Pools.Get(pool.Name) == nil {
 		return nil
 	}
 	size := model.Size{Name: machine.Size, Resources: pool.Slot}
 	if i := slices.IndexFunc(pool.Sizes, func(s model.Size) bool { return s.Name == machine.Size }); i >= 0 {
 		size = pool.Sizes[i]
 	}
-	h := newCloudHost(c, id, pool, size)
-	h.MachineID, h.LaunchedAt = machine.ID, c.Now
-	c.setHostState(h, model.HostOrphan, clip(fmt.Sprintf("the provider lists machine %s, which has no record", machine.ID)))
+	h := newCloudHost(tx, id, pool, size)
+	h.MachineID, h.LaunchedAt = machine.ID, tx.Now
+	tx.SetHostState(h, model.HostOrphan, clip(fmt.Sprintf("the provider lists machine %s, which has no record", machine.ID)))
 	return h
 }

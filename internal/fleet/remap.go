@@ -14,11 +14,14 @@ import (
 	"github.com/musterfleet/muster/scheduler"
 )
 
-// UsePlugins names this process's plug-in folder. Call it before anything else.
-func (f *Fleet) UsePlugins(folder plugin.Folder) { f.plugins = folder }
+// Parameters keeps tasks' runtime parameters up to date.
+type Parameters struct {
+	*shared
+	plugins plugin.Folder
+}
 
 // RunPlugins asks, all at once, the executable plug-ins that concern a host's tasks.
-func (f *Fleet) RunPlugins(ctx context.Context, h *record.Host) map[string]record.PluginRun {
+func (f *Parameters) RunPlugins(ctx context.Context, h *record.Host) map[string]record.PluginRun {
 	// Work that is yielding is left out, so that what it holds can be promised to the task that waits for it.
 	work := scheduler.Settled(h.Work)
 	names := map[string]bool{}
@@ -50,42 +53,42 @@ type HostRuns struct {
 
 // Remap stores the differences in the hosts' runtime parameters. The built-in ones are worked out from the host as it
 // is now. Plug-ins' results count only if no others have been stored since they were asked.
-func (f *Fleet) Remap(ctx context.Context, hosts []HostRuns) (Applied, error) {
+func (f *Parameters) Remap(ctx context.Context, hosts []HostRuns) (Applied, error) {
 	var reads store.Reads
 	for _, planned := range hosts {
 		reads.Hosts = append(reads.Hosts, planned.Host.ID)
 	}
-	return writeFor(ctx, f, reads, func(c change, applied *Applied) error {
+	return WriteFor(ctx, f.Writer, reads, func(tx Tx, applied *Applied) error {
 		for _, planned := range hosts {
-			h := c.Hosts.Get(planned.Host.ID)
+			h := tx.Hosts.Get(planned.Host.ID)
 			if h == nil || len(planned.Runs) > 0 && h.Remaps != planned.Host.Remaps {
 				applied.Conflicts++
 				continue
 			}
-			done := c.remap(h, planned.Runs)
-			h.Remaps += int64(count(len(done) > 0 && len(planned.Runs) > 0))
+			done := tx.remap(h, planned.Runs)
+			h.Remaps += int64(oneIf(len(done) > 0 && len(planned.Runs) > 0))
 			applied.Done = append(applied.Done, done...)
 		}
 		return nil
 	})
 }
 
-func (c change) remap(h *record.Host, runs map[string]record.PluginRun) (done []model.Decision) {
+func (tx Tx) remap(h *record.Host, runs map[string]record.PluginRun) (done []model.Decision) {
 	for _, remapped := range scheduler.Remap(h, runs) {
 		a, reason := &h.Work[remapped.Index], clip(remapped.Reason)
 		first := a.Runtime.Version == 0
 		a.Runtime = remapped.Runtime
-		c.Hosts.Save(h.ID, h)
+		tx.Hosts.Save(h.ID, h)
 		done = append(done, model.Decision{Action: "remap", Subject: a.Task, Reason: reason})
 		switch {
 		case !first && a.Runtime.Error == "":
-			c.Record("task.remapped", a.Task, h.Pool, reason)
+			tx.Record("task.remapped", a.Task, h.Pool, reason)
 		case !first:
-			c.Record("task.remap_failed", a.Task, h.Pool, reason)
+			tx.Record("task.remap_failed", a.Task, h.Pool, reason)
 		case a.Runtime.Error != "":
-			c.Prompt(model.JobRemap, h.Pool) // which tries again
-			if t := c.current(h, a.Task, a.Attempt); t != nil {
-				c.holdTask(t, reason)
+			tx.TriggerJob(model.JobRemap, h.Pool) // which tries again
+			if t := tx.CurrentTask(h, a.Task, a.Attempt); t != nil {
+				tx.HoldTask(t, reason)
 			}
 		}
 	}
@@ -101,14 +104,14 @@ func awaitsPlugins(h *record.Host) bool {
 
 // prepareStarts runs plug-ins for tasks that are about to start, without waiting for the queue. It returns the host
 // as that leaves it.
-func (f *Fleet) prepareStarts(ctx context.Context, h *record.Host) (*record.Host, error) {
+func (f *Parameters) prepareStarts(ctx context.Context, h *record.Host) (*record.Host, error) {
 	if !awaitsPlugins(h) {
 		return h, nil
 	}
 	if _, err := f.Remap(ctx, []HostRuns{{Host: h, Runs: f.RunPlugins(ctx, h)}}); err != nil {
 		return nil, err
 	}
-	return f.store.Host(ctx, h.ID)
+	return f.db.Hosts.Get(ctx, h.ID)
 }
 
 // sectionsFor adds, to a task's own sections, an empty one for each of its pool's plug-ins.
@@ -131,12 +134,12 @@ type Overdue struct {
 }
 
 // Overdue finds the hosts' attempts that are still reserved or held past their deadline, and when the next will be.
-func (f *Fleet) Overdue(ctx context.Context, hosts []record.Host) (overdue []Overdue, next time.Time, err error) {
-	settings, err := f.Settings(ctx)
+func (f *Parameters) Overdue(ctx context.Context, hosts []record.Host) (overdue []Overdue, next time.Time, err error) {
+	settings, err := f.Settings.Get(ctx)
 	if err != nil {
 		return nil, next, err
 	}
-	servers, err := f.store.Servers(ctx)
+	servers, err := f.db.Servers.All(ctx)
 	since, until := serviceSpan(servers)
 	for i := range hosts {
 		for _, a := range hosts[i].Work {
@@ -145,7 +148,7 @@ func (f *Fleet) Overdue(ctx context.Context, hosts []record.Host) (overdue []Ove
 			case until.After(deadline):
 				overdue = append(overdue, Overdue{Host: hosts[i].ID, Assignment: a})
 			default:
-				next = scheduler.SoonerOf(next, time.Now().Add(max(time.Until(deadline), 0)+serviceBreak))
+				next = scheduler.SoonerOf(next, f.clock.Now().Add(max(f.clock.Until(deadline), 0)+serviceBreak))
 			}
 		}
 	}
@@ -153,26 +156,26 @@ func (f *Fleet) Overdue(ctx context.Context, hosts []record.Host) (overdue []Ove
 }
 
 // Expire frees the room of overdue attempts. Each uses a retry, so a plug-in that stays broken fails its tasks visibly.
-func (f *Fleet) Expire(ctx context.Context, overdue []Overdue) (Applied, error) {
-	return writeFor(ctx, f, store.Reads{}, func(c change, applied *Applied) error {
+func (f *Parameters) Expire(ctx context.Context, overdue []Overdue) (Applied, error) {
+	return WriteFor(ctx, f.Writer, store.Reads{}, func(tx Tx, applied *Applied) error {
 		for _, late := range overdue {
-			h := c.Hosts.Get(late.Host)
-			if h == nil || c.Settings().Paused {
+			h := tx.Hosts.Get(late.Host)
+			if h == nil || tx.Settings().Paused {
 				continue
 			}
-			t, i := c.current(h, late.Task, late.Attempt), h.WorkIndex(late.Task, late.Attempt)
+			t, i := tx.CurrentTask(h, late.Task, late.Attempt), h.WorkIndex(late.Task, late.Attempt)
 			if t == nil || i < 0 || t.State != model.TaskAssigned || !h.Work[i].Assumed && h.Work[i].Runtime.Version > 0 {
 				continue
 			}
-			end := ending{outcome: model.OutcomeHostError, reason: "host " + h.ID + " did not report its reservation in time", at: c.Now}
+			end := Ending{Outcome: model.OutcomeHostError, Reason: "host " + h.ID + " did not report its reservation in time", At: tx.Now}
 			if runtime := h.Work[i].Runtime; runtime.Error != "" && runtime.Version == 0 {
-				end = ending{outcome: model.OutcomeStopped, reason: "it was held for too long: " + runtime.Error, at: c.Now}
+				end = Ending{Outcome: model.OutcomeStopped, Reason: "it was held for too long: " + runtime.Error, At: tx.Now}
 			} else if t.Origin != nil {
-				// An outage at GitHub must not quarantine the hosts.
-				end = ending{outcome: model.OutcomeStopped, reason: "it was not registered and started in time", at: c.Now}
+				// An outage of the CI system must not quarantine the hosts.
+				end = Ending{Outcome: model.OutcomeStopped, Reason: "it was not registered and started in time", At: tx.Now}
 			}
-			c.endAttempt(t, end)
-			applied.did("expire", t.ID, end.reason)
+			tx.EndAttempt(t, end)
+			applied.Add("expire", t.ID, end.Reason)
 		}
 		return nil
 	})

@@ -16,52 +16,52 @@ import (
 const maxReasonBytes = 1000
 
 // Report stores an agent's news. Output and result are stored together, so a finished task's output is complete.
-func (f *Fleet) Report(ctx context.Context, id string, report protocol.Report) (protocol.Acks, error) {
-	f.hear(id)
+func (f *Agents) Report(ctx context.Context, id string, report protocol.Report) (protocol.Acks, error) {
+	f.Heartbeats.Record(id)
 	if len(report.Attempts)+len(report.Left) > 2*protocol.MaxReportEntries {
 		return protocol.Acks{}, Refuse(Invalid, "a report may have at most %d attempts and as many groups", protocol.MaxReportEntries)
 	}
-	settings, err := f.Settings(ctx)
+	settings, err := f.Settings.Get(ctx)
 	if err != nil {
 		return protocol.Acks{}, err
 	}
-	r := reporter{settings: settings, skew: time.Since(report.SentAt)}
+	r := reporter{settings: settings, skew: f.clock.Since(report.SentAt)}
 	reads := store.Reads{Hosts: []string{id}}
 	for _, p := range report.Attempts {
 		reads.Tasks, reads.Bytes = append(reads.Tasks, p.Task), reads.Bytes+len(p.Output)
 	}
-	return writeFor(ctx, f, reads, func(c change, acks *protocol.Acks) error {
-		r.change, r.host = c, c.Hosts.Get(id)
+	return WriteFor(ctx, f.Writer, reads, func(tx Tx, acks *protocol.Acks) error {
+		r.Tx, r.host = tx, tx.Hosts.Get(id)
 		if r.host == nil || r.host.State == model.HostTerminated {
 			return Refuse(Gone, "host %s is terminated", id)
 		}
 		booted := r.host.BootID
-		c.reclaim(r.host, report.Reclaimed)
+		tx.reclaim(r.host, report.Reclaimed)
 		for _, p := range report.Attempts {
 			acks.Attempts = append(acks.Attempts, r.progress(p))
 		}
-		if r.host.MAC != "" {
-			c.followBoot(r.host, booted)
+		if r.host.Kind().BootsPerTask {
+			tx.followBoot(r.host, booted)
 		}
 		for _, left := range report.Left {
-			c.leftGroup(r.host, left.Group, clip(left.Error))
+			tx.leftGroup(r.host, left.Group, clip(left.Error))
 		}
 		return nil
 	})
 }
 
 type reporter struct {
-	change
+	Tx
 	settings *Settings
 	host     *record.Host
 	skew     time.Duration // from the agent's clock to ours
 }
 
 func (r *reporter) progress(p protocol.Progress) protocol.Ack {
-	t := r.current(r.host, p.Task, p.Attempt)
+	t := r.CurrentTask(r.host, p.Task, p.Attempt)
 	if t == nil {
 		if p.Result != nil {
-			r.release(r.host, p.Task, p.Attempt)
+			r.Release(r.host, p.Task, p.Attempt)
 		}
 		return protocol.Ack{Offset: p.Offset + int64(len(p.Output)), Done: p.Result != nil, Refused: "this is not the task's current attempt"}
 	}
@@ -73,25 +73,25 @@ func (r *reporter) progress(p protocol.Progress) protocol.Ack {
 	if p.Result == nil || !whole {
 		return protocol.Ack{Offset: offset}
 	}
-	end := ending{outcome: cmp.Or(p.Result.Outcome, model.OutcomeHostError), exitCode: p.Result.ExitCode, reason: describe(p.Result)}
-	if end.outcome == model.OutcomeExited && attempt.StartedAt.IsZero() {
+	end := Ending{Outcome: cmp.Or(p.Result.Outcome, model.OutcomeHostError), ExitCode: p.Result.ExitCode, Reason: describe(p.Result)}
+	if end.Outcome == model.OutcomeExited && attempt.StartedAt.IsZero() {
 		attempt.StartedAt = r.localTime(p.Result.EndedAt, attempt.AssignedAt)
 	}
-	end.at = r.localTime(p.Result.EndedAt, cmp.Or(attempt.StartedAt, attempt.AssignedAt))
-	r.endAttempt(t, end)
+	end.At = r.localTime(p.Result.EndedAt, cmp.Or(attempt.StartedAt, attempt.AssignedAt))
+	r.EndAttempt(t, end)
 	return protocol.Ack{Offset: offset, Done: true}
 }
 
-func (c change) started(t *record.Task, at time.Time) {
+func (tx Tx) started(t *record.Task, at time.Time) {
 	t.StartedAt, t.Current().StartedAt = at, at
 	if !t.Idle {
-		c.Waited(t.Pool, max(at.Sub(t.ReadyAt), 0))
+		tx.CountWait(t.Pool, max(at.Sub(t.ReadyAt), 0))
 	}
 	reason := "started on " + t.Host
 	if t.Cancelling {
 		reason = t.Reason
 	}
-	c.setTaskState(t, model.TaskRunning, reason)
+	tx.SetTaskState(t, model.TaskRunning, reason)
 }
 
 // localTime converts one of the agent's times, and holds it between what is known to have come before and now.
@@ -135,12 +135,4 @@ func describe(result *protocol.Result) string {
 // clip bounds text that comes from an agent or a provider.
 func clip(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), maxReasonBytes)], "")
-}
-
-// brief rounds a duration for a sentence.
-func brief(d time.Duration) model.Duration {
-	if d < time.Minute {
-		return model.Duration(d.Round(100 * time.Millisecond))
-	}
-	return model.Duration(d.Round(time.Second))
 }

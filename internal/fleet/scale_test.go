@@ -1,4 +1,4 @@
-package fleet
+package fleet_test
 
 import (
 	"testing"
@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
@@ -17,7 +18,7 @@ func TestDispatchRacesDrawdown(t *testing.T) {
 	p := start(t)
 	dispatchers, retirers := []*process{p, p.another()}, []*process{p.another(), p.another()}
 	for range 3 {
-		p.launch(10)
+		agents := p.launch(10)
 		tasks := p.submit("linux", make([]model.TaskSpec, 10)...)
 		var race []func()
 		for _, retirer := range retirers {
@@ -25,7 +26,7 @@ func TestDispatchRacesDrawdown(t *testing.T) {
 			race = append(race, func() { retire() })
 		}
 		// One assignment certainly falls between plan and write. The others may.
-		require.Equal(t, 1, must(p.Assign(p.ctx, scheduler.Dispatch(must(p.dispatchInput(p.ctx, must(p.Settings(p.ctx))))).Placements[:1])))
+		require.Equal(t, 1, must(p.Dispatcher.Assign(p.ctx, []scheduler.Placement{{Task: tasks[0], Host: agents[0].id}})))
 		for _, dispatcher := range dispatchers {
 			race = append(race, func() { dispatcher.dispatch() })
 		}
@@ -34,13 +35,13 @@ func TestDispatchRacesDrawdown(t *testing.T) {
 		for _, h := range p.snapshot().Hosts {
 			require.NotEqual(t, h.Busy(), h.State == model.HostDecommissioned, "%s is %s with work %v", h.ID, h.State, h.Work)
 			require.LessOrEqual(t, len(h.Work), 1)
-			must(p.ActOnHost(p.ctx, admin, h.ID, model.ActionTerminate, true))
+			must(p.Hosts.Act(p.ctx, admin, h.ID, model.ActionTerminate, true))
 			require.Len(t, p.events(h.ID, "host.decommissioned"), 1)
 		}
 		for _, id := range tasks {
-			require.LessOrEqual(t, len(must(p.Cancel(p.ctx, admin, id)).Attempts), 1)
+			require.LessOrEqual(t, len(must(p.Tasks.Cancel(p.ctx, admin, id)).Attempts), 1)
 		}
-		must(p.RecordGone(p.ctx, p.snapshot().Hosts))
+		must(p.Machines.RecordGone(p.ctx, p.snapshot().Hosts))
 	}
 }
 
@@ -51,25 +52,25 @@ func TestStalePlansLose(t *testing.T) {
 	retire := p.planDrawdown(0)
 	p.submitOne("linux")
 	attempt := a.take()
-	require.Equal(t, Applied{Conflicts: 1}, retire(), "the host has taken a task")
+	require.Equal(t, fleet.Applied{Conflicts: 1}, retire(), "the host has taken a task")
 	a.exit(attempt, 0)
-	require.Equal(t, Applied{Conflicts: 1}, retire(), "the host is idle again")
+	require.Equal(t, fleet.Applied{Conflicts: 1}, retire(), "the host is idle again")
 
 	retire = p.planDrawdown(0)
-	must(p.Apply(p.ctx, "root", withMinHosts(1), false))
+	must(p.Config.Apply(p.ctx, "root", withMinHosts(1), false))
 	require.Empty(t, retire().Done, "the settings have changed")
 	require.Empty(t, p.planDrawdown(0)().Done, "min_hosts holds")
-	must(p.Apply(p.ctx, "root", withMinHosts(0), false))
+	must(p.Config.Apply(p.ctx, "root", withMinHosts(0), false))
 
 	retire = p.planDrawdown(0)
-	require.NoError(t, p.SetPaused(p.ctx, "root", true))
+	require.NoError(t, p.Config.SetPaused(p.ctx, "root", true))
 	require.Empty(t, retire().Done, "the fleet is paused")
-	require.NoError(t, p.SetPaused(p.ctx, "root", false))
+	require.NoError(t, p.Config.SetPaused(p.ctx, "root", false))
 	a.poll()
 	require.Len(t, retire().Done, 1, "a heartbeat is no change")
 
 	task := p.submitOne("linux")
-	assert.Zero(t, must(p.Assign(p.ctx, []scheduler.Placement{{Task: task, Host: a.id}})))
+	assert.Zero(t, must(p.Dispatcher.Assign(p.ctx, []scheduler.Placement{{Task: task, Host: a.id}})))
 	p.expect(model.TaskQueued, task)
 }
 
@@ -79,7 +80,7 @@ func TestTwoDrawdownsMeetOneCap(t *testing.T) {
 	first, second := p.planDrawdown(4), p.another().planDrawdown(4)
 	together(func() { first() }, func() { second() })
 	assert.Len(t, p.events("", "host.decommissioned"), 6)
-	assert.Equal(t, 4, must(p.Pool(p.ctx, "linux")).Hosts[model.HostRunning])
+	assert.Equal(t, 4, must(p.View.Pools.Get(p.ctx, "linux")).Hosts[model.HostRunning])
 }
 
 func TestMaxHostsHolds(t *testing.T) {
@@ -95,7 +96,7 @@ func TestMaxHostsHolds(t *testing.T) {
 		failed = append(failed, h)
 	}
 	require.Empty(t, p.order(p.snapshot(), 7), "decommissioned hosts are still billed")
-	must(p.RecordGone(p.ctx, failed))
+	must(p.Machines.RecordGone(p.ctx, failed))
 	assert.Len(t, p.order(p.snapshot(), 7), 2)
 }
 
@@ -103,30 +104,30 @@ func TestLaunchRecordsSurviveDisorder(t *testing.T) {
 	p := start(t)
 	intents := p.order(p.snapshot(), 2)
 	early, throttled := intents[0].ID, intents[1].ID
-	a := p.join(p.launchCaller(early), protocol.Join{})
+	a := p.join(early)
 	results := []cloud.Launched{{MachineID: "m-1"}, {Err: assert.AnError}}
-	must(p.RecordLaunches(p.ctx, intents, results))
+	must(p.Machines.RecordLaunches(p.ctx, intents, results))
 	assert.Equal(t, model.HostRunning, p.host(early).State, "its agent checked in before the launch returned")
 	assert.Equal(t, model.HostIntent, p.host(throttled).State)
 
 	lost := scheduler.ReconcilePlan{Lost: p.verdict(early)}
 	a.lose()
-	assert.Empty(t, must(p.RecordGone(p.ctx, intents[:1])).Done, "that answer was not about its machine")
+	assert.Empty(t, must(p.Machines.RecordGone(p.ctx, intents[:1])).Done, "that answer was not about its machine")
 	stale := []record.Host{p.host(early)}
 	for range 2 {
-		must(p.RecordGone(p.ctx, stale))
-		must(p.RecordLaunches(p.ctx, intents, results))
+		must(p.Machines.RecordGone(p.ctx, stale))
+		must(p.Machines.RecordLaunches(p.ctx, intents, results))
 		p.reconcile("linux", lost)
 	}
 	assert.Equal(t, model.HostTerminated, p.host(early).State)
 	assert.Len(t, p.events(early, "host.terminated,host.decommissioned"), 2)
-	assert.Equal(t, 1, must(p.store.Pool(p.ctx, "linux")).Billed)
-	p.refused(Gone, errOf(p.Poll(p.ctx, early, protocol.Poll{})))
+	assert.Equal(t, 1, must(p.DB.Pools.Get(p.ctx, "linux")).Billed)
+	p.refused(fleet.Gone, errOf(p.Agents.Poll(p.ctx, early, protocol.Poll{})))
 }
 
 func TestBacklogIsDispatchedInPriorityOrder(t *testing.T) {
 	p := start(t)
-	const priorities, each = 20, 60
+	const priorities, each, dispatchBatch = 20, 60, 500
 	backlog := make([]model.TaskSpec, priorities*each)
 	for i := range backlog {
 		// Three lanes share each priority.

@@ -13,11 +13,8 @@ import (
 // Describe asks a pool's provider for the resources of machine types.
 type Describe func(ctx context.Context, pool *model.Pool, types []string) (map[string]model.Resources, error)
 
-// UseDescriber says how to fill in sizes. Call it before anything else.
-func (f *Fleet) UseDescriber(describe Describe) { f.describe = describe }
-
 // completeSizes fills in what a checked config leaves to its providers, so that stored sizes are always whole.
-func (f *Fleet) completeSizes(ctx context.Context, config *model.Config) error {
+func (f *Config) completeSizes(ctx context.Context, config *model.Config) error {
 	incomplete := func(size model.Size) bool { return size.CPUs == 0 || size.Memory == 0 }
 	for i := range config.Pools {
 		pool := &config.Pools[i]

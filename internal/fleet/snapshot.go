@@ -7,11 +7,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/record"
-	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 )
+
+// Snapshots loads what the scheduler decides from.
+type Snapshots struct{ *shared }
 
 // Snapshot is a pool at one moment.
 type Snapshot struct {
@@ -27,26 +30,27 @@ type Snapshot struct {
 	Waiting []scheduler.Task
 }
 
-// Snapshot loads what allocate and drawdown decide from.
-func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
-	settings, err := f.Settings(ctx)
+// Pool loads what allocate and drawdown decide from.
+func (f *Snapshots) Pool(ctx context.Context, name string) (*Snapshot, error) {
+	settings, err := f.Settings.Get(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s := &Snapshot{Paused: settings.Paused, SettlesAt: settings.SettlesAt}
 	// As precise as stored times, which the forecast compares with it.
-	s.Now = time.Now().Truncate(time.Millisecond)
-	err = f.store.Consistently(ctx, func(ctx context.Context) error {
-		pool, err := f.store.Pool(ctx, name)
+	s.Now = f.clock.Now().Truncate(time.Millisecond)
+	err = f.db.ReadSnapshot(ctx, func(ctx context.Context) error {
+		pool, err := f.db.Pools.Get(ctx, name)
 		if err != nil {
-			return orNoSuch(err, "pool", name)
+			return OrNoSuch(err, "pool", name)
 		}
 		s.Pool, s.Deleting, s.Epoch = pool.Settings, pool.Deleting, pool.Epoch
-		s.Trouble = pool.Trouble
+		target := cloud.TargetOf(&s.Pool)
+		s.Trouble, s.Image, s.Locations = pool.Trouble, target.Image, target.Locations
 		if err := s.applySchedule(); err != nil {
 			return err
 		}
-		if s.Hosts, err = f.store.LiveHosts(ctx, name); err != nil {
+		if s.Hosts, err = f.db.Hosts.Live(ctx, name); err != nil {
 			return err
 		}
 		return f.loadDemand(ctx, s, settings)
@@ -55,7 +59,7 @@ func (f *Fleet) Snapshot(ctx context.Context, name string) (*Snapshot, error) {
 }
 
 // loadDemand loads the pool's own queue, and what the static pools that overflow into it cannot start soon.
-func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings) (err error) {
+func (f *Snapshots) loadDemand(ctx context.Context, s *Snapshot, settings *Settings) (err error) {
 	if s.Queue, err = f.queue(ctx, settings, s.Pool.Name); err != nil {
 		return err
 	}
@@ -75,48 +79,48 @@ func (f *Fleet) loadDemand(ctx context.Context, s *Snapshot, settings *Settings)
 		return err
 	}
 	if slices.ContainsFunc(s.Queue, func(t scheduler.Task) bool { return t.Pin.Pinned() }) {
-		if s.Layouts, err = f.store.Layouts(ctx, &s.Pool); err != nil {
+		if s.Layouts, err = f.db.Pools.Layouts(ctx, &s.Pool); err != nil {
 			return err
 		}
 	}
-	if s.Groups, err = f.groups(ctx, s.Queue, s.Hosts); err != nil || s.Pool.Policy == model.PolicyReactive {
+	if s.Groups, err = f.Groups(ctx, s.Queue, s.Hosts); err != nil || s.Pool.Policy == model.PolicyReactive {
 		return err
 	}
-	if err := f.loadRunTimes(ctx, &s.Snapshot); err != nil || s.Pool.Policy != model.PolicyForecast {
+	if err := f.AddRunTimes(ctx, &s.Snapshot); err != nil || s.Pool.Policy != model.PolicyForecast {
 		return err
 	}
 	return f.loadForecast(ctx, &s.Snapshot)
 }
 
-func (f *Fleet) overflow(ctx context.Context, settings *Settings, pool *model.Pool, now time.Time) (_ []scheduler.Task, next time.Time, err error) {
+func (f *Snapshots) overflow(ctx context.Context, settings *Settings, pool *model.Pool, now time.Time) (_ []scheduler.Task, next time.Time, err error) {
 	s := scheduler.Snapshot{Now: now, Pool: *pool}
 	if s.Queue, err = f.queue(ctx, settings, pool.Name); err != nil || len(s.Queue) == 0 {
 		return nil, next, err
 	}
-	if s.Hosts, err = f.store.LiveHosts(ctx, pool.Name); err != nil {
+	if s.Hosts, err = f.db.Hosts.Live(ctx, pool.Name); err != nil {
 		return nil, next, err
 	}
 	if s.Queue, err = f.withinLimits(ctx, settings, scheduler.Runnable(s.Queue, s.Hosts, settings.Pool(pool.Overflow))); err != nil {
 		return nil, next, err
 	}
-	err = f.loadRunTimes(ctx, &s)
+	err = f.AddRunTimes(ctx, &s)
 	tasks, next := scheduler.Overflow(s)
 	return tasks, next, err
 }
 
-func (f *Fleet) queue(ctx context.Context, settings *Settings, pool string) ([]scheduler.Task, error) {
-	queued, err := f.store.Queue(ctx, pool)
-	tasks := settings.views(queued)
+func (f *Snapshots) queue(ctx context.Context, settings *Settings, pool string) ([]scheduler.Task, error) {
+	queued, err := f.db.Queue.InPool(ctx, pool)
+	tasks := settings.Waiting(queued)
 	sortQueue(tasks)
 	return tasks, err
 }
 
 // withinLimits leaves out what users' limits hold back.
-func (f *Fleet) withinLimits(ctx context.Context, settings *Settings, tasks []scheduler.Task) ([]scheduler.Task, error) {
+func (f *Snapshots) withinLimits(ctx context.Context, settings *Settings, tasks []scheduler.Task) ([]scheduler.Task, error) {
 	if len(settings.Users) == 0 {
 		return tasks, nil
 	}
-	users, err := f.users(ctx, settings, tasks)
+	users, err := f.Users(ctx, settings, tasks)
 	return scheduler.WithinLimits(tasks, users), err
 }
 
@@ -126,7 +130,7 @@ func sortQueue(tasks []scheduler.Task) {
 	})
 }
 
-func (f *Fleet) loadRunTimes(ctx context.Context, s *scheduler.Snapshot) (err error) {
+func (f *Snapshots) AddRunTimes(ctx context.Context, s *scheduler.Snapshot) (err error) {
 	names := map[string]bool{}
 	for i := range s.Queue {
 		names[s.Queue[i].Name] = true
@@ -136,12 +140,12 @@ func (f *Fleet) loadRunTimes(ctx context.Context, s *scheduler.Snapshot) (err er
 			names[a.Name] = true
 		}
 	}
-	s.RunTimes, err = f.store.RunTimes(ctx, s.Pool.Name, slices.Collect(maps.Keys(names)))
+	s.RunTimes, err = f.db.Tasks.RunTimes(ctx, s.Pool.Name, slices.Collect(maps.Keys(names)))
 	return err
 }
 
-// groups loads the groups that the tasks and hosts are in.
-func (f *Fleet) groups(ctx context.Context, tasks []scheduler.Task, hosts []record.Host) (map[string]scheduler.Group, error) {
+// Groups loads the groups that the tasks and hosts are in.
+func (f *Snapshots) Groups(ctx context.Context, tasks []scheduler.Task, hosts []record.Host) (map[string]scheduler.Group, error) {
 	groups := map[string]scheduler.Group{}
 	for i := range tasks {
 		if id := tasks[i].Group; id != "" {
@@ -153,26 +157,62 @@ func (f *Fleet) groups(ctx context.Context, tasks []scheduler.Task, hosts []reco
 			groups[g.ID] = scheduler.Group{}
 		}
 	}
-	stored, err := f.store.Groups(ctx, slices.Collect(maps.Keys(groups)))
+	stored, err := f.db.Groups.GetAll(ctx, slices.Collect(maps.Keys(groups)))
 	for i := range stored {
 		groups[stored[i].ID] = schedulerGroup(&stored[i])
 	}
 	return groups, err
 }
 
-// views turns stored tasks into the scheduler's.
-func (s *Settings) views(queued []store.Queued) []scheduler.Task {
-	tasks := make([]scheduler.Task, len(queued))
-	for i, q := range queued {
-		pool := s.Pool(q.Pool)
-		tasks[i] = scheduler.Task{
-			ID: q.ID, Name: q.Name, ReadyAt: q.ReadyAt, Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot), Placement: pool.Placement,
-			Shape: record.Shape{Pool: q.Pool, User: q.User, Group: q.Group, Priority: q.Priority, Resources: q.Resources, Selector: q.Selector, Slots: q.Slots, ForHost: q.ForHost, Pin: q.Pin},
+// A queue no longer than this is read in one query.
+const shortQueue = 64
+
+// Lanes reads a short queue whole, and of a long one the head of each lane that the first read did not reach.
+func (f *Snapshots) Lanes(ctx context.Context, settings *Settings) ([]scheduler.Lane, error) {
+	queued, err := f.db.Queue.First(ctx, shortQueue)
+	var lanes []scheduler.Lane
+	for i, task := range settings.Waiting(queued) {
+		if i == 0 || queued[i].Lane != queued[i-1].Lane {
+			lanes = append(lanes, scheduler.Lane{Key: queued[i].Lane})
 		}
+		last := &lanes[len(lanes)-1]
+		last.Tasks = append(last.Tasks, task)
 	}
-	return tasks
+	if err != nil || len(queued) < shortQueue {
+		return lanes, err
+	}
+	last := &lanes[len(lanes)-1]
+	last.More = true
+	heads, err := f.db.Queue.LaneHeads(ctx, last.Key)
+	tasks := settings.Waiting(heads)
+	for i := range heads {
+		lanes = append(lanes, scheduler.Lane{Key: heads[i].Lane, Tasks: tasks[i : i+1], More: true})
+	}
+	return lanes, err
 }
 
-func (s *Settings) view(t *record.Task) scheduler.Task {
-	return s.views([]store.Queued{store.QueuedOf(t)})[0]
+// LaneHeads returns the oldest task of each lane.
+func LaneHeads(lanes []scheduler.Lane) []scheduler.Task {
+	heads := make([]scheduler.Task, len(lanes))
+	for i, lane := range lanes {
+		heads[i] = lane.Tasks[0]
+	}
+	return heads
+}
+
+// Users loads what the scheduler needs of those who own the tasks.
+func (f *Snapshots) Users(ctx context.Context, settings *Settings, tasks []scheduler.Task) (map[string]scheduler.User, error) {
+	users := map[string]scheduler.User{}
+	var names []string
+	for i := range tasks {
+		if _, seen := users[tasks[i].User]; !seen {
+			users[tasks[i].User], names = scheduler.User{}, append(names, tasks[i].User)
+		}
+	}
+	records, err := f.db.Users.GetAll(ctx, names)
+	now := f.clock.Now()
+	for i := range records {
+		users[records[i].Name] = SchedulerUser(&records[i], settings.Share(records[i].Name), now)
+	}
+	return users, err
 }

@@ -1,4 +1,4 @@
-package fleet
+package fleet_test
 
 import (
 	"testing"
@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -17,12 +18,9 @@ func TestSubmitIsWholeOrNothing(t *testing.T) {
 		"there is no task": {DependsOn: []string{"t-0000000000000000"}},
 		"it selects":       {Selector: model.Labels{"os": "plan9"}},
 	} {
-		assert.ErrorContains(t, errOf(p.Submit(p.ctx, admin, batch("linux", model.TaskSpec{}, bad))), message)
+		assert.ErrorContains(t, errOf(p.Tasks.Submit(p.ctx, batch("linux", model.TaskSpec{}, bad))), message)
 	}
-	forged := batch("linux", model.TaskSpec{})
-	forged.User = "root"
-	p.refused(Forbidden, errOf(p.Submit(p.ctx, Caller{User: "ann", Role: model.RoleSubmitter}, forged)))
-	require.Empty(t, must(p.Tasks(p.ctx, model.Filter{})).Items)
+	require.Empty(t, must(p.View.Tasks.List(p.ctx, model.Filter{})).Items)
 	require.Empty(t, p.events("", "task.queued"))
 
 	large := p.submit("lab", model.TaskSpec{Resources: slots(2)})[0]
@@ -35,17 +33,17 @@ func TestSubmitIsWholeOrNothing(t *testing.T) {
 func TestIdempotencyKey(t *testing.T) {
 	p := start(t)
 	other := p.another()
-	send := func(p *process, caller Caller, name string) (model.Receipt, error) {
+	send := func(p *process, user, name string) (model.Receipt, error) {
 		sub := batch("linux", model.TaskSpec{Name: name})
-		sub.IdempotencyKey = "build-7"
-		return p.Submit(p.ctx, caller, sub)
+		sub.User, sub.IdempotencyKey = user, "build-7"
+		return p.Tasks.Submit(p.ctx, sub)
 	}
 	var first, second model.Receipt
 	together(func() { first = must(send(p, admin, "a")) }, func() { second = must(send(other, admin, "a")) })
 	assert.Equal(t, first.Tasks, second.Tasks)
 	assert.NotEqual(t, first.Repeated, second.Repeated)
-	p.refused(Conflict, errOf(send(p, admin, "b")))
-	assert.False(t, must(send(p, Caller{User: "ann"}, "b")).Repeated, "keys are each user's own")
+	p.refused(fleet.Conflict, errOf(send(p, admin, "b")))
+	assert.False(t, must(send(p, "ann", "b")).Repeated, "keys are each user's own")
 	assert.Len(t, p.snapshot().Queue, 2)
 }
 

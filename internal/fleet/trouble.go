@@ -15,8 +15,8 @@ import (
 
 // refuseIntent ends an intent for which the provider certainly made no machine, and backs its size off. It reports
 // false for the errors after which the same launch is repeated instead.
-func (c change) refuseIntent(pool *store.Pool, h *record.Host, err error) bool {
-	backoff := model.Backoff{Size: h.Size, Until: c.Now.Add(pool.Settings.CapacityBackoff.Std()), Reason: clip(fmt.Sprintf("%s (%s)", err, cloud.KindOf(err)))}
+func (tx Tx) refuseIntent(pool *store.Pool, h *record.Host, err error) bool {
+	backoff := model.Backoff{Size: h.Size, Until: tx.Now.Add(pool.Settings.CapacityBackoff.Std()), Reason: clip(fmt.Sprintf("%s (%s)", err, cloud.KindOf(err)))}
 	switch cloud.KindOf(err) {
 	case cloud.NoCapacity, cloud.Invalid:
 		backoff.Location = h.Location
@@ -24,20 +24,20 @@ func (c change) refuseIntent(pool *store.Pool, h *record.Host, err error) bool {
 	default:
 		return false
 	}
-	c.setHostState(h, model.HostTerminated, "never launched: "+backoff.Reason)
-	c.backOff(pool, backoff)
+	tx.SetHostState(h, model.HostTerminated, "never launched: "+backoff.Reason)
+	tx.backOff(pool, backoff)
 	return true
 }
 
-func (c change) backOff(pool *store.Pool, backoff model.Backoff) {
+func (tx Tx) backOff(pool *store.Pool, backoff model.Backoff) {
 	trouble := &pool.Trouble
 	trouble.FallingBack = true
 	i := slices.IndexFunc(trouble.Backoffs, func(b model.Backoff) bool { return b.Size == backoff.Size && b.Location == backoff.Location })
 	if i < 0 {
 		i, trouble.Backoffs = len(trouble.Backoffs), append(trouble.Backoffs, model.Backoff{})
 	}
-	if !trouble.Backoffs[i].Until.After(c.Now) {
-		c.Record("pool.backoff", pool.Name, pool.Name, fmt.Sprintf("size %s is left out in %s for %s: %s",
+	if !trouble.Backoffs[i].Until.After(tx.Now) {
+		tx.Record("pool.backoff", pool.Name, pool.Name, fmt.Sprintf("size %s is left out in %s for %s: %s",
 			backoff.Size, cmp.Or(backoff.Location, "every location"), pool.Settings.CapacityBackoff, backoff.Reason))
 	}
 	trouble.Backoffs[i] = backoff
@@ -45,40 +45,40 @@ func (c change) backOff(pool *store.Pool, backoff model.Backoff) {
 	pool.Epoch++
 }
 
-// launchedWell ends a fall-back.
-func (c change) launchedWell(pool *store.Pool) {
+// endFallback ends a fall-back.
+func (tx Tx) endFallback(pool *store.Pool) {
 	pool.Trouble.FallingBack = false
-	pool.Trouble.Backoffs = slices.DeleteFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool { return !b.Until.After(c.Now) })
+	pool.Trouble.Backoffs = slices.DeleteFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool { return !b.Until.After(tx.Now) })
 }
 
 // bootFailed counts toward the breaker, which stops a broken image from being launched without end.
-func (c change) bootFailed(h *record.Host) {
-	pool := c.Pools.Get(h.Pool)
+func (tx Tx) bootFailed(h *record.Host) {
+	pool := tx.Pools.Get(h.Pool)
 	// A host that never had a machine, or whose image has been replaced, says nothing of the image.
 	if pool == nil || h.MachineID == "" || h.Image != cloud.TargetOf(&pool.Settings).Image {
 		return
 	}
 	// The fault may lie with this size or location alone. The last one left stays, for the breaker to probe with.
-	if c.hasAlternative(pool, h) {
-		c.backOff(pool, model.Backoff{Size: h.Size, Location: h.Location, Until: c.Now.Add(pool.Settings.CapacityBackoff.Std()), Reason: "host " + h.ID + " failed to boot"})
+	if tx.hasAlternative(pool, h) {
+		tx.backOff(pool, model.Backoff{Size: h.Size, Location: h.Location, Until: tx.Now.Add(pool.Settings.CapacityBackoff.Std()), Reason: "host " + h.ID + " failed to boot"})
 	}
 	trouble, limit := &pool.Trouble, pool.Settings.MaxBootFailures
 	if trouble.BootFailures++; limit > 0 && trouble.BootFailures >= limit {
 		if trouble.ProbeAt.IsZero() {
-			c.Record("pool.breaker_open", pool.Name, pool.Name, fmt.Sprintf(
+			tx.Record("pool.breaker_open", pool.Name, pool.Name, fmt.Sprintf(
 				"%d hosts in a row failed to boot (max_boot_failures), the last being %s: one is tried every %s until one boots", trouble.BootFailures, h.ID, pool.Settings.ProbeInterval))
 		}
-		trouble.ProbeAt = c.Now.Add(pool.Settings.ProbeInterval.Std())
+		trouble.ProbeAt = tx.Now.Add(pool.Settings.ProbeInterval.Std())
 		pool.Epoch++
 	}
-	c.Pools.Save(pool.Name, pool)
+	tx.Pools.Save(pool.Name, pool)
 }
 
-func (c change) hasAlternative(pool *store.Pool, h *record.Host) bool {
+func (tx Tx) hasAlternative(pool *store.Pool, h *record.Host) bool {
 	for _, size := range pool.Settings.Sizes {
 		for _, location := range cloud.TargetOf(&pool.Settings).Locations {
 			backedOff := slices.ContainsFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool {
-				return b.Size == size.Name && (b.Location == "" || b.Location == location) && b.Until.After(c.Now)
+				return b.Size == size.Name && (b.Location == "" || b.Location == location) && b.Until.After(tx.Now)
 			})
 			if !backedOff && (size.Name != h.Size || location != h.Location) {
 				return true
@@ -88,41 +88,41 @@ func (c change) hasAlternative(pool *store.Pool, h *record.Host) bool {
 	return false
 }
 
-func (c change) bootSucceeded(h *record.Host) {
-	pool := c.Pools.Get(h.Pool)
+func (tx Tx) bootSucceeded(h *record.Host) {
+	pool := tx.Pools.Get(h.Pool)
 	if pool == nil || pool.Trouble.BootFailures == 0 || h.Image != cloud.TargetOf(&pool.Settings).Image {
 		return
 	}
 	if !pool.Trouble.ProbeAt.IsZero() {
-		c.Record("pool.breaker_closed", pool.Name, pool.Name, "host "+h.ID+" has booted")
+		tx.Record("pool.breaker_closed", pool.Name, pool.Name, "host "+h.ID+" has booted")
 	}
 	pool.Trouble.BootFailures, pool.Trouble.ProbeAt = 0, time.Time{}
-	c.Pools.Save(pool.Name, pool)
+	tx.Pools.Save(pool.Name, pool)
 }
 
 // NoteShortfall stores how many slots allocate could not order, and why, if that has changed.
-func (f *Fleet) NoteShortfall(ctx context.Context, s *Snapshot, slots float64, reason string) error {
+func (f *Pools) NoteShortfall(ctx context.Context, s *Snapshot, slots float64, reason string) error {
 	if known := cmp.Or(s.Trouble.Shortfall, &model.Shortfall{}); known.Slots == slots && (slots == 0 || known.Reason == reason) {
 		return nil
 	}
-	return f.write(ctx, store.Reads{}, func(c change) error {
-		pool := c.Pools.Get(s.Pool.Name)
+	return f.Write(ctx, store.Reads{}, func(tx Tx) error {
+		pool := tx.Pools.Get(s.Pool.Name)
 		if pool == nil {
 			return nil
 		}
-		since := cmp.Or(pool.Trouble.Shortfall, &model.Shortfall{Since: c.Now}).Since
+		since := cmp.Or(pool.Trouble.Shortfall, &model.Shortfall{Since: tx.Now}).Since
 		if pool.Trouble.Shortfall = nil; slots > 0 {
 			pool.Trouble.Shortfall = &model.Shortfall{Slots: slots, Since: since, Reason: reason}
 		}
-		c.Pools.Save(pool.Name, pool)
+		tx.Pools.Save(pool.Name, pool)
 		return nil
 	})
 }
 
 // reclaim drains a host that its provider is about to take back. Its tasks have until then to finish.
-func (c change) reclaim(h *record.Host, notice string) {
-	if notice != "" && !h.Reclaimed && !h.Physical {
-		c.drain(h, "its provider is taking it back: "+clip(notice))
+func (tx Tx) reclaim(h *record.Host, notice string) {
+	if notice != "" && !h.Reclaimed && h.Kind().Disposable {
+		tx.drain(h, "its provider is taking it back: "+clip(notice))
 		h.Reclaimed = true
 	}
 }

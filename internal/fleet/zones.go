@@ -9,7 +9,6 @@ import (
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
-	"github.com/musterfleet/muster/scheduler/numa"
 )
 
 func newerReport(h *record.Host, poll protocol.Poll) bool {
@@ -44,39 +43,39 @@ func sameConfirmations(a, b []record.Assignment) bool {
 	})
 }
 
-func zonesInStep(h *record.Host, poll protocol.Poll) bool {
+func zonesUpToDate(h *record.Host, poll protocol.Poll) bool {
 	return !newerReport(h, poll) && sameConfirmations(h.Work, confirmed(h, poll))
 }
 
 // noteZones stores what a poll says of the machine's zones and their consumers.
-func (c change) noteZones(h *record.Host, poll protocol.Poll) {
-	if zonesInStep(h, poll) {
+func (tx Tx) noteZones(h *record.Host, poll protocol.Poll) {
+	if zonesUpToDate(h, poll) {
 		return
 	}
 	if newerReport(h, poll) {
-		c.noteReport(h, poll.Report)
+		tx.noteReport(h, poll.Report)
 	}
 	h.Work = confirmed(h, poll)
-	c.Hosts.Save(h.ID, h)
-	c.remap(h, nil)
-	c.supplyChanged(h)
+	tx.Hosts.Save(h.ID, h)
+	tx.remap(h, nil)
+	tx.supplyChanged(h)
 }
 
-func (c change) noteReport(h *record.Host, report *model.HostReport) {
-	if !h.Physical {
+func (tx Tx) noteReport(h *record.Host, report *model.HostReport) {
+	if !h.Kind().SelfDescribed {
 		spreadDevices(report.Topology.Zones, h.Capacity.Devices)
 	}
 	topology := report.Topology
 	// In print, unlike under DeepEqual, a list that was stored as empty equals one that is nil.
 	changed := h.Report == nil || fmt.Sprint(h.Report.Topology) != fmt.Sprint(topology)
 	if changed && h.Report != nil {
-		c.Record("host.topology", h.ID, h.Pool, fmt.Sprintf("it now has %d CPUs in %d zones", len(topology.CPUs), len(topology.Zones)))
-		c.Prompt(model.JobRemap, h.Pool)
+		tx.Record("host.topology", h.ID, h.Pool, fmt.Sprintf("it now has %d CPUs in %d zones", len(topology.CPUs), len(topology.Zones)))
+		tx.TriggerJob(model.JobRemap, h.Pool)
 	}
 	h.Report = report
-	if id := store.LayoutID(h.Pool, h.Size, h.Capacity); changed && !h.Physical {
-		c.Layouts.Load(id)
-		c.Layouts.Save(id, &store.Layout{ID: id, Topology: topology})
+	if id := store.LayoutID(h.Pool, h.Size, h.Capacity); changed && !h.Kind().SelfDescribed {
+		tx.Layouts.Load(id)
+		tx.Layouts.Save(id, &store.Layout{ID: id, Topology: topology})
 	}
 }
 
@@ -91,8 +90,8 @@ func spreadDevices(zones []model.Zone, devices map[string]int) {
 }
 
 // layout returns the topology that the last host of a size reported, or nil.
-func (c change) layout(pool string, size *model.Size) *model.Topology {
-	if stored := c.Layouts.Get(store.LayoutID(pool, size.Name, size.Resources)); stored != nil {
+func (tx Tx) layout(pool string, size *model.Size) *model.Topology {
+	if stored := tx.Layouts.Get(store.LayoutID(pool, size.Name, size.Resources)); stored != nil {
 		return &stored.Topology
 	}
 	return nil
@@ -119,12 +118,17 @@ func addZoneOrders(orders *protocol.Orders, h *record.Host, poll protocol.Poll, 
 	}
 }
 
+const maxEnforced = 16
+
 func checkReport(report *model.HostReport) error {
 	if report == nil {
 		return nil
 	}
-	if why := numa.Check(&report.Topology); why != "" || len(report.Enforces) > 16 {
-		return Refuse(Invalid, "the host's report cannot be right: %s", why)
+	if err := protocol.CheckTopology(&report.Topology); err != nil {
+		return Refuse(Invalid, "the host's report cannot be right: %s", err)
+	}
+	if len(report.Enforces) > maxEnforced {
+		return Refuse(Invalid, "the host's report names more than %d things that it enforces", maxEnforced)
 	}
 	return nil
 }

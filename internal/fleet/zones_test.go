@@ -1,4 +1,4 @@
-package fleet
+package fleet_test
 
 import (
 	"os"
@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/fleettest"
 	"github.com/musterfleet/muster/internal/plugin"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
@@ -18,8 +20,8 @@ import (
 )
 
 func (a *agent) send(poll protocol.Poll) protocol.Orders {
-	poll.Prompt, poll.BootID = true, a.boot
-	return must(a.Poll(a.ctx, a.id, poll))
+	poll.NoWait, poll.BootID = true, a.boot
+	return must(a.Agents.Poll(a.ctx, a.id, poll))
 }
 
 func (a *agent) describe(serial int64, cpus, zones int, choice model.ZoneChoice) protocol.Orders {
@@ -41,7 +43,7 @@ func TestALateReportDoesNotReplaceANewerOne(t *testing.T) {
 	assert.Len(t, p.host(machine.id).Report.Topology.Zones, 2)
 
 	broken := &model.HostReport{Serial: 8, Topology: model.Topology{Zones: []model.Zone{{CPUs: []int{1}}}}}
-	p.refused(Invalid, errOf(p.Poll(p.ctx, machine.id, protocol.Poll{Report: broken})))
+	p.refused(fleet.Invalid, errOf(p.Agents.Poll(p.ctx, machine.id, protocol.Poll{Report: broken})))
 }
 
 func TestPinsPlacedFromTwoProcessesNeverOverlap(t *testing.T) {
@@ -54,7 +56,7 @@ func TestPinsPlacedFromTwoProcessesNeverOverlap(t *testing.T) {
 
 	work := p.host(machine.id).Work
 	require.Len(t, work, 2)
-	assert.ElementsMatch(t, []int{0, 1, 2, 3}, append(numa.CPUsOf(work[0].Zones), numa.CPUsOf(work[1].Zones)...))
+	assert.ElementsMatch(t, []int{0, 1, 2, 3}, append(protocol.PinnedCPUs(work[0].Zones), protocol.PinnedCPUs(work[1].Zones)...))
 	assert.True(t, work[0].Assumed)
 	machine.send(holding(machine.poll().Start...))
 	assert.False(t, p.host(machine.id).Work[0].Assumed)
@@ -79,9 +81,9 @@ func TestSharedTasksAreMovedWithTheOrderThatStartsAPin(t *testing.T) {
 	assert.Equal(t, 2, p.host(machine.id).Work[0].Runtime.Applied)
 
 	machine.exit(orders.Start[0].Ref, 0)
-	hosts := []HostRuns{{Host: new(p.host(machine.id))}}
-	require.Len(t, must(p.Remap(p.ctx, hosts)).Done, 1)
-	assert.Empty(t, must(p.Remap(p.ctx, hosts)).Done)
+	hosts := []fleet.HostRuns{{Host: new(p.host(machine.id))}}
+	require.Len(t, must(p.Parameters.Remap(p.ctx, hosts)).Done, 1)
+	assert.Empty(t, must(p.Parameters.Remap(p.ctx, hosts)).Done)
 	assert.JSONEq(t, `"0-3"`, string(machine.send(holding(shared)).Remap[0].Params["cpuset"]))
 }
 
@@ -113,15 +115,15 @@ func TestAReservationEndsAtItsDeadlineButNotThroughAnOutage(t *testing.T) {
 	machine.describe(1, 2, 1, model.ZoneChoiceHost)
 	task := p.submit("lab", model.TaskSpec{Pin: model.PinZone})[0]
 	p.dispatch()
-	overdueIfUpSince := func(since time.Time) []Overdue {
-		require.NoError(t, p.store.SaveHeartbeats(p.ctx, nil, store.Server{ID: "s", UpSince: since, Seen: time.Now().Add(time.Hour)}))
+	overdueIfUpSince := func(since time.Time) []fleet.Overdue {
+		require.NoError(t, p.DB.Servers.SaveHeartbeats(p.ctx, nil, store.Server{ID: "s", UpSince: since, Seen: time.Now().Add(time.Hour)}))
 		p.submitOne("linux") // a majority write, after which the heartbeat can be read
-		overdue, _, err := p.Overdue(p.ctx, []record.Host{p.host(machine.id)})
+		overdue, _, err := p.Parameters.Overdue(p.ctx, []record.Host{p.host(machine.id)})
 		require.NoError(t, err)
 		return overdue
 	}
 	require.Empty(t, overdueIfUpSince(time.Now().Add(59*time.Minute)))
-	must(p.Expire(p.ctx, overdueIfUpSince(time.Now())))
+	must(p.Parameters.Expire(p.ctx, overdueIfUpSince(time.Now())))
 	p.expect(model.TaskQueued, task)
 	assert.Empty(t, p.host(machine.id).Work)
 }
@@ -129,7 +131,7 @@ func TestAReservationEndsAtItsDeadlineButNotThroughAnOutage(t *testing.T) {
 func TestAFailingPluginHoldsItsTaskAlone(t *testing.T) {
 	p := start(t)
 	dir := t.TempDir()
-	p.UsePlugins(plugin.Folder(dir))
+	p.Fleet = fleettest.Around(fleet.New(p.DB, fleet.Options{Plugins: plugin.Folder(dir)}), p.DB)
 	machine := p.enrol("box", 2)
 	tasks := p.submit("lab", model.TaskSpec{Plugins: model.Params{"mounts": []byte(`{}`)}}, model.TaskSpec{})
 	p.dispatch()
@@ -141,9 +143,9 @@ func TestAFailingPluginHoldsItsTaskAlone(t *testing.T) {
 	script := "#!/bin/sh\necho '{\"version\": 1, \"tasks\": {\"" + tasks[0] + "\": {\"mounts\": [\"a\"]}}}'"
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "mounts"), []byte(script), 0o700))
 	h := p.host(machine.id)
-	runs := []HostRuns{{Host: &h, Runs: p.RunPlugins(p.ctx, &h)}}
-	require.Len(t, must(p.Remap(p.ctx, runs)).Done, 1)
-	assert.Equal(t, 1, must(p.Remap(p.ctx, runs)).Conflicts, "an older run does not overwrite a newer one")
+	runs := []fleet.HostRuns{{Host: &h, Runs: p.Parameters.RunPlugins(p.ctx, &h)}}
+	require.Len(t, must(p.Parameters.Remap(p.ctx, runs)).Done, 1)
+	assert.Equal(t, 1, must(p.Parameters.Remap(p.ctx, runs)).Conflicts, "an older run does not overwrite a newer one")
 	assert.JSONEq(t, `["a"]`, string(machine.send(holding(started...)).Start[0].Params["mounts"]))
 }
 
@@ -155,9 +157,9 @@ func TestASizesRealZonesAreLearntFromItsHosts(t *testing.T) {
 	wide := func() *model.Submission {
 		return batch("linux", model.TaskSpec{Pin: model.PinZone, Resources: slots(3)})
 	}
-	must(p.Submit(p.ctx, admin, wide()))
+	must(p.Tasks.Submit(p.ctx, wide()))
 	p.launch(1)[0].describe(1, 4, 2, model.ZoneChoiceScheduler)
-	assert.ErrorContains(t, errOf(p.Submit(p.ctx, admin, wide())), "fits no size")
+	assert.ErrorContains(t, errOf(p.Tasks.Submit(p.ctx, wide())), "fits no size")
 	assert.Len(t, p.snapshot().Layouts["small"].Zones, 2)
 }
 
@@ -167,7 +169,7 @@ func TestAUserIsChargedForAllThatTheirTaskTakes(t *testing.T) {
 	machine.describe(1, 4, 1, model.ZoneChoiceScheduler)
 	p.submit("lab", model.TaskSpec{Pin: model.PinExclusive})
 	running := machine.take()
-	assert.InDelta(t, 4, must(p.Users(p.ctx, model.Filter{})).Items[0].RunningSlots, 0)
+	assert.InDelta(t, 4, must(p.View.Users.List(p.ctx, model.Filter{})).Items[0].RunningSlots, 0)
 	machine.exit(running, 0)
-	assert.Zero(t, must(p.Users(p.ctx, model.Filter{})).Items[0].RunningSlots)
+	assert.Zero(t, must(p.View.Users.List(p.ctx, model.Filter{})).Items[0].RunningSlots)
 }

@@ -1,5 +1,5 @@
-// Package netboot makes what a network-booted machine loads: its firmware's script, and the archive that holds its
-// agent and task.
+// Package netboot serves the machines that boot from the network: it registers them, hands each its next attempt, and
+// makes what it loads, which is its firmware's script and the archive that holds its agent and task.
 package netboot
 
 import (

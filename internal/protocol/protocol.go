@@ -65,8 +65,8 @@ type Ref struct {
 // Poll is the heartbeat. The server answers as soon as it has an order that the poll shows has not been followed,
 // and otherwise after at most PollWait. An agent has at most one open.
 type Poll struct {
-	// Prompt asks for an answer at once, as an agent does after starting or losing contact.
-	Prompt bool `json:"prompt,omitempty"`
+	// NoWait asks for an answer at once, as an agent does after starting or losing contact.
+	NoWait bool `json:"prompt,omitempty"`
 	// BootID changes when the machine reboots or the agent's state is wiped: attempts that it was given and does not
 	// hold may then have run.
 	BootID string `json:"boot_id"`

@@ -5,7 +5,6 @@ import (
 	"sort"
 	"time"
 
-	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
@@ -19,7 +18,7 @@ func (w *world) allocate() {
 	}
 	queue := w.Queue
 	if w.users.limited {
-		w.Queue = scheduler.WithinLimits(queue, w.users.standing(w.lanes, w.Now))
+		w.Queue = scheduler.WithinLimits(queue, w.users.queuedUsers(w.lanes, w.Now))
 	}
 	scheduler.Observe(&w.Snapshot)
 	plan := scheduler.Allocate(w.Snapshot)
@@ -39,14 +38,14 @@ func (w *world) apply(plan *scheduler.Allocation) {
 	}
 	for _, verdict := range plan.Drain {
 		w.host(verdict.Host).Draining = true
-		w.promptAllocate()
+		w.triggerAllocate()
 	}
 	switch {
 	case plan.Drawdown == nil:
 	case len(plan.Launch) > 0:
-		w.promptAllocate() // an order outdates the cap
+		w.triggerAllocate() // the cap did not count the new hosts, so plan again
 	case w.drawdown(*plan.Drawdown) && (plan.Short > 0 || len(w.Hosts) < w.Pool.MinHosts):
-		w.promptAllocate()
+		w.triggerAllocate()
 	}
 }
 
@@ -66,15 +65,15 @@ func (w *world) drawdown(limit scheduler.Cap) bool {
 }
 
 func (w *world) launch(size model.Size, location string) {
-	id := serial(w.books.Launches)
+	id := serial(w.totals.Launches)
 	w.Hosts = append(w.Hosts, record.Host{
 		ID: id, State: model.HostBooting, Pool: w.Pool.Name, Pools: []string{w.Pool.Name}, Labels: w.Pool.Labels,
 		Size: size.Name, Price: size.Price, Capacity: size.Resources, Market: size.Market, Location: location,
-		Image: cloud.TargetOf(&w.Pool).Image, SingleUse: w.Pool.SingleUse, CreatedAt: w.Now, LaunchedAt: w.Now,
+		Image: w.Image, SingleUse: w.Pool.SingleUse, CreatedAt: w.Now, LaunchedAt: w.Now,
 	})
-	w.books.Launches++
-	w.books.PeakHosts = max(w.books.PeakHosts, len(w.Hosts))
-	w.agenda.add(event{at: w.Now.Add(w.setup.Boot), host: id})
+	w.totals.Launches++
+	w.totals.PeakHosts = max(w.totals.PeakHosts, len(w.Hosts))
+	w.events.add(event{at: w.Now.Add(w.setup.Boot), host: id})
 }
 
 func (w *world) join(id string) {
@@ -94,10 +93,10 @@ func (w *world) bill(host *record.Host) {
 	if w.Pool.HourlyBilling {
 		billed = (billed + time.Hour - 1).Truncate(time.Hour)
 	}
-	w.books.bill(host.Size, billed, host.Price)
+	w.totals.bill(host.Size, billed, host.Price)
 }
 
-// host is nil for one that has been retired.
+// host returns nil for a host that has been retired.
 func (w *world) host(id string) *record.Host {
 	if i := w.hostIndex(id); i < len(w.Hosts) && w.Hosts[i].ID == id {
 		return &w.Hosts[i]

@@ -47,7 +47,7 @@ type Timeline struct {
 	Samples []Sample
 }
 
-// Sample is in hosts, but for Queued, which is in tasks.
+// Sample is the average number of hosts, of busy hosts and of queued tasks in one period.
 type Sample struct{ Hosts, Busy, Queued float64 }
 
 // Unproductive is the host-seconds for each task that were billed and ran nothing.
@@ -59,23 +59,23 @@ func (r *Result) WasteAt(waitPrice float64) float64 { return r.Unproductive() + 
 // A timeline has up to twice this many samples.
 const minSamples = 200
 
-// books is a result in the making.
-type books struct {
+// totals accumulates a Result during a run.
+type totals struct {
 	Result
 	busy  float64         // hosts, now
 	waits []time.Duration // in order of starting
 }
 
-func (b *books) open(tasks []trace.Task) {
-	b.Start, b.Sizes, b.Timeline.Period = tasks[0].Submitted, map[string]SizeUse{}, time.Second
-	b.waits = make([]time.Duration, 0, len(tasks))
+func (t *totals) open(tasks []trace.Task) {
+	t.Start, t.Sizes, t.Timeline.Period = tasks[0].Submitted, map[string]SizeUse{}, time.Second
+	t.waits = make([]time.Duration, 0, len(tasks))
 }
 
-// pass accounts for a time in which nothing changed. Samples hold sums until the books are closed.
-func (b *books) pass(from, to time.Time, hosts, queued int) {
-	b.Busy += b.busy * to.Sub(from).Seconds()
-	line := &b.Timeline
-	at, end := from.Sub(b.Start), to.Sub(b.Start)
+// pass accounts for a period in which nothing changed. Samples hold sums until result turns them into averages.
+func (t *totals) pass(from, to time.Time, hosts, queued int) {
+	t.Busy += t.busy * to.Sub(from).Seconds()
+	line := &t.Timeline
+	at, end := from.Sub(t.Start), to.Sub(t.Start)
 	for end/line.Period >= 2*minSamples {
 		line.coarsen()
 	}
@@ -85,7 +85,7 @@ func (b *books) pass(from, to time.Time, hosts, queued int) {
 			line.Samples = append(line.Samples, Sample{})
 		}
 		span := min(end-at, line.Period-at%line.Period)
-		line.Samples[i].add(Sample{float64(hosts), b.busy, float64(queued)}, span.Seconds())
+		line.Samples[i].add(Sample{float64(hosts), t.busy, float64(queued)}, span.Seconds())
 		at += span
 	}
 }
@@ -109,18 +109,18 @@ func (t *Timeline) average(length time.Duration) {
 	}
 }
 
-func (b *books) bill(size string, billed time.Duration, price float64) {
-	use, cost := b.Sizes[size], price*billed.Hours()
-	b.Sizes[size] = SizeUse{Launches: use.Launches + 1, Billed: use.Billed + billed.Seconds(), Cost: use.Cost + cost}
-	b.Billed, b.Cost = b.Billed+billed.Seconds(), b.Cost+cost
+func (t *totals) bill(size string, billed time.Duration, price float64) {
+	use, cost := t.Sizes[size], price*billed.Hours()
+	t.Sizes[size] = SizeUse{Launches: use.Launches + 1, Billed: use.Billed + billed.Seconds(), Cost: use.Cost + cost}
+	t.Billed, t.Cost = t.Billed+billed.Seconds(), t.Cost+cost
 }
 
-// result bills the hosts that are left, and closes the books.
+// result bills the hosts that are left, and computes the final figures.
 func (w *world) result() *Result {
 	for i := range w.Hosts {
 		w.bill(&w.Hosts[i])
 	}
-	r, waits := w.books.Result, slices.Sorted(slices.Values(w.books.waits))
+	r, waits := w.totals.Result, slices.Sorted(slices.Values(w.totals.waits))
 	r.Setting, r.Tasks, r.End = SettingOf(&w.Pool), len(waits), w.Now
 	for _, wait := range waits {
 		r.MeanWait += wait.Seconds()

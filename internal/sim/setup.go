@@ -71,16 +71,16 @@ func (w *world) admit(tasks []trace.Task) error {
 		case task.Submitted.IsZero() || task.Duration < 0:
 			return errors.Errorf("task %q has no time of submission, or a negative duration: correct it", task.Name)
 		case !w.fitsSomeSize(task.Resources):
-			w.books.Unfit++
+			w.totals.Unfit++
 		case !limit.HasRoomFor(task.Resources.Slots(w.Pool.Slot)):
-			w.books.OverLimit++
+			w.totals.OverLimit++
 		default:
 			w.arrivals = append(w.arrivals, task)
 		}
 	}
 	if len(w.arrivals) == 0 {
 		return errors.Errorf("no task can run in pool %s (%d fit no size that it may launch, %d exceed their user's max_slots): add a larger size, or raise the limits",
-			w.Pool.Name, w.books.Unfit, w.books.OverLimit)
+			w.Pool.Name, w.totals.Unfit, w.totals.OverLimit)
 	}
 	slices.SortStableFunc(w.arrivals, func(a, b trace.Task) int { return a.Submitted.Compare(b.Submitted) })
 	return nil

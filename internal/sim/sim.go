@@ -1,7 +1,3 @@
-// Package sim replays a trace through the scheduler on a virtual clock. It stands in for the database, the provider
-// and the agents, and decides nothing itself: every placement, launch and retirement is the scheduler's.
-//
-// Every host boots in the same time, and no launch, host or task fails.
 package sim
 
 import (
@@ -10,18 +6,21 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/sim/trace"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/forecast"
 )
 
 const (
-	// These two are the allocate job's default interval, and its rest between runs that events cause.
+	// The allocate job's default interval, and the least time between two runs that events trigger.
 	interval = 15 * time.Second
-	rest     = 250 * time.Millisecond
-	// A pool that has a queue and has run nothing for this long never will.
+	minGap   = 250 * time.Millisecond
+	// A run is abandoned if tasks are queued and none has run for this long.
 	stuckAfter = 48 * time.Hour
-	// Cancellation and progress are seen to once in so many steps.
+	// Cancellation is checked, and progress reported, once in so many steps.
 	stepsPerCheck = 256
 )
 
@@ -34,15 +33,15 @@ type world struct {
 	arrivals []trace.Task // in order of submission
 	arrived  int
 	running  int
-	agenda   agenda
-	lanes    []scheduler.Lane // the queue again, by key
+	events   eventQueue
+	lanes    []scheduler.Lane // the tasks of the queue, by lane, sorted by key
 	users    users
-	roomy    []record.Host // reused by each dispatch
+	withRoom []record.Host // reused by each dispatch
 
 	allocatedAt time.Time
 	allocateAt  time.Time // zero when nothing has asked for a run
 	stalledAt   time.Time // since when there has been a queue and nothing running
-	books       books
+	totals      totals
 }
 
 // Run replays the tasks until the last has ended. progress, if not nil, is told now and then how many have.
@@ -57,7 +56,7 @@ func Run(ctx context.Context, tasks []trace.Task, setup Setup, progress func(end
 				return nil, errors.WithStack(err)
 			}
 			if progress != nil {
-				progress(len(w.books.waits) - w.running)
+				progress(len(w.totals.waits) - w.running)
 			}
 		}
 		if w.step(); w.finished() {
@@ -65,7 +64,7 @@ func Run(ctx context.Context, tasks []trace.Task, setup Setup, progress func(end
 		}
 		if w.stuck() {
 			return nil, errors.Errorf("pool %s started none of its %d queued tasks in the %s before %s: raise its limits, or give it other sizes",
-				w.Pool.Name, len(w.Queue), w.Now.Sub(w.stalledAt), w.Now.Format(time.RFC3339))
+				w.Pool.Name, len(w.Queue), words.Span(w.Now.Sub(w.stalledAt)), w.Now.Format(time.RFC3339))
 		}
 	}
 }
@@ -76,12 +75,14 @@ func newWorld(tasks []trace.Task, setup Setup) (*world, error) {
 		return nil, err
 	}
 	w := &world{setup: setup, zone: zone, users: newUsers(setup.Users)}
-	w.Pool, w.Memory, w.RunTimes = setup.Pool, new(scheduler.Memory), map[string][]time.Duration{}
+	target := cloud.TargetOf(&setup.Pool)
+	w.Pool, w.Image, w.Locations = setup.Pool, target.Image, target.Locations
+	w.Forecast, w.RunTimes = new(forecast.State), map[string][]time.Duration{}
 	if err := w.admit(tasks); err != nil {
 		return nil, err
 	}
 	w.Now = w.arrivals[0].Submitted
-	w.books.open(w.arrivals)
+	w.totals.open(w.arrivals)
 	return w, nil
 }
 
@@ -89,26 +90,26 @@ func newWorld(tasks []trace.Task, setup Setup) (*world, error) {
 // task that arrives as another ends takes its place.
 func (w *world) step() {
 	tick := w.nextTick()
-	next := scheduler.SoonerOf(scheduler.SoonerOf(tick, w.allocateAt), w.agenda.next())
+	next := scheduler.SoonerOf(scheduler.SoonerOf(tick, w.allocateAt), w.events.next())
 	if w.arrived < len(w.arrivals) {
 		next = scheduler.SoonerOf(next, w.arrivals[w.arrived].Submitted)
 	}
-	w.books.pass(w.Now, next, len(w.Hosts), len(w.Queue))
+	w.totals.pass(w.Now, next, len(w.Hosts), len(w.Queue))
 	w.Now = next
 
-	if w.happen() {
+	if w.applyEvents() {
 		w.dispatch()
-		w.promptAllocate()
+		w.triggerAllocate()
 	}
 	if !w.finished() && (next.Equal(tick) || next.Equal(w.allocateAt)) {
 		w.allocate()
 	}
 }
 
-// happen applies the endings, boots and arrivals that are due, and reports whether there were any.
-func (w *world) happen() (changed bool) {
-	for ; w.agenda.next().Equal(w.Now); changed = true {
-		if event := w.agenda.take(); event.task == "" {
+// applyEvents applies the endings, boots and arrivals that are due, and reports whether there were any.
+func (w *world) applyEvents() (changed bool) {
+	for ; w.events.next().Equal(w.Now); changed = true {
+		if event := w.events.take(); event.task == "" {
 			w.join(event.host)
 		} else {
 			w.end(event.host, event.task)
@@ -128,8 +129,8 @@ func (w *world) nextTick() time.Time {
 	return w.Now.Truncate(interval).Add(interval)
 }
 
-func (w *world) promptAllocate() {
-	at := w.allocatedAt.Add(rest)
+func (w *world) triggerAllocate() {
+	at := w.allocatedAt.Add(minGap)
 	if at.Before(w.Now) {
 		at = w.Now
 	}

@@ -179,7 +179,7 @@ func TestNoPolicySeesTheFuture(t *testing.T) {
 			// Everything that has not ended by then runs longer, and other tasks come afterwards.
 			other := slices.Clone(tasks[:known.arrived])
 			lengthen := func(id string) {
-				other[place(id)].Duration += time.Hour
+				other[arrivalIndex(id)].Duration += time.Hour
 			}
 			for _, queued := range known.Queue {
 				lengthen(queued.ID)
@@ -197,8 +197,8 @@ func TestNoPolicySeesTheFuture(t *testing.T) {
 
 			changed := runUntil(t, setup, other, moment)
 			assert.Equal(t, known.Snapshot, changed.Snapshot)
-			assert.Equal(t, known.books.Result, changed.books.Result)
-			assert.Equal(t, known.books.waits, changed.books.waits)
+			assert.Equal(t, known.totals.Result, changed.totals.Result)
+			assert.Equal(t, known.totals.waits, changed.totals.waits)
 		})
 	}
 }

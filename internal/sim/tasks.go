@@ -17,8 +17,8 @@ const runsKept = 50
 // serial makes ids that sort as their numbers do.
 func serial(n int) string { return fmt.Sprintf("%010d", n) }
 
-// place returns where in arrivals a task is.
-func place(id string) int {
+// arrivalIndex returns a task's index in world.arrivals.
+func arrivalIndex(id string) int {
 	n, _ := strconv.Atoi(id)
 	return n
 }
@@ -46,18 +46,19 @@ func (w *world) dequeue(id string) scheduler.Task {
 	copy(w.Queue[1:], w.Queue[:at])
 	w.Queue = w.Queue[1:]
 
-	i, _ := w.findLane(w.laneKey(&task))
+	i := slices.IndexFunc(w.lanes, func(lane scheduler.Lane) bool { return lane.Tasks[0].ID == id })
 	if w.lanes[i].Tasks = w.lanes[i].Tasks[1:]; len(w.lanes[i].Tasks) == 0 {
 		w.lanes = slices.Delete(w.lanes, i, i+1)
 	}
 	return task
 }
 
+// laneKey puts every task of the plain model in one lane, so that they start in order of submission.
 func (w *world) laneKey(task *scheduler.Task) string {
 	if w.setup.Plain {
 		return ""
 	}
-	return fmt.Sprintf("%q %d %d %v", task.User, task.Resources.CPUs, task.Resources.Memory, task.Resources.Devices)
+	return task.Key()
 }
 
 func (w *world) findLane(key string) (int, bool) {
@@ -69,9 +70,9 @@ func (w *world) dispatch() {
 	if len(w.Queue) == 0 || !w.gatherRoom() {
 		return
 	}
-	in := scheduler.DispatchInput{Now: w.Now, Lanes: w.lanes, Hosts: w.roomy, Limit: math.MaxInt}
+	in := scheduler.DispatchInput{Now: w.Now, Lanes: w.lanes, Hosts: w.withRoom, Limit: math.MaxInt}
 	if !w.setup.Plain {
-		in.Users = w.users.standing(w.lanes, w.Now)
+		in.Users = w.users.queuedUsers(w.lanes, w.Now)
 	}
 	for _, placement := range scheduler.Dispatch(in).Placements {
 		w.start(w.dequeue(placement.Task), w.host(placement.Host))
@@ -80,10 +81,10 @@ func (w *world) dispatch() {
 
 // gatherRoom lists the hosts that have room, and reports whether any of them can take a task now.
 func (w *world) gatherRoom() (open bool) {
-	w.roomy = w.roomy[:0]
+	w.withRoom = w.withRoom[:0]
 	for i := range w.Hosts {
 		if host := &w.Hosts[i]; !host.Draining && host.Free().CPUs > 0 {
-			w.roomy, open = append(w.roomy, *host), open || host.TakesWork()
+			w.withRoom, open = append(w.withRoom, *host), open || host.TakesWork()
 		}
 	}
 	return open
@@ -97,13 +98,13 @@ func (w *world) start(task scheduler.Task, host *record.Host) {
 	host.IdleSince, host.Draining = time.Time{}, host.SingleUse
 	w.running++
 	w.users.charge(task.User, task.Slots, w.Now)
-	w.books.busy += usedShare(host) - before
-	w.books.waits = append(w.books.waits, w.Now.Sub(task.ReadyAt))
-	w.agenda.add(event{at: w.Now.Add(w.arrivals[place(task.ID)].Duration), host: host.ID, task: task.ID})
+	w.totals.busy += usedShare(host) - before
+	w.totals.waits = append(w.totals.waits, w.Now.Sub(task.ReadyAt))
+	w.events.add(event{at: w.Now.Add(w.arrivals[arrivalIndex(task.ID)].Duration), host: host.ID, task: task.ID})
 }
 
 func (w *world) end(hostID, taskID string) {
-	host, task := w.host(hostID), &w.arrivals[place(taskID)]
+	host, task := w.host(hostID), &w.arrivals[arrivalIndex(taskID)]
 	before := usedShare(host)
 	host.Work = slices.DeleteFunc(host.Work, func(a record.Assignment) bool { return a.Task == taskID })
 	if host.TasksRun++; len(host.Work) == 0 {
@@ -111,7 +112,7 @@ func (w *world) end(hostID, taskID string) {
 	}
 	w.running--
 	w.users.charge(task.User, -task.Resources.Slots(w.Pool.Slot), w.Now)
-	w.books.busy += usedShare(host) - before
+	w.totals.busy += usedShare(host) - before
 	runs := w.RunTimes[task.Name]
 	w.RunTimes[task.Name] = append(runs[max(len(runs)-runsKept+1, 0):], task.Duration)
 }

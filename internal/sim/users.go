@@ -45,8 +45,8 @@ func (u *users) charge(name string, slots float64, now time.Time) {
 	u.use[name] = use
 }
 
-// standing describes the users who have tasks queued.
-func (u *users) standing(lanes []scheduler.Lane, now time.Time) map[string]scheduler.User {
+// queuedUsers describes the users who have tasks queued.
+func (u *users) queuedUsers(lanes []scheduler.Lane, now time.Time) map[string]scheduler.User {
 	queued := make(map[string]scheduler.User, len(lanes))
 	for i := range lanes {
 		name := lanes[i].Tasks[0].User

@@ -20,7 +20,10 @@ const (
 )
 
 // CheckConfig checks settings and fills in their defaults. The error is Problems.
-func CheckConfig(config *model.Config) error {
+func CheckConfig(config *model.Config) error { return checkConfig(config, "") }
+
+// checkConfig takes relative paths to be from the folder, if there is one.
+func checkConfig(config *model.Config, folder string) error {
 	var c Checker
 	DropEmptyList(&config.Pools)
 	if c.AtMost("pools", len(config.Pools), maxPools, "pools") {
@@ -31,9 +34,7 @@ func CheckConfig(config *model.Config) error {
 		}
 	}
 	c.users(config.Users)
-	if config.GitHub != nil {
-		c.github(config.GitHub)
-	}
+	c.ci(config, folder)
 	config.Jobs = c.jobs(config.Jobs)
 	if config.Retention != nil {
 		c.retention("retention.tasks", config.Retention.Tasks)

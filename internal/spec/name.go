@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -126,4 +127,10 @@ func (c *Checker) ExternalNames(path, things string, names *[]string) {
 // IsLine reports whether text is one line of at most limit characters.
 func IsLine(text string, limit int) bool {
 	return utf8.ValidString(text) && utf8.RuneCountInString(text) <= limit && !strings.ContainsFunc(text, unicode.IsControl)
+}
+
+// TaskName makes a name that is allowed out of any text.
+func TaskName(text string) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, ""), unicode.IsControl)
+	return cmp.Or(truncate(strings.TrimSpace(strings.Join(words, " ")), maxTaskName), "job")
 }

@@ -66,11 +66,15 @@ func (c *Checker) otherSections(path string, pool *model.Pool) {
 // rules of a settings file: an unknown key is a problem. If they can be read, it calls check with their path. It
 // then stores them in the pool as the struct's JSON, with any defaults that check has filled in.
 func (c *Checker) ProviderSettings(path string, pool *model.Pool, settings any, check func(path string)) {
-	path += ".provider_settings"
-	if pool.ProviderSettings != nil {
-		root, err := parseText(bytes.NewReader(pool.ProviderSettings))
+	pool.ProviderSettings = c.section(path+".provider_settings", pool.ProviderSettings, settings, check)
+}
+
+// section decodes and checks settings whose type only their owner knows, and returns them with their defaults.
+func (c *Checker) section(path string, written json.RawMessage, settings any, check func(path string)) json.RawMessage {
+	if written != nil {
+		root, err := parseText(bytes.NewReader(written))
 		if !c.Passes(path, err) {
-			return
+			return written
 		}
 		d := newDecoder(&Source{positions: map[string]position{}})
 		d.decode(path, root, reflect.ValueOf(settings).Elem())
@@ -78,13 +82,14 @@ func (c *Checker) ProviderSettings(path string, pool *model.Pool, settings any, 
 			c.Addf(problem.Path, "%s", problem.Message)
 		}
 		if len(d.problems) > 0 {
-			return
+			return written
 		}
 	}
 	check(path)
 	if encoded, err := json.Marshal(settings); c.Passes(path, err) {
-		pool.ProviderSettings = encoded
+		return encoded
 	}
+	return written
 }
 
 // poolKind returns words such as "a static pool".

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -19,14 +20,11 @@ func ReadConfig(name string, r io.Reader) (*model.Config, *Source, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return load(name, root, func(config *model.Config) error {
-		if config.GitHub != nil {
-			if err := resolveFiles(config.GitHub, name); err != nil {
-				return err
-			}
-		}
-		return CheckConfig(config)
-	})
+	folder, err := filepath.Abs(filepath.Dir(name))
+	if err != nil {
+		return nil, nil, errors.WithStack(err)
+	}
+	return load(name, root, func(config *model.Config) error { return checkConfig(config, folder) })
 }
 
 // ReadSubmission reads and checks a task file in YAML or JSON. defaultPool stands in for the file's own pool key.

@@ -25,10 +25,14 @@ func JobStates() []model.JobState {
 
 // JobTypes lists the background jobs.
 func JobTypes() []model.JobType {
-	return []model.JobType{
+	types := []model.JobType{
 		model.JobAllocate, model.JobDrawdown, model.JobLaunch, model.JobTerminate, model.JobReconcile, model.JobRemap,
-		model.JobIdleSubmit, model.JobPrune, model.JobGitHubMatch, model.JobGitHubRegister, model.JobGitHubSync,
+		model.JobIdleSubmit, model.JobPrune,
 	}
+	for _, system := range ciSystems {
+		types = append(types, system.Jobs...)
+	}
+	return types
 }
 
 // EventTypes lists what an event can record. Each state of a task or a host has one.
@@ -36,7 +40,10 @@ func EventTypes() (types []string) {
 	for _, state := range TaskStates() {
 		types = append(types, "task."+string(state))
 	}
-	types = append(types, "task.held", "task.cancelling", "task.remapped", "task.remap_failed", "task.github")
+	types = append(types, "task.held", "task.cancelling", "task.remapped", "task.remap_failed")
+	for _, system := range ciSystems {
+		types = append(types, system.Event)
+	}
 	for _, state := range HostStates() {
 		types = append(types, "host."+string(state))
 	}

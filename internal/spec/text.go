@@ -66,3 +66,9 @@ func (c *cursor) moveTo(offset int) position {
 	}
 	return c.at
 }
+
+// ReadSecret reads a file that holds one secret, however an editor has saved it.
+func ReadSecret(r io.Reader) (string, error) {
+	text, err := readText(r)
+	return strings.TrimSpace(text), err
+}

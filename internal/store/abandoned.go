@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/mongodb/grip"
 	"github.com/mongodb/grip/message"
 	"github.com/pkg/errors"
@@ -18,8 +19,8 @@ const (
 	abandonedCheck = 500 * time.Millisecond
 )
 
-// standstill is an open transaction between two commands. Its next command would make it a different value.
-type standstill struct {
+// idleTransaction is an open transaction between two commands. Its next command would make it a different value.
+type idleTransaction struct {
 	session        string
 	number, worked int64
 }
@@ -27,17 +28,18 @@ type standstill struct {
 // blockers follows the transactions that may be in the way of one that keeps being repeated.
 type blockers struct {
 	client  *mongo.Client
+	clock   clockwork.Clock
 	checked time.Time
-	since   map[standstill]time.Time
+	since   map[idleTransaction]time.Time
 }
 
 // endAbandoned is always safe: a process that was only slow is told to repeat its transaction.
 func (b *blockers) endAbandoned(ctx context.Context) {
-	if time.Since(b.checked) < abandonedCheck {
+	if b.clock.Since(b.checked) < abandonedCheck {
 		return
 	}
 	err := b.check(ctx)
-	b.checked = time.Now()
+	b.checked = b.clock.Now()
 	grip.Debug(ctx, message.WrapError(err, message.Fields{"message": "could not look for abandoned transactions"}))
 }
 
@@ -61,14 +63,14 @@ func (b *blockers) check(ctx context.Context) error {
 		return errors.WithStack(err)
 	}
 	before := b.since
-	b.since = map[standstill]time.Time{}
+	b.since = map[idleTransaction]time.Time{}
 	for _, found := range idle {
-		state := standstill{string(found.ID.Value), found.Number, found.Worked}
+		state := idleTransaction{string(found.ID.Value), found.Number, found.Worked}
 		since, known := before[state]
 		if !known {
-			since = time.Now()
+			since = b.clock.Now()
 		}
-		if b.since[state] = since; time.Since(since) < abandonedAfter {
+		if b.since[state] = since; b.clock.Since(since) < abandonedAfter {
 			continue
 		}
 		if err := admin.RunCommand(ctx, bson.D{{Key: "killSessions", Value: []bson.M{{"id": found.ID}}}}).Err(); err != nil {

@@ -43,5 +43,5 @@ func TestFrozenProcessLosesItsLocks(t *testing.T) {
 
 	require.NoError(t, err, "a process that wakes repeats its transaction")
 	assert.Greater(t, killed(), before, "the locks were left to MongoDB's own limit")
-	assert.EqualValues(t, 11, must(other.Pool(ctx, "linux")).Submitted)
+	assert.EqualValues(t, 11, must(other.Pools.Get(ctx, "linux")).Submitted)
 }

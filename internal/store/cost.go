@@ -45,7 +45,7 @@ func (tx *Tx) appendCosts() {
 }
 
 // Costs returns the books from an hour on, without their hours unless hourly is set.
-func (s *Store) Costs(ctx context.Context, since time.Time, hourly bool) (Costs, error) {
+func (s History) Costs(ctx context.Context, since time.Time, hourly bool) (Costs, error) {
 	type entry struct {
 		Key   CostKey `bson:"_id"`
 		Spent `bson:",inline"`

@@ -42,11 +42,22 @@ func encodeTask(t *record.Task) ([]byte, error) {
 }
 
 func decodeTask(raw bson.Raw, t *record.Task) error {
-	document := taskDocument{Task: t}
+	document := struct {
+		*record.Task `bson:",inline"`
+		// Others has the origin, the derived fields, and any that a later version has added.
+		Others map[string]bson.RawValue `bson:",inline"`
+	}{Task: t}
 	if err := bson.Unmarshal(raw, &document); err != nil {
 		return err
 	}
-	for kind, o := range document.Origins {
+	for kind, value := range document.Others {
+		if fields, ok := value.DocumentOK(); !ok || fields.Lookup("job_id").IsZero() {
+			continue
+		}
+		var o originDocument
+		if err := value.Unmarshal(&o); err != nil {
+			return err
+		}
 		t.Origin = &model.Origin{Kind: kind, Repository: o.Repository, JobID: o.JobID, URL: o.URL, Taken: o.Taken}
 	}
 	// Format 1 may lack the gates. There a runner that has no variables has not been registered.

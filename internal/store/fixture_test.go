@@ -5,11 +5,13 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/mongodb/amboy/registry"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/bson"
@@ -17,16 +19,14 @@ import (
 	"go.mongodb.org/mongo-driver/mongo/options"
 	"go.mongodb.org/mongo-driver/x/mongo/driver/connstring"
 
-	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/fleet/fleettest"
-	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/scheduler/forecast"
 	"github.com/musterfleet/muster/units"
-	"github.com/musterfleet/muster/units/queue"
 	"github.com/musterfleet/muster/units/unitstest"
 )
 
@@ -54,17 +54,21 @@ func TestWritingAFixture(t *testing.T) {
 	github, folder := fleettest.NewGitHub(t), t.TempDir()
 	s := fleettest.NewSample(t, fleettest.Open(t, mongotest.URI(t)), github)
 	queueEveryJob(t, unitstest.Open(t, s.Fleet))
-	dump(t, s.Store().Database(), github, folder)
+	dump(t, s.DB.Database(), github, folder)
 
-	for _, name := range store.Collections() {
-		require.NotEmpty(t, documentsOf(t, s.Store().Database().Collection(name)), "the sample has nothing in %s", name)
+	for _, name := range store.Collections(ci.Names()) {
+		require.NotEmpty(t, documentsOf(t, s.DB.Database().Collection(name)), "the sample has nothing in %s", name)
 	}
 	for _, state := range spec.TaskStates() {
-		require.NotEmpty(t, must(s.Store().ListTasks(t.Context(), model.Filter{State: string(state)})).Items, "the sample has no %s task", state)
+		require.NotEmpty(t, must(s.DB.Tasks.List(t.Context(), model.Filter{State: string(state)})).Items, "the sample has no %s task", state)
 	}
 	for _, state := range spec.HostStates() {
-		require.NotEmpty(t, must(s.Store().ListHosts(t.Context(), model.Filter{State: string(state)})).Items, "the sample has no %s host", state)
+		require.NotEmpty(t, must(s.DB.Hosts.List(t.Context(), model.Filter{State: string(state)})).Items, "the sample has no %s host", state)
 	}
+	jobs := string(must(os.ReadFile(filepath.Join(folder, "control.jobs"+suffix)))) + string(must(os.ReadFile(filepath.Join(folder, "provider.jobs"+suffix))))
+	require.Regexp(t, `"request":\{"type":"drawdown",[^{}]*"cap":\{"hosts":\{"\$numberInt":"3"\},"slots":\{"\$numberInt":"24"\}`, jobs)
+	require.Regexp(t, `"request":\{"type":"reconcile",[^{}]*"confirm":true`, jobs)
+	t.Run("it is read back", func(t *testing.T) { resume(t, folder) })
 	if *keepFixture {
 		require.NoError(t, os.RemoveAll(kept))
 		require.NoError(t, os.CopyFS(kept, os.DirFS(folder)))
@@ -73,16 +77,16 @@ func TestWritingAFixture(t *testing.T) {
 
 func queueEveryJob(t *testing.T, u *units.Units) {
 	for _, job := range spec.JobTypes() {
-		request := queue.Request{Type: job, Pool: "linux", Cause: "its interval", Confirm: job == model.JobReconcile}
+		pool, trigger := "linux", model.Trigger{Confirm: job == model.JobReconcile}
 		switch {
 		case u.FleetWide(job):
-			request.Pool = ""
+			pool = ""
 		case job == model.JobIdleSubmit || job == model.JobRemap:
-			request.Pool = "lab"
+			pool = "lab"
 		case job == model.JobDrawdown:
-			request.Cap = &queue.Cap{Hosts: 3, Slots: 24, IdleFor: time.Minute, KeepNeeded: true, Reason: "three are enough", PlannedAt: time.Now(), Epoch: 1}
+			trigger.Cap, trigger.CapSlots = new(3), new(24)
 		}
-		require.NoError(t, u.Queue().Tick(t.Context(), time.Now(), request))
+		must(u.Trigger(t.Context(), "ada", job, pool, trigger))
 	}
 	must(u.Trigger(t.Context(), "ada", model.JobAllocate, "spot", model.Trigger{}))
 }
@@ -97,14 +101,14 @@ func resume(t *testing.T, folder string) {
 
 	f := fleettest.Open(t, uri)
 	u := unitstest.Open(t, f)
-	requireEveryFieldSurvives(t, f.Store(), db)
-	require.Equal(t, model.Audit{Tasks: sizes["tasks"], Hosts: sizes["hosts"]}, fleettest.Audit(t, f.Store()))
+	requireEveryFieldSurvives(t, f.DB, db)
+	require.Equal(t, model.Audit{Tasks: sizes["tasks"], Hosts: sizes["hosts"]}, fleettest.Audit(t, f.DB))
 
-	assert.Equal(t, model.RoleAdmin, must(f.Authenticate(ctx, fleettest.AdminSecret)).Role)
-	failed := must(f.Tasks(ctx, model.Filter{State: string(model.TaskFailed)})).Items[0]
-	assert.Equal(t, fleettest.SampleOutput, string(must(f.Output(ctx, failed.ID, 0, 0, false)).Data))
+	assert.Equal(t, model.RoleAdmin, must(f.Tokens.Authenticate(ctx, fleettest.AdminSecret)).Role())
+	failed := must(f.View.Tasks.ListUnexplained(ctx, model.Filter{State: string(model.TaskFailed)})).Items[0]
+	assert.Equal(t, fleettest.SampleOutput, string(must(f.View.Tasks.Output(ctx, failed.ID, 0, 0, false)).Data))
 
-	waiting := must(f.Tasks(ctx, model.Filter{State: "queued,blocked"})).Items
+	waiting := must(f.View.Tasks.ListUnexplained(ctx, model.Filter{State: "queued,blocked"})).Items
 	jobs := must(u.Queue().Jobs(ctx, model.Filter{State: string(model.JobPending)})).Items
 	require.Len(t, jobs, sizes["control.jobs"]+sizes["provider.jobs"])
 	require.NoError(t, u.Start(ctx))
@@ -116,16 +120,16 @@ func resume(t *testing.T, folder string) {
 		assert.Equal(t, model.JobFinished, job.State, "%s: %s", job.ID, job.Error)
 	}
 	requireDispatched(t, f, waiting)
-	assert.Empty(t, fleettest.Audit(t, f.Store()).Breaches)
+	assert.Empty(t, fleettest.Audit(t, f.DB).Breaches)
 }
 
-func requireDispatched(t *testing.T, f *fleet.Fleet, waiting []record.Task) {
+func requireDispatched(t *testing.T, f *fleettest.Fleet, waiting []model.Task) {
 	require.NotEmpty(t, waiting)
 	for range len(waiting) + 1 {
 		must(fleettest.Work(t.Context(), f))
 	}
 	for _, before := range waiting {
-		after := must(f.Task(t.Context(), before.ID))
+		after := must(f.View.Tasks.Get(t.Context(), before.ID))
 		assert.Len(t, after.Attempts, len(before.Attempts)+1, "%s is %s: %s", after.Name, after.State, after.Reason)
 	}
 }
@@ -138,12 +142,11 @@ func requireEveryFieldSurvives(t *testing.T, s *store.Store, db *mongo.Database)
 			var again bson.Raw
 			if strings.HasSuffix(name, ".jobs") {
 				// The rest is Amboy's, which shows that it can read it by running the job.
-				var request queue.Request
-				stored = stored.Lookup("job", "request").Document()
-				require.NoError(t, bson.Unmarshal(stored, &request))
-				again = must(bson.Marshal(request))
+				job := must(registry.GetJobFactory(stored.Lookup("type").StringValue()))()
+				require.NoError(t, stored.Lookup("job").Unmarshal(job))
+				stored, again = stored.Lookup("job", "request").Document(), bson.Raw(must(bson.Marshal(job))).Lookup("request").Document()
 			} else {
-				again = must(store.Recode[scheduler.Memory](t.Context(), s, name, stored))
+				again = must(store.Recode[forecast.State](t.Context(), s, name, stored))
 			}
 			lost := slices.DeleteFunc(lostFields(name, stored, again), func(path string) bool {
 				// Where a record has no id of its own, it is the key that the record is written under.

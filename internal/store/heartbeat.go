@@ -13,6 +13,9 @@ import (
 	"github.com/musterfleet/muster/internal/record"
 )
 
+// Servers keeps which servers are up, and the heartbeats that they have taken.
+type Servers struct{ *connection }
+
 // Heartbeats have their own collection, so they neither change a host's revision nor conflict with its transactions.
 type heartbeat struct {
 	Host string    `bson:"_id"`
@@ -33,7 +36,7 @@ type Server struct {
 
 // SaveHeartbeats stores when hosts were last heard from, and then that the server has passed on all it heard.
 // It does not wait for a majority: a fail-over that loses the first write loses the second too.
-func (s *Store) SaveHeartbeats(ctx context.Context, seen map[string]time.Time, server Server) error {
+func (s Servers) SaveHeartbeats(ctx context.Context, seen map[string]time.Time, server Server) error {
 	quick := options.Collection().SetWriteConcern(writeconcern.W1())
 	writes := make([]mongo.WriteModel, 0, len(seen))
 	for host, at := range seen {
@@ -46,19 +49,19 @@ func (s *Store) SaveHeartbeats(ctx context.Context, seen map[string]time.Time, s
 	return errors.Wrap(err, "recording that the server is up")
 }
 
-// Servers returns the servers that have run lately, the last seen first.
-func (s *Store) Servers(ctx context.Context) ([]Server, error) {
+// All returns the servers that have run lately, the last seen first.
+func (s Servers) All(ctx context.Context) ([]Server, error) {
 	return findAll[Server](ctx, s.db.Collection(serversName), bson.M{}, options.Find().SetSort(bson.M{"seen": -1}))
 }
 
 // FillLastSeen sets each host's LastSeen.
-func (s *Store) FillLastSeen(ctx context.Context, hosts []record.Host) error {
+func (s Hosts) FillLastSeen(ctx context.Context, hosts []record.Host) error {
 	ids := make([]string, len(hosts))
 	index := make(map[string]int, len(hosts))
 	for i := range hosts {
 		ids[i], index[hosts[i].ID] = hosts[i].ID, i
 	}
-	beats, err := findByIDs[heartbeat](ctx, s, beatsName, ids)
+	beats, err := findByIDs[heartbeat](ctx, s.connection, beatsName, ids)
 	for _, beat := range beats {
 		hosts[index[beat.Host]].LastSeen = beat.Seen
 	}

@@ -8,9 +8,10 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 	"go.mongodb.org/mongo-driver/mongo/options"
-
-	"github.com/musterfleet/muster/model"
 )
+
+// History keeps what adds up over time: the charts' samples, and host time with its cost.
+type History struct{ *connection }
 
 // WholeFleet stands in place of a pool's name.
 const WholeFleet = ""
@@ -46,24 +47,24 @@ type Sample struct {
 	LongestWait float64 `bson:"longest_wait"`
 }
 
-// Grain is a length of span, and how long such spans are kept.
-type Grain struct{ Span, Kept time.Duration }
+// Resolution is a length of span, and how long such spans are kept.
+type Resolution struct{ Span, Kept time.Duration }
 
-// Grains lists those in which history is stored, the finest first.
-func Grains() []Grain {
+// Resolutions lists those in which history is stored, the finest first.
+func Resolutions() []Resolution {
 	const day = 24 * time.Hour
-	return []Grain{{10 * time.Second, 20 * time.Minute}, {time.Minute, 3 * time.Hour}, {10 * time.Minute, day}, {time.Hour, 7 * day}}
+	return []Resolution{{10 * time.Second, 20 * time.Minute}, {time.Minute, 3 * time.Hour}, {10 * time.Minute, day}, {time.Hour, 7 * day}}
 }
 
-func sampleID(pool string, grain Grain, at time.Time) string {
+func sampleID(pool string, grain Resolution, at time.Time) string {
 	return fmt.Sprintf("%s/%d/%012d", pool, int(grain.Span.Seconds()), at.Truncate(grain.Span).Unix())
 }
 
-// AddSamples adds to the history of each pool.
-func (s *Store) AddSamples(ctx context.Context, samples map[string]*Sample) error {
+// Add adds to the history of each pool.
+func (s History) Add(ctx context.Context, samples map[string]*Sample) error {
 	var writes []mongo.WriteModel
 	for pool, sample := range samples {
-		for _, grain := range Grains() {
+		for _, grain := range Resolutions() {
 			at := sample.At.Truncate(grain.Span)
 			writes = append(writes, mongo.NewUpdateOneModel().SetFilter(byID(sampleID(pool, grain, at))).SetUpsert(true).SetUpdate(bson.M{
 				"$setOnInsert": bson.M{"at": at, "expires": at.Add(grain.Kept + grain.Span)},
@@ -74,25 +75,8 @@ func (s *Store) AddSamples(ctx context.Context, samples map[string]*Sample) erro
 	return bulkWrite(ctx, s.db.Collection(historyName), writes)
 }
 
-// History returns the stored spans from one time to another, oldest first. A pool has none for a span in which it was empty.
-func (s *Store) History(ctx context.Context, pool string, grain Grain, from, to time.Time) ([]Sample, error) {
+// Range returns the stored spans from one time to another, oldest first. A pool has none for a span in which it was empty.
+func (s History) Range(ctx context.Context, pool string, grain Resolution, from, to time.Time) ([]Sample, error) {
 	span := bson.M{"$gte": sampleID(pool, grain, from), "$lte": sampleID(pool, grain, to)}
 	return findAll[Sample](ctx, s.db.Collection(historyName), bson.M{"_id": span}, options.Find().SetSort(ascending("_id")))
-}
-
-// HostTally counts hosts that are alike.
-type HostTally struct {
-	Like struct {
-		Pools []string        `bson:"pools"`
-		State model.HostState `bson:"state"`
-		Busy  bool            `bson:"busy"`
-	} `bson:"_id"`
-	Count int `bson:"count"`
-}
-
-// TallyHosts counts the hosts that are not terminated.
-func (s *Store) TallyHosts(ctx context.Context) ([]HostTally, error) {
-	return aggregate[HostTally](ctx, s.db.Collection(hostsName),
-		bson.M{"$match": bson.M{"state": liveHosts()}},
-		bson.M{"$group": bson.M{"_id": bson.M{"pools": "$pools", "state": "$state", "busy": bson.M{"$not": "$idle_since"}}, "count": bson.M{"$sum": 1}}})
 }

@@ -19,13 +19,13 @@ func LayoutID(pool, size string, resources model.Resources) string {
 }
 
 // Layouts returns, by size, those that the pool has.
-func (s *Store) Layouts(ctx context.Context, pool *model.Pool) (map[string]*model.Topology, error) {
+func (s Pools) Layouts(ctx context.Context, pool *model.Pool) (map[string]*model.Topology, error) {
 	ids, sizes := make([]string, len(pool.Sizes)), map[string]string{}
 	for i, size := range pool.Sizes {
 		ids[i] = LayoutID(pool.Name, size.Name, size.Resources)
 		sizes[ids[i]] = size.Name
 	}
-	found, err := findByIDs[Layout](ctx, s, layoutsName, ids)
+	found, err := findByIDs[Layout](ctx, s.connection, layoutsName, ids)
 	layouts := make(map[string]*model.Topology, len(found))
 	for i := range found {
 		layouts[sizes[found[i].ID]] = &found[i].Topology

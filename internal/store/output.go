@@ -47,7 +47,7 @@ func (tx *Tx) AppendOutput(task string, attempt int, offset int64, data []byte) 
 }
 
 // Output returns some of an attempt's output from the offset on, and nothing if that part is no longer stored.
-func (s *Store) Output(ctx context.Context, task string, attempt int, offset int64) ([]byte, error) {
+func (s Tasks) Output(ctx context.Context, task string, attempt int, offset int64) ([]byte, error) {
 	span := bson.M{"$gt": chunkID(task, attempt, offset), "$lt": chunkID(task, attempt+1, 0)}
 	chunks, err := findAll[chunk](ctx, s.db.Collection(outputName), bson.M{"_id": span},
 		options.Find().SetSort(ascending("_id")).SetLimit(chunksPerRead))

@@ -7,8 +7,6 @@ import (
 	"github.com/pkg/errors"
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo/options"
-
-	"github.com/musterfleet/muster/internal/ids"
 )
 
 const pruneBatch = 1000
@@ -29,17 +27,17 @@ type Pruned struct {
 // Prune deletes finished records. What belongs to a record goes before it, so an interrupted run strands nothing.
 func (s *Store) Prune(ctx context.Context, cutoffs Cutoffs, dryRun bool) (Pruned, error) {
 	p := pruner{store: s, dryRun: dryRun}
-	ended := func(kind ids.Kind, field string, cutoff time.Time) bson.M {
+	ended := func(kind IDKind, field string, cutoff time.Time) bson.M {
 		// Ids sort by creation, which bounds the scan without another index.
 		return bson.M{"_id": bson.M{"$lt": kind.At(cutoff)}, field: bson.M{"$lt": cutoff}}
 	}
 	var pruned Pruned
 	pruned.Logs = p.output(ctx, later(cutoffs.Logs, cutoffs.Tasks))
-	pruned.Tasks = p.records(ctx, ended(ids.Task, "finished_at", cutoffs.Tasks), tasksName)
+	pruned.Tasks = p.records(ctx, ended(TaskID, "finished_at", cutoffs.Tasks), tasksName)
 	// An orphan's id does not tell its age.
 	pruned.Hosts = p.records(ctx, bson.M{"terminated_at": bson.M{"$lt": cutoffs.Hosts}}, beatsName, tokensName, hostsName)
-	pruned.Events = p.records(ctx, ended(ids.Event, "time", cutoffs.Events), eventsName)
-	p.records(ctx, ended(ids.Group, "finished_at", cutoffs.Tasks), groupsName)
+	pruned.Events = p.records(ctx, ended(EventID, "time", cutoffs.Events), eventsName)
+	p.records(ctx, ended(GroupID, "finished_at", cutoffs.Tasks), groupsName)
 	p.records(ctx, bson.M{"created_at": bson.M{"$lt": cutoffs.Tasks}}, submissionsName)
 	pruned.Costs = p.records(ctx, bson.M{"_id": bson.M{"$lt": costID(cutoffs.Costs)}}, costsName)
 	return pruned, p.err
@@ -77,7 +75,7 @@ func (p *pruner) records(ctx context.Context, filter bson.M, collections ...stri
 // output deletes the output of tasks that ended before the cutoff.
 func (p *pruner) output(ctx context.Context, cutoff time.Time) (count int) {
 	last := ""
-	p.eachBatch(ctx, outputName, bson.M{"_id": bson.M{"$lt": ids.Task.At(cutoff)}}, func(chunks []string) {
+	p.eachBatch(ctx, outputName, bson.M{"_id": bson.M{"$lt": TaskID.At(cutoff)}}, func(chunks []string) {
 		var owners []string
 		for _, id := range chunks {
 			if owner := chunkOwner(id); owner != last {

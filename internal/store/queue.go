@@ -16,41 +16,16 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// Queued is the part of a queued task that scheduling needs. Tasks of one Lane differ only in id, name and age.
-type Queued struct {
-	ID        string          `bson:"_id"`
-	Lane      string          `bson:"lane"`
-	Name      string          `bson:"name"`
-	Pool      string          `bson:"pool"`
-	User      string          `bson:"user"`
-	Group     string          `bson:"group"`
-	Priority  int             `bson:"priority"`
-	Resources model.Resources `bson:"resources"`
-	Selector  model.Labels    `bson:"selector"`
-	ReadyAt   time.Time       `bson:"ready_at"`
-	Slots     float64         `bson:"slots"`
-	ForHost   string          `bson:"for_host"`
-	Boot      *model.Boot     `bson:"boot"`
-	Pin       model.Pin       `bson:"pin"`
-}
+// Queue reads the queued tasks. Those of one shape make up a lane, which has the shape's key as its name.
+type Queue struct{ *connection }
 
-// QueuedOf returns that part of a task.
-func QueuedOf(t *record.Task) Queued {
-	return Queued{
-		ID: t.ID, Name: t.Name, Pool: t.Pool, User: t.User, Group: t.Group, Priority: t.Priority, Resources: t.Resources,
-		Selector: t.Selector, ReadyAt: t.ReadyAt, Slots: t.Slots, ForHost: t.ForHost, Boot: t.Boot, Pin: t.Pin,
-	}
-}
-
-func queuedFields() bson.D {
-	return ascending("lane", "name", "pool", "user", "group", "priority", "resources", "selector", "ready_at", "slots", "for_host", "boot", "pin")
-}
+var queuedFields = ascending(slices.Sorted(maps.Keys(fieldsOf[record.Queued]()))...)
 
 func inAnyLane() bson.M { return bson.M{"lane": bson.M{"$gt": ""}} }
 
-// Queue returns the tasks that users have queued in a pool, longest waiting first. It reads an index for what is each
+// InPool returns the tasks that users have queued in a pool, longest waiting first. It reads an index for what is each
 // task's own, and one task of each lane for the rest, so tasks of a lane share their maps.
-func (s *Store) Queue(ctx context.Context, pool string) ([]Queued, error) {
+func (s Queue) InPool(ctx context.Context, pool string) ([]record.Queued, error) {
 	tasks := s.db.Collection(tasksName)
 	cursor, err := tasks.Find(ctx, bson.M{"waits_in": pool},
 		options.Find().SetProjection(waitingIndex()[1:]).SetHint(waitingIndex()).SetBatchSize(math.MaxInt32))
@@ -58,8 +33,8 @@ func (s *Store) Queue(ctx context.Context, pool string) ([]Queued, error) {
 		return nil, errors.Wrap(err, "reading the queue")
 	}
 	defer func() { _ = cursor.Close(ctx) }()
-	queue, examples := make([]Queued, 0, cursor.RemainingBatchLength()), map[string]string{}
-	for last := (Queued{}); cursor.Next(ctx); {
+	queue, examples := make([]record.Queued, 0, cursor.RemainingBatchLength()), map[string]string{}
+	for last := (record.Queued{}); cursor.Next(ctx); {
 		lane := last.Lane
 		if last = waitingEntry(cursor.Current, &last); last.Lane != lane {
 			examples[last.Lane] = last.ID
@@ -69,8 +44,8 @@ func (s *Store) Queue(ctx context.Context, pool string) ([]Queued, error) {
 	if err := cursor.Err(); err != nil || len(queue) == 0 {
 		return nil, errors.Wrap(err, "reading the queue")
 	}
-	found, err := findAll[Queued](ctx, tasks, bson.M{"_id": oneOf(slices.Collect(maps.Values(examples))...)}, options.Find().SetProjection(queuedFields()))
-	shapes := make(map[string]*Queued, len(found))
+	found, err := findAll[record.Queued](ctx, tasks, bson.M{"_id": oneOf(slices.Collect(maps.Values(examples))...)}, options.Find().SetProjection(queuedFields))
+	shapes := make(map[string]*record.Queued, len(found))
 	for i := range found {
 		shapes[found[i].ID] = &found[i]
 	}
@@ -86,7 +61,7 @@ func (s *Store) Queue(ctx context.Context, pool string) ([]Queued, error) {
 
 // waitingEntry decodes by hand, since reflection would take most of the time of an allocation. Neighbours mostly have
 // the same lane, and then share its text.
-func waitingEntry(entry bson.Raw, before *Queued) (q Queued) {
+func waitingEntry(entry bson.Raw, before *record.Queued) (q record.Queued) {
 	text := func(value bsoncore.Value, likely string) string {
 		if value.Type == bson.TypeString && string(value.Data[4:len(value.Data)-1]) == likely {
 			return likely
@@ -110,25 +85,25 @@ func waitingEntry(entry bson.Raw, before *Queued) (q Queued) {
 	return q
 }
 
-// FirstQueued returns up to limit queued tasks of all pools, lane by lane and oldest first.
-func (s *Store) FirstQueued(ctx context.Context, limit int) ([]Queued, error) {
+// First returns up to limit queued tasks of all pools, lane by lane and oldest first.
+func (s Queue) First(ctx context.Context, limit int) ([]record.Queued, error) {
 	return s.inLanes(ctx, inAnyLane(), limit)
 }
 
 // LaneFront returns a lane's oldest tasks.
-func (s *Store) LaneFront(ctx context.Context, lane string, limit int) ([]Queued, error) {
+func (s Queue) LaneFront(ctx context.Context, lane string, limit int) ([]record.Queued, error) {
 	return s.inLanes(ctx, bson.M{"lane": lane}, limit)
 }
 
-func (s *Store) inLanes(ctx context.Context, filter bson.M, limit int) ([]Queued, error) {
-	return findAll[Queued](ctx, s.db.Collection(tasksName), filter, options.Find().SetProjection(queuedFields()).
+func (s Queue) inLanes(ctx context.Context, filter bson.M, limit int) ([]record.Queued, error) {
+	return findAll[record.Queued](ctx, s.db.Collection(tasksName), filter, options.Find().SetProjection(queuedFields).
 		SetSort(laneIndex()).SetHint(laneIndex()).SetLimit(int64(limit)).SetBatchSize(int32(limit)))
 }
 
 // LaneHeads returns the oldest task of each lane that sorts after the given one. MongoDB answers by skipping through
 // the index, so the cost follows the number of lanes and not their length.
-func (s *Store) LaneHeads(ctx context.Context, after string) ([]Queued, error) {
-	return aggregate[Queued](ctx, s.db.Collection(tasksName), laneHeadsPipeline(after)...)
+func (s Queue) LaneHeads(ctx context.Context, after string) ([]record.Queued, error) {
+	return aggregate[record.Queued](ctx, s.db.Collection(tasksName), laneHeadsPipeline(after)...)
 }
 
 func laneHeadsPipeline(after string) []bson.M {
@@ -137,12 +112,12 @@ func laneHeadsPipeline(after string) []bson.M {
 		{"$sort": laneIndex()},
 		{"$group": bson.M{"_id": "$lane", "head": bson.M{"$first": "$$ROOT"}}},
 		{"$replaceWith": "$head"},
-		{"$project": queuedFields()},
+		{"$project": queuedFields},
 	}
 }
 
-// PoolsWithQueue returns the names of the pools that have a queued task.
-func (s *Store) PoolsWithQueue(ctx context.Context) (map[string]bool, error) {
+// Pools returns the names of the pools that have a queued task.
+func (s Queue) Pools(ctx context.Context) (map[string]bool, error) {
 	names, err := s.db.Collection(tasksName).Distinct(ctx, "pool", bson.M{"state": model.TaskQueued})
 	pools := map[string]bool{}
 	for _, name := range names {
@@ -153,9 +128,9 @@ func (s *Store) PoolsWithQueue(ctx context.Context) (map[string]bool, error) {
 	return pools, errors.Wrap(err, "finding pools with queued tasks")
 }
 
-// QueuedSince returns, for each pool in which a user's task is queued, when the longest wait began. Like LaneHeads,
+// Since returns, for each pool in which a user's task is queued, when the longest wait began. Like LaneHeads,
 // it skips through an index.
-func (s *Store) QueuedSince(ctx context.Context) (map[string]time.Time, error) {
+func (s Queue) Since(ctx context.Context) (map[string]time.Time, error) {
 	type oldest struct {
 		Pool    string    `bson:"_id"`
 		ReadyAt time.Time `bson:"ready_at"`

@@ -6,13 +6,14 @@ import (
 	"github.com/pkg/errors"
 	"go.mongodb.org/mongo-driver/bson"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
 // Collections lists what the store keeps, for the fixture's tests.
-func Collections() []string {
+func Collections(ciSystems []string) []string {
 	names := []string{metaName}
-	for name := range schema() {
+	for name := range schema(ciSystems) {
 		names = append(names, name)
 	}
 	return names
@@ -31,7 +32,7 @@ func recodeWith[T any](encode func(*T) ([]byte, error)) recoder {
 }
 
 func recodeAs[T any]() recoder {
-	return recodeWith(func(record *T) ([]byte, error) { return bson.Marshal(record) })
+	return recodeWith(func(value *T) ([]byte, error) { return bson.Marshal(value) })
 }
 
 // Recode decodes a document as the store does, and encodes it again. Memory is what a forecast holds.
@@ -40,19 +41,20 @@ func Recode[Memory any](ctx context.Context, s *Store, collection string, docume
 		CostKey `bson:",inline"`
 		Spent   `bson:",inline"`
 	}
+	const github = "github"
 	tx := s.newTx(ctx)
 	recode := map[string]recoder{
 		tasksName: recodeWith(tx.Tasks.encode), hostsName: recodeWith(tx.Hosts.encode), poolsName: recodeWith(tx.Pools.encode),
 		groupsName: recodeWith(tx.Groups.encode), usersName: recodeWith(tx.Users.encode), layoutsName: recodeWith(tx.Layouts.encode),
 		tokensName: recodeWith(tx.Tokens.encode), submissionsName: recodeWith(tx.Submissions.encode),
-		githubJobsName: recodeWith(tx.GitHubJobs.encode), githubRunnersName: recodeWith(tx.GitHubRunners.encode),
+		github + ciJobsSuffix: recodeWith(tx.CI(github).Jobs.encode), github + ciRunnersSuffix: recodeWith(tx.CI(github).Runners.encode),
 		metaName:   recodeAs[Settings](),
 		eventsName: recodeAs[model.Event](), outputName: recodeAs[chunk](), runTimesName: recodeAs[runTimes](), costsName: recodeAs[cost](),
 		beatsName: recodeAs[heartbeat](), serversName: recodeAs[Server](), sessionsName: recodeAs[Session](), historyName: recodeAs[Sample](),
 		noticesName: recodeAs[noticeDocument](), forecastsName: recodeAs[forecastDocument[Memory]](),
 	}[collection]
-	if collection == metaName && document.Lookup("_id").StringValue() == githubID {
-		recode = recodeAs[GitHubState]()
+	if collection == metaName && document.Lookup("_id").StringValue() == github {
+		recode = recodeAs[record.CIState]()
 	}
 	if recode == nil {
 		return nil, errors.Errorf("no type is known for collection %s", collection)

@@ -35,12 +35,12 @@ func (tx *Tx) appendRunTimes() {
 }
 
 // RunTimes returns the recent run times, oldest first, of those names that have any.
-func (s *Store) RunTimes(ctx context.Context, pool string, names []string) (map[string][]time.Duration, error) {
+func (s Tasks) RunTimes(ctx context.Context, pool string, names []string) (map[string][]time.Duration, error) {
 	ids := make([]string, len(names))
 	for i, name := range names {
 		ids[i] = runTimesID(pool, name)
 	}
-	found, err := findByIDs[runTimes](ctx, s, runTimesName, ids)
+	found, err := findByIDs[runTimes](ctx, s.connection, runTimesName, ids)
 	byName := make(map[string][]time.Duration, len(found))
 	for _, r := range found {
 		byName[strings.TrimPrefix(r.ID, runTimesID(pool, ""))] = r.Runs

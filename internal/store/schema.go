@@ -34,7 +34,7 @@ func checkFormat(stored, known int) error {
 	return nil
 }
 
-func (s *Store) prepare(ctx context.Context, steps []migration) error {
+func (s *Store) prepare(ctx context.Context, steps []migration, ciSystems []string) error {
 	latest, meta := len(steps)+1, s.db.Collection(metaName)
 	fresh := bson.M{"format": latest, "installation": strings.ToLower(rand.Text()[:12]), "key": rand.Text() + rand.Text()}
 	var stored Settings
@@ -54,7 +54,7 @@ func (s *Store) prepare(ctx context.Context, steps []migration) error {
 			return errors.Wrapf(err, "recording format %d", format+1)
 		}
 	}
-	return s.createCollections(ctx)
+	return s.createCollections(ctx, schema(ciSystems))
 }
 
 // Indexes that queries name.
@@ -63,7 +63,7 @@ func waitingIndex() bson.D   { return ascending("waits_in", "ready_at", "_id", "
 func taskStateIndex() bson.D { return ascending("state", "pool", "_id") }
 func hostStateIndex() bson.D { return ascending("state", "pools", "full") }
 
-func schema() map[string][]mongo.IndexModel {
+func schema(ciSystems []string) map[string][]mongo.IndexModel {
 	index := func(fields ...string) mongo.IndexModel { return mongo.IndexModel{Keys: ascending(fields...)} }
 	sparse := func(keys bson.D) mongo.IndexModel {
 		present := bson.M{keys[0].Key: bson.M{"$gt": ""}}
@@ -81,38 +81,41 @@ func schema() map[string][]mongo.IndexModel {
 		return mongo.IndexModel{Keys: ascending(field), Options: options.Index().SetExpireAfterSeconds(int32(after.Seconds()))}
 	}
 	const day = 24 * time.Hour
-	return map[string][]mongo.IndexModel{
-		tasksName:         {sparse(laneIndex()), {Keys: taskStateIndex()}, index("pool", "_id"), index("user", "_id"), sparse(ascending("host", "_id")), unique("idle_key"), sparse(waitingIndex())},
-		hostsName:         {{Keys: hostStateIndex()}, index("pools", "_id"), unique("live_name"), unique("live_mac"), dated("terminated_at")},
-		tokensName:        {unique("hash")},
-		eventsName:        {index("subject", "_id"), index("pool", "_id"), index("type", "_id")},
-		submissionsName:   {index("created_at")},
-		runTimesName:      {expire("updated_at", 90*day)},
-		serversName:       {expire("seen", 7*day)},
-		noticesName:       {expire("time", day)},
-		historyName:       {expire("expires", 0)},
-		sessionsName:      {expire("expires", 0)},
-		githubJobsName:    {sparse(ascending("open_in")), expire("expires", 0)},
-		githubRunnersName: nil,
-		poolsName:         nil,
-		layoutsName:       nil,
-		costsName:         nil,
-		forecastsName:     {expire("at", 90*day)},
-		usersName:         nil,
-		groupsName:        nil,
-		outputName:        nil,
-		beatsName:         nil,
+	collections := map[string][]mongo.IndexModel{
+		tasksName:       {sparse(laneIndex()), {Keys: taskStateIndex()}, index("pool", "_id"), index("user", "_id"), sparse(ascending("host", "_id")), unique("idle_key"), sparse(waitingIndex())},
+		hostsName:       {{Keys: hostStateIndex()}, index("pools", "_id"), unique("live_name"), unique("live_mac"), dated("terminated_at")},
+		tokensName:      {unique("hash")},
+		eventsName:      {index("subject", "_id"), index("pool", "_id"), index("type", "_id")},
+		submissionsName: {index("created_at")},
+		runTimesName:    {expire("updated_at", 90*day)},
+		serversName:     {expire("seen", 7*day)},
+		noticesName:     {expire("time", day)},
+		historyName:     {expire("expires", 0)},
+		sessionsName:    {expire("expires", 0)},
+		poolsName:       nil,
+		layoutsName:     nil,
+		costsName:       nil,
+		forecastsName:   {expire("at", 90*day)},
+		usersName:       nil,
+		groupsName:      nil,
+		outputName:      nil,
+		beatsName:       nil,
 	}
+	for _, system := range ciSystems {
+		collections[system+ciJobsSuffix] = []mongo.IndexModel{sparse(ascending("open_in")), expire("expires", 0)}
+		collections[system+ciRunnersSuffix] = nil
+	}
+	return collections
 }
 
 // createCollections makes them all ahead, because two transactions that each create one conflict.
-func (s *Store) createCollections(ctx context.Context) error {
+func (s *Store) createCollections(ctx context.Context, collections map[string][]mongo.IndexModel) error {
 	existing, err := s.db.ListCollectionNames(ctx, bson.M{})
 	if err != nil {
 		return errors.Wrap(err, "listing collections")
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for name, indexes := range schema() {
+	for name, indexes := range collections {
 		group.Go(func() error {
 			var err error
 			if len(indexes) > 0 {

@@ -13,8 +13,9 @@ import (
 func fieldsOf[T any]() map[string]bool {
 	own := map[string]bool{}
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
-		name, _, _ := strings.Cut(field.Tag.Get("bson"), ",")
-		own[name] = true
+		if name, _, _ := strings.Cut(field.Tag.Get("bson"), ","); name != "" && name != "-" {
+			own[name] = true
+		}
 	}
 	return own
 }

@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 
-	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { mongotest.Main(m) }
 
 func open(t *testing.T, uri string) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), uri)
+	s, err := Open(t.Context(), uri, clockwork.NewRealClock())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.Close(context.Background())) })
 	return s
@@ -41,7 +41,7 @@ func put(t *testing.T, s *Store, change func(*Tx)) {
 }
 
 func addTask(tx *Tx, task record.Task) string {
-	task.ID = ids.Task.New()
+	task.ID = tx.NewID(TaskID)
 	tx.Tasks.Save(task.ID, &task)
 	return task.ID
 }
@@ -54,23 +54,23 @@ func TestMigrationAndNewerFormat(t *testing.T) {
 	runs, failure := 0, errors.New("interrupted")
 	steps = append(steps, func(context.Context, *mongo.Database) error { runs++; return failure })
 
-	require.ErrorIs(t, s.prepare(ctx, steps), failure)
+	require.ErrorIs(t, s.prepare(ctx, steps, nil), failure)
 	assert.Equal(t, before, must(s.Settings(ctx)))
 
 	failure = nil
-	require.NoError(t, s.prepare(ctx, steps))
-	require.NoError(t, s.prepare(ctx, steps))
+	require.NoError(t, s.prepare(ctx, steps, nil))
+	require.NoError(t, s.prepare(ctx, steps, nil))
 	assert.Equal(t, 2, runs, "a step that has succeeded is not repeated")
 	before.Format++
 	assert.Equal(t, before, must(s.Settings(ctx)))
 
-	_, err := Open(ctx, uri)
+	_, err := Open(ctx, uri, clockwork.NewRealClock())
 	assert.ErrorContains(t, err, "upgrade Muster")
 }
 
 func TestBadURIKeepsItsPassword(t *testing.T) {
 	t.Parallel()
-	_, err := Open(t.Context(), "mongodb://user:hunter2%zz@127.0.0.1:1/muster")
+	_, err := Open(t.Context(), "mongodb://user:hunter2%zz@127.0.0.1:1/muster", clockwork.NewRealClock())
 	require.ErrorContains(t, err, "percent-encoded")
 	assert.NotContains(t, err.Error(), "hunter2")
 }
@@ -81,9 +81,12 @@ func TestNoticesReachOtherProcesses(t *testing.T) {
 	writer, reader := open(t, uri), open(t, uri)
 	var id string
 	put(t, writer, func(tx *Tx) { id = addTask(tx, record.Task{}) })
-	own, others := make(chan Notice, 1000), make(chan Notice, 1000)
-	for s, heard := range map[*Store]chan Notice{writer: own, reader: others} {
-		s.Subscribe(func(n Notice) {
+	own, others := make(chan Change, 1000), make(chan Change, 1000)
+	triggers, othersTriggers := make(chan Trigger, 1000), make(chan Trigger, 1000)
+	writer.Feeds.Triggers.Subscribe(func(trigger Trigger) { triggers <- trigger })
+	reader.Feeds.Triggers.Subscribe(func(trigger Trigger) { othersTriggers <- trigger })
+	for s, heard := range map[*Store]chan Change{writer: own, reader: others} {
+		s.Feeds.Changes.Subscribe(func(n Change) {
 			if !n.Gap {
 				heard <- n
 			}
@@ -94,24 +97,26 @@ func TestNoticesReachOtherProcesses(t *testing.T) {
 		put(t, writer, func(tx *Tx) {
 			tx.Tasks.Save(id, tx.Tasks.Get(id))
 			tx.WakeDispatch()
-			tx.Prompt(model.JobAllocate, "linux")
+			tx.TriggerJob(model.JobAllocate, "linux")
 		})
 		return len(others) > 0
 	}, 20*time.Second, 50*time.Millisecond)
-	assert.Equal(t, Notice{Tasks: []string{id}, Dispatch: true}, <-others)
-	assert.Equal(t, []Prompt{{Job: model.JobAllocate, Pool: "linux"}}, (<-own).Jobs)
+	assert.Equal(t, Change{Tasks: []string{id}, Dispatch: true}, <-others)
+	assert.Equal(t, Change{Tasks: []string{id}, Dispatch: true}, <-own)
+	assert.Equal(t, Trigger{Job: model.JobAllocate, Pool: "linux"}, <-triggers)
+	assert.Empty(t, othersTriggers, "only the writer enqueues the job")
 }
 
-func TestConsistentlySeesOneMoment(t *testing.T) {
+func TestReadSnapshotSeesOneMoment(t *testing.T) {
 	t.Parallel()
 	s := open(t, mongotest.URI(t))
 	put(t, s, func(tx *Tx) { tx.Pools.Save("a", &Pool{Name: "a"}) })
-	require.NoError(t, s.Consistently(t.Context(), func(ctx context.Context) error {
-		assert.Len(t, must(s.Pools(ctx)), 1)
+	require.NoError(t, s.ReadSnapshot(t.Context(), func(ctx context.Context) error {
+		assert.Len(t, must(s.Pools.All(ctx)), 1)
 		for _, name := range []string{"b", "c", "d"} {
 			put(t, s, func(tx *Tx) { tx.Pools.Save(name, &Pool{Name: name}) })
 		}
-		pools, err := s.Pools(ctx)
+		pools, err := s.Pools.All(ctx)
 		assert.Len(t, pools, 1)
 		return err
 	}))
@@ -130,13 +135,13 @@ func TestLaneHeadsSkipsThroughTheIndex(t *testing.T) {
 		}
 	})
 	var heads []string
-	for _, head := range must(s.LaneHeads(ctx, "")) {
+	for _, head := range must(s.Queue.LaneHeads(ctx, "")) {
 		heads = append(heads, head.ID)
 	}
 	assert.ElementsMatch(t, all[:lanes], heads)
 
-	after := must(s.FirstQueued(ctx, 1))[0].Lane
-	assert.Len(t, must(s.LaneHeads(ctx, after)), lanes-1)
+	after := must(s.Queue.First(ctx, 1))[0].Lane
+	assert.Len(t, must(s.Queue.LaneHeads(ctx, after)), lanes-1)
 	query := bson.D{{Key: "aggregate", Value: tasksName}, {Key: "pipeline", Value: laneHeadsPipeline(after)}, {Key: "cursor", Value: bson.M{}}}
 	plan := must(s.db.RunCommand(ctx, bson.D{{Key: "explain", Value: query}, {Key: "verbosity", Value: "executionStats"}}).Raw()).String()
 	assert.Contains(t, plan, "DISTINCT_SCAN")
@@ -167,7 +172,7 @@ func TestPaging(t *testing.T) {
 	})
 	pages := func(filter model.Filter) (all [][]string) {
 		for {
-			page := must(s.ListTasks(t.Context(), filter))
+			page := must(s.Tasks.List(t.Context(), filter))
 			found := []string{}
 			for _, task := range page.Items {
 				found = append(found, task.ID)
@@ -184,7 +189,8 @@ func TestPaging(t *testing.T) {
 
 func TestAUniqueValuePassesOnWithinATransaction(t *testing.T) {
 	t.Parallel()
-	s, old, heir := open(t, mongotest.URI(t)), ids.Host.New(), ids.Host.New()
+	s := open(t, mongotest.URI(t))
+	old, heir := s.ids.New(HostID), s.ids.New(HostID)
 	put(t, s, func(tx *Tx) { tx.Hosts.Save(old, &record.Host{ID: old, Name: "rack1", State: model.HostRunning}) })
 	put(t, s, func(tx *Tx) {
 		tx.Hosts.Save(heir, &record.Host{ID: heir, Name: "rack1", State: model.HostRunning})
@@ -210,14 +216,14 @@ func TestPrune(t *testing.T) {
 	t.Parallel()
 	s, ctx := open(t, mongotest.URI(t)), t.Context()
 	var ended, running string
-	live := ids.Host.New()
+	live := s.ids.New(HostID)
 	put(t, s, func(tx *Tx) {
 		ended, running = addTask(tx, record.Task{FinishedAt: tx.Now}), addTask(tx, record.Task{State: model.TaskRunning})
 		tx.AppendOutput(ended, 1, 0, make([]byte, 3*maxChunkBytes))
 		tx.AppendOutput(running, 1, 0, []byte("kept"))
 		tx.Hosts.Save(live, &record.Host{ID: live, State: model.HostRunning})
 		// The second is an orphan's id, which is not made from a time.
-		for _, id := range []string{ids.Host.New(), "h-0fedcba987654321"} {
+		for _, id := range []string{s.ids.New(HostID), "h-0fedcba987654321"} {
 			tx.Hosts.Save(id, &record.Host{ID: id, State: model.HostTerminated, TerminatedAt: tx.Now})
 			tx.Tokens.Save(id, &Token{Token: model.Token{ID: id}, Hash: id})
 		}
@@ -228,13 +234,13 @@ func TestPrune(t *testing.T) {
 	everything := Cutoffs{Tasks: future, Logs: future, Hosts: future, Events: future, Costs: future}
 	assert.Zero(t, must(s.Prune(ctx, Cutoffs{Tasks: past, Logs: past, Hosts: past, Events: past}, false)))
 	assert.Equal(t, Pruned{Tasks: 1, Logs: 1, Hosts: 2, Events: 1, Costs: 1}, must(s.Prune(ctx, everything, true)))
-	assert.Len(t, must(s.Output(ctx, ended, 1, 10)), 3*maxChunkBytes-10)
+	assert.Len(t, must(s.Tasks.Output(ctx, ended, 1, 10)), 3*maxChunkBytes-10)
 
 	assert.Equal(t, Pruned{Logs: 1}, must(s.Prune(ctx, Cutoffs{Logs: future}, false)))
-	assert.Empty(t, must(s.Output(ctx, ended, 1, 0)))
+	assert.Empty(t, must(s.Tasks.Output(ctx, ended, 1, 0)))
 	assert.Equal(t, Pruned{Tasks: 1, Hosts: 2, Events: 1, Costs: 1}, must(s.Prune(ctx, everything, false)))
-	assert.Len(t, must(s.Tasks(ctx, []string{ended, running})), 1)
-	assert.Equal(t, "kept", string(must(s.Output(ctx, running, 1, 0))))
-	assert.Equal(t, live, must(s.Host(ctx, live)).ID)
-	assert.Empty(t, must(s.ListTokens(ctx, model.Filter{})).Items)
+	assert.Len(t, must(s.Tasks.GetAll(ctx, []string{ended, running})), 1)
+	assert.Equal(t, "kept", string(must(s.Tasks.Output(ctx, running, 1, 0))))
+	assert.Equal(t, live, must(s.Hosts.Get(ctx, live)).ID)
+	assert.Empty(t, must(s.Tokens.List(ctx, model.Filter{})).Items)
 }

@@ -18,7 +18,7 @@ type Table[T any] struct {
 	collection *mongo.Collection
 	rows       map[string]*row[T]
 	changed    []string
-	sought     map[[2]string]bool // the values of unique fields that have been looked for
+	searched   map[[2]string]bool // the values of unique fields that have been looked for
 
 	revision func(*T) *int64 // nil when records have none
 	encode   func(*T) ([]byte, error)
@@ -33,7 +33,7 @@ type row[T any] struct {
 
 func newTable[T any](tx *Tx, name string) *Table[T] {
 	t := &Table[T]{
-		tx: tx, collection: tx.db.Collection(name), rows: map[string]*row[T]{}, sought: map[[2]string]bool{},
+		tx: tx, collection: tx.db.Collection(name), rows: map[string]*row[T]{}, searched: map[[2]string]bool{},
 		encode: func(value *T) ([]byte, error) { return bson.Marshal(value) },
 	}
 	tx.flushes = append(tx.flushes, t.flush)
@@ -87,8 +87,8 @@ func (t *Table[T]) all(filter bson.M, match func(*T) bool) (found []*T) {
 func (t *Table[T]) loadBy(field string, values ...string) {
 	var missing []string
 	for _, value := range values {
-		if key := [2]string{field, value}; !t.sought[key] {
-			t.sought[key], missing = true, append(missing, value)
+		if key := [2]string{field, value}; !t.searched[key] {
+			t.searched[key], missing = true, append(missing, value)
 		}
 	}
 	if len(missing) > 0 {

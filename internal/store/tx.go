@@ -8,8 +8,6 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 
-	"github.com/musterfleet/muster/internal/ci"
-	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
@@ -28,10 +26,6 @@ type Tx struct {
 	Tokens      *Table[Token]
 	Submissions *Table[Submission]
 
-	GitHubJobs    *Table[ci.Job]
-	GitHubRunners *Table[ci.Runner]
-	githubState   *Table[GitHubState]
-
 	// Costs is added to the stored books.
 	Costs Costs
 	meta  *Table[Settings]
@@ -42,12 +36,19 @@ type Tx struct {
 	flushes  []func(context.Context) error
 	appends  map[string][]mongo.WriteModel // by collection: writes that read nothing first
 	runTimes map[string][]time.Duration
-	notice   Notice
+	ci       map[string]*CITables
+	ids      *IDs
+
+	// These are published once the transaction is committed.
+	change   Change
+	triggers []Trigger
+	events   []model.Event
+	waits    []Wait
 }
 
 func (s *Store) newTx(ctx context.Context) *Tx {
-	tx := &Tx{Now: time.Now().UTC().Truncate(time.Millisecond), Costs: Costs{}, ctx: ctx, db: s.db, appends: map[string][]mongo.WriteModel{}}
-	tx.runTimes = map[string][]time.Duration{}
+	tx := &Tx{Now: s.clock.Now().UTC().Truncate(time.Millisecond), Costs: Costs{}, ctx: ctx, db: s.db, appends: map[string][]mongo.WriteModel{}}
+	tx.runTimes, tx.ci, tx.ids = map[string][]time.Duration{}, map[string]*CITables{}, s.ids
 	// Pools go first, as the likeliest to conflict.
 	tx.Pools = newTable[Pool](tx, poolsName)
 	tx.Hosts = newTable[record.Host](tx, hostsName)
@@ -61,10 +62,6 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 	tx.Layouts = newTable[Layout](tx, layoutsName)
 	tx.Tokens = newTable[Token](tx, tokensName)
 	tx.Submissions = newTable[Submission](tx, submissionsName)
-	tx.GitHubJobs = newTable[ci.Job](tx, githubJobsName)
-	tx.GitHubJobs.encode = encodeGitHubJob
-	tx.GitHubRunners = newTable[ci.Runner](tx, githubRunnersName)
-	tx.githubState = newTable[GitHubState](tx, metaName)
 	tx.meta = newTable[Settings](tx, metaName)
 	return tx
 }
@@ -75,32 +72,17 @@ func (tx *Tx) fail(err error) {
 	}
 }
 
-// Settings returns the installation's settings, which SaveSettings writes.
-func (tx *Tx) Settings() *Settings {
-	if settings := tx.meta.Get(settingsID); settings != nil {
-		return settings
-	}
-	tx.fail(ErrNotFound)
-	return &Settings{}
-}
-
-// SaveSettings writes what Settings returned.
-func (tx *Tx) SaveSettings() {
-	tx.meta.Save(settingsID, tx.Settings())
-	tx.SettingsChanged()
-}
-
 // HostNamed returns the physical machine that has the name and is not terminated, or nil.
 func (tx *Tx) HostNamed(name string) *record.Host {
 	return tx.Hosts.with("live_name", name, func(h *record.Host) bool {
-		return h.Name == name && h.State != model.HostTerminated
+		return h.Name == name && h.Live()
 	})
 }
 
 // LiveHosts returns the hosts that serve the pool and are not terminated.
 func (tx *Tx) LiveHosts(pool string) []*record.Host {
 	return tx.Hosts.all(bson.M{"state": liveHosts(), "pools": pool}, func(h *record.Host) bool {
-		return h.Serves(pool) && h.State != model.HostTerminated
+		return h.Serves(pool) && h.Live()
 	})
 }
 
@@ -132,9 +114,9 @@ func (tx *Tx) exists(collection *mongo.Collection, filter bson.M) bool {
 
 // Record stores an event with the transaction's changes.
 func (tx *Tx) Record(eventType, subject, pool, reason string) {
-	event := model.Event{ID: ids.Event.New(), Time: tx.Now, Type: eventType, Subject: subject, Pool: pool, Reason: reason}
+	event := model.Event{ID: tx.NewID(EventID), Time: tx.Now, Type: eventType, Subject: subject, Pool: pool, Reason: reason}
 	tx.append(eventsName, mongo.NewInsertOneModel().SetDocument(event))
-	tx.notice.Events = append(tx.notice.Events, event)
+	tx.events = append(tx.events, event)
 }
 
 func (tx *Tx) append(collection string, write mongo.WriteModel) {
@@ -142,9 +124,9 @@ func (tx *Tx) append(collection string, write mongo.WriteModel) {
 }
 
 func (tx *Tx) flush(process string) error {
-	tx.notice.Tasks, tx.notice.Hosts = tx.Tasks.updated(), tx.Hosts.updated()
-	if tx.notice.concernsOthers() {
-		document := noticeDocument{Notice: tx.notice, Time: tx.Now, Serial: ids.Event.New()}
+	tx.change.Tasks, tx.change.Hosts = tx.Tasks.updated(), tx.Hosts.updated()
+	if tx.change.concernsOthers() {
+		document := noticeDocument{Change: tx.change, Time: tx.Now, Serial: tx.NewID(EventID)}
 		tx.append(noticesName, mongo.NewReplaceOneModel().SetFilter(byID(process)).SetReplacement(document).SetUpsert(true))
 	}
 	tx.appendCosts()
@@ -161,3 +143,13 @@ func (tx *Tx) flush(process string) error {
 	}
 	return nil
 }
+
+// HostWithMAC returns the network-booted machine that has the address and is not terminated, or nil.
+func (tx *Tx) HostWithMAC(mac string) *record.Host {
+	return tx.Hosts.with("live_mac", mac, func(h *record.Host) bool {
+		return h.MAC == mac && h.Live()
+	})
+}
+
+// NewID returns the id for a new record.
+func (tx *Tx) NewID(kind IDKind) string { return tx.ids.New(kind) }

@@ -5,10 +5,9 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/mongodb/grip/recovery"
 	"github.com/pkg/errors"
 	"go.mongodb.org/mongo-driver/mongo"
-
-	"github.com/musterfleet/muster/internal/guard"
 )
 
 const (
@@ -24,8 +23,10 @@ const (
 
 // Reads names records that a change will read, so that one query can fetch them for a whole batch. It is only a hint.
 type Reads struct {
-	Tasks, Hosts, GitHubJobs, Submissions []string
-	HostNames, TokenHashes                []string
+	Tasks, Hosts, Submissions []string
+	HostNames, TokenHashes    []string
+	// CIJobs holds job keys by CI system.
+	CIJobs map[string][]string
 	// Creates is how many records the change adds.
 	Creates int
 	// Bytes is how much it stores of what a user or a task wrote.
@@ -73,7 +74,10 @@ func (s *Store) gather(w *write) []*write {
 	var batch []*write
 	for records, bytes := 0, 0; ; {
 		batch = append(batch, w)
-		records += len(w.reads.Tasks) + len(w.reads.Hosts) + len(w.reads.GitHubJobs) + w.reads.Creates
+		records += len(w.reads.Tasks) + len(w.reads.Hosts) + w.reads.Creates
+		for _, keys := range w.reads.CIJobs {
+			records += len(keys)
+		}
 		if bytes += w.reads.Bytes; len(batch) == maxBatchWrites || records >= maxBatchRecords || bytes >= maxBatchBytes {
 			return batch
 		}
@@ -86,7 +90,7 @@ func (s *Store) gather(w *write) []*write {
 }
 
 func (s *Store) commit(ctx context.Context, batch []*write) {
-	notice, err := s.transact(ctx, batch)
+	tx, err := s.transact(ctx, batch)
 	const tooLargeForCache = 388
 	if len(batch) > 1 && (errors.As(err, &badRecord{}) || hasCode(err, tooLargeForCache)) {
 		// The other writes need not share its fate.
@@ -96,7 +100,7 @@ func (s *Store) commit(ctx context.Context, batch []*write) {
 		return
 	}
 	if err == nil {
-		s.hub.publish(notice)
+		s.Feeds.publish(tx)
 	}
 	for _, w := range batch {
 		if err != nil {
@@ -121,25 +125,25 @@ func blameRecord(err error) error {
 	return badRecord{err}
 }
 
-func (s *Store) transact(ctx context.Context, batch []*write) (Notice, error) {
+func (s *Store) transact(ctx context.Context, batch []*write) (*Tx, error) {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
 	session, err := s.db.Client().StartSession()
 	if err != nil {
-		return Notice{}, errors.Wrap(err, "starting a MongoDB session")
+		return nil, errors.Wrap(err, "starting a MongoDB session")
 	}
 	defer session.EndSession(ctx)
 
-	s.recent.begin()
-	defer s.recent.end()
+	s.cache.begin()
+	defer s.cache.end()
 	var tx *Tx
 	committing := false
 	var pause time.Duration
-	outside, others := ctx, blockers{client: s.db.Client(), checked: time.Now()}
+	outside, others := ctx, blockers{client: s.db.Client(), clock: s.clock, checked: s.clock.Now()}
 	_, err = session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) {
 		// The driver repeats a conflicting transaction at once, which would only conflict again.
 		if pause > 0 {
-			time.Sleep(rand.N(pause))
+			s.clock.Sleep(rand.N(pause))
 			others.endAbandoned(outside)
 		}
 		pause = min(2*pause+2*time.Millisecond, maxConflictPause)
@@ -152,12 +156,12 @@ func (s *Store) transact(ctx context.Context, batch []*write) (Notice, error) {
 	}, transactionOptions())
 	if err != nil {
 		if committing {
-			s.hear(anythingChanged()) // it may have been stored after all
+			s.handleRemoteChange(anythingChanged()) // it may have been stored after all
 		}
-		return Notice{}, errors.Wrap(err, "storing a change")
+		return nil, errors.Wrap(err, "storing a change")
 	}
-	s.recent.remember(tx)
-	return tx.notice, nil
+	s.cache.add(tx)
+	return tx, nil
 }
 
 func (tx *Tx) readAhead(batch []*write) {
@@ -169,7 +173,15 @@ func (tx *Tx) readAhead(batch []*write) {
 	}
 	tx.Tasks.Load(all(func(r *Reads) []string { return r.Tasks })...)
 	tx.Hosts.Load(all(func(r *Reads) []string { return r.Hosts })...)
-	tx.GitHubJobs.Load(all(func(r *Reads) []string { return r.GitHubJobs })...)
+	ciJobs := map[string][]string{}
+	for _, w := range batch {
+		for system, keys := range w.reads.CIJobs {
+			ciJobs[system] = append(ciJobs[system], keys...)
+		}
+	}
+	for system, keys := range ciJobs {
+		tx.CI(system).Jobs.Load(keys...)
+	}
 	tx.Submissions.Load(all(func(r *Reads) []string { return r.Submissions })...)
 	tx.Hosts.loadBy("live_name", all(func(r *Reads) []string { return r.HostNames })...)
 	tx.Tokens.loadBy("hash", all(func(r *Reads) []string { return r.TokenHashes })...)
@@ -186,7 +198,7 @@ func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
 		tx.readAhead(batch)
 		for _, w := range batch {
 			if w.refusal == nil && tx.err == nil && !refused {
-				w.refusal = guard.Run(func() error { return w.change(tx) })
+				w.refusal = w.run(tx)
 				refused = w.refusal != nil
 			}
 		}
@@ -194,4 +206,14 @@ func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
 			return tx
 		}
 	}
+}
+
+// run turns a panic into an error, so that one bad record cannot stop every write.
+func (w *write) run(tx *Tx) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = recovery.HandlePanicWithError(cause, nil, "changing records")
+		}
+	}()
+	return w.change(tx)
 }

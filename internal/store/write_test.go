@@ -48,8 +48,8 @@ func TestFailedWriteLeavesNoTraceAndSparesItsBatch(t *testing.T) {
 		assert.NoError(t, <-batch[0].done, name)
 		assert.Error(t, <-batch[1].done, name)
 		assert.NoError(t, <-batch[2].done, name)
-		assert.EqualValues(t, 2, must(s.Pool(ctx, name)).Submitted, name)
-		assert.Len(t, must(s.ListEvents(ctx, model.Filter{Subject: name})).Items, 2, name)
+		assert.EqualValues(t, 2, must(s.Pools.Get(ctx, name)).Submitted, name)
+		assert.Len(t, must(s.Events.List(ctx, model.Filter{Subject: name})).Items, 2, name)
 	}
 }
 
@@ -73,7 +73,7 @@ func TestContendedWritesAllCount(t *testing.T) {
 		})
 	}
 	require.NoError(t, writers.Wait())
-	h := must(stores[0].Host(t.Context(), "h-1"))
+	h := must(stores[0].Hosts.Get(t.Context(), "h-1"))
 	assert.Equal(t, 90, h.TasksRun)
 	assert.EqualValues(t, 90, h.Revision)
 }

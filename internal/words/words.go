@@ -1,4 +1,3 @@
-// Package words writes values for people, alike in the terminal and the dashboard.
 package words
 
 import (
@@ -27,27 +26,29 @@ func Printable(text string) string {
 	return safe.String()
 }
 
-// Elapsed is the time from start to end, or to now if there is no end yet.
-func Elapsed(start, end time.Time) string {
+// Elapsed writes the time from start to end, or to now if end is zero. It is empty if start is zero.
+func Elapsed(now, start, end time.Time) string {
 	if start.IsZero() {
 		return ""
 	}
 	if end.IsZero() {
-		end = time.Now()
+		end = now
 	}
 	return Span(end.Sub(start))
 }
 
-// Ran is how long a task's latest attempt has run. The task itself finishes only once a server hears of that.
-func Ran(task model.Task) string {
+// Ran writes how long a task's latest attempt has run. It prefers the attempt's end to the task's FinishedAt, which is
+// later if no server could be reached at the time.
+func Ran(now time.Time, task model.Task) string {
 	end := task.FinishedAt
 	if attempt := task.Current(); attempt != nil && !attempt.EndedAt.IsZero() {
 		end = attempt.EndedAt
 	}
-	return Elapsed(task.StartedAt, end)
+	return Elapsed(now, task.StartedAt, end)
 }
 
-// Span leaves out the digits that nobody reads.
+// Span writes a duration rounded for reading: to a millisecond under a second, to a tenth of a second under a minute,
+// and otherwise to a second. A negative duration is "0s".
 func Span(span time.Duration) string {
 	precision := time.Second
 	switch {
@@ -80,4 +81,12 @@ func Shell(words ...string) string {
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// Count writes a number with its noun, as in "1 host" and "2 hosts".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(n) + " " + noun + "s"
 }

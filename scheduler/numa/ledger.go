@@ -159,9 +159,6 @@ func (z *zone) available() model.Resources {
 
 func wholeCPUs(cpus model.CPU) int { return int(cpus / model.Core) }
 
-// CPUsOf is [protocol.PinnedCPUs].
-func CPUsOf(shares []model.ZoneShare) []int { return protocol.PinnedCPUs(shares) }
-
 // Shared lists the CPUs with nothing pinned to them.
 func (l *Ledger) Shared() []int {
 	pinned := l.pinned()

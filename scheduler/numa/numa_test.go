@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler/numa"
@@ -108,9 +109,9 @@ func TestWholePhysicalCoresComeBeforeLoneThreads(t *testing.T) {
 		topology.CPUs[i].Core = i % 4
 	}
 	ledger := using(topology)
-	assert.Equal(t, []int{0}, numa.CPUsOf(take(t, ledger, model.PinCores, amount(1, 0))))
-	assert.Equal(t, []int{1, 5}, numa.CPUsOf(take(t, ledger, model.PinCores, amount(2, 0))))
-	assert.Equal(t, []int{2, 4, 6}, numa.CPUsOf(take(t, ledger, model.PinCores, amount(3, 0))))
+	assert.Equal(t, []int{0}, protocol.PinnedCPUs(take(t, ledger, model.PinCores, amount(1, 0))))
+	assert.Equal(t, []int{1, 5}, protocol.PinnedCPUs(take(t, ledger, model.PinCores, amount(2, 0))))
+	assert.Equal(t, []int{2, 4, 6}, protocol.PinnedCPUs(take(t, ledger, model.PinCores, amount(3, 0))))
 }
 
 func TestCoresSpanZonesOnlyWhenTheyMust(t *testing.T) {
@@ -147,7 +148,7 @@ func TestOddZones(t *testing.T) {
 	assert.Equal(t, []int{2, 8}, zonesOf(take(t, ledger, model.PinExclusive, amount(2, 8))))
 	assert.Equal(t, []int{73}, zonesOf(take(t, ledger, model.PinZone, gpu)))
 	assert.Nil(t, take(t, ledger, model.PinZone, gpu))
-	assert.Equal(t, []int{9}, numa.CPUsOf(take(t, ledger, model.PinCores, amount(1, 0))))
+	assert.Equal(t, []int{9}, protocol.PinnedCPUs(take(t, ledger, model.PinCores, amount(1, 0))))
 	assert.Equal(t, 1, topology.Zones[2].Devices["gpu"], "the topology is never changed")
 }
 

@@ -1,17 +1,8 @@
 package numa
 
 import (
-	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
-
-// Check returns the message of [protocol.CheckTopology], or "" for a valid topology.
-func Check(topology *model.Topology) string {
-	if err := protocol.CheckTopology(topology); err != nil {
-		return err.Error()
-	}
-	return ""
-}
 
 // Even returns a machine of that many equal zones in one socket, for a size that no host has described yet.
 func Even(size model.Resources, zones int) *model.Topology {
@@ -30,6 +21,3 @@ func Even(size model.Resources, zones int) *model.Topology {
 	}
 	return topology
 }
-
-// CPUList is [protocol.FormatCPUList].
-func CPUList(cpus []int) string { return protocol.FormatCPUList(cpus) }

@@ -87,19 +87,19 @@ func roundUpSeconds(peak float64) float64 {
 	return roundUp(max(peak, 1))
 }
 
-func charts(samples []store.Sample, grain store.Grain) (all []chart) {
+func charts(samples []store.Sample, resolution store.Resolution) (all []chart) {
 	// A young history is spread over the width, down to a quarter of the range.
 	for least := len(samples) / 4; len(samples) > least && samples[0].Readings == 0; {
 		samples = samples[1:]
 	}
 	for _, kind := range chartKinds() {
-		all = append(all, kind.draw(samples, grain))
+		all = append(all, kind.draw(samples, resolution))
 	}
 	return all
 }
 
-func (k chartKind) draw(samples []store.Sample, grain store.Grain) chart {
-	shown := spanName(grain.Span * time.Duration(len(samples)))
+func (k chartKind) draw(samples []store.Sample, resolution store.Resolution) chart {
+	shown := spanName(resolution.Span * time.Duration(len(samples)))
 	c := chart{Title: k.title, Width: len(samples), Since: shown + " ago", Columns: make([]string, len(samples))}
 	floors, tops, peak := make([][]float64, len(k.series)), make([][]float64, len(k.series)), 0.0
 	for j, s := range k.series {

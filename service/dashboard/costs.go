@@ -11,7 +11,7 @@ import (
 
 func (d *dashboard) askCosts(v *visit, last time.Duration, by string) func() (*[]model.Cost, error) {
 	return d.costs.ask(v.ctx, last.String()+" "+by, func(ctx context.Context) ([]model.Cost, error) {
-		return d.fleet.Costs(ctx, model.CostQuery{By: []string{by}, Since: time.Now().Add(-last)})
+		return d.View.Costs.Report(ctx, model.CostQuery{By: []string{by}, Since: time.Now().Add(-last)})
 	})
 }
 

@@ -1,4 +1,5 @@
 // Package dashboard serves the web pages. The server renders them whole, and one small script keeps them fresh.
+// Its API is not promised between releases.
 package dashboard
 
 import (
@@ -9,8 +10,9 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/view"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/units"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 //go:embed templates static
@@ -26,13 +28,12 @@ const (
 )
 
 type dashboard struct {
-	fleet     *fleet.Fleet
-	units     *units.Units
+	Backend
 	publicURL string
 	pages     pages
 	origins   *http.CrossOriginProtection
 
-	readings     memo[fleet.Reading]
+	readings     memo[view.Reading]
 	explanations memo[model.Explanation]
 	waiting      memo[[]waitingTask]
 	reasons      memo[map[string]string]
@@ -40,8 +41,8 @@ type dashboard struct {
 }
 
 // New serves the dashboard, and passes every other request on to api. publicURL is the server's --url, if it has one.
-func New(api http.Handler, f *fleet.Fleet, u *units.Units, publicURL string) http.Handler {
-	d := &dashboard{fleet: f, units: u, publicURL: publicURL, pages: parsePages(), origins: http.NewCrossOriginProtection()}
+func New(api http.Handler, backend Backend, publicURL string) http.Handler {
+	d := &dashboard{Backend: backend, publicURL: publicURL, pages: parsePages(), origins: http.NewCrossOriginProtection()}
 	mux := http.NewServeMux()
 	for pattern, handler := range d.routes() {
 		mux.Handle(pattern, handler)
@@ -112,8 +113,8 @@ func (d *dashboard) routes() map[string]http.Handler {
 
 func admin(handle handler) handler {
 	return func(v *visit) error {
-		if !v.Admin() {
-			return fleet.Refuse(fleet.Forbidden, "you are signed in as %s, and this takes an admin's token", v.Caller.Role)
+		if err := auth.Authorise(v.Caller, auth.Request{Action: auth.Administer, What: "do this"}); err != nil {
+			return err
 		}
 		return handle(v)
 	}

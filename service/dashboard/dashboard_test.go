@@ -16,12 +16,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/fleet/fleettest"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/units"
+	"github.com/musterfleet/muster/service/auth"
+	"github.com/musterfleet/muster/units/unitstest"
 )
 
 func TestMain(m *testing.M) { mongotest.Main(m) }
@@ -29,18 +29,20 @@ func TestMain(m *testing.M) { mongotest.Main(m) }
 // site is the dashboard on its own database. No job runs, and the API behind it is a teapot.
 type site struct {
 	t       testing.TB
-	fleet   *fleet.Fleet
-	units   *units.Units
+	fleet   *fleettest.Fleet
+	backend Backend
 	handler http.Handler
 	pools   []fleettest.Pool
 }
 
 func newSite(t testing.TB, shape fleettest.Shape) *site {
 	f := fleettest.Open(t, mongotest.URI(t))
-	u, err := units.Open(t.Context(), f, nil)
-	require.NoError(t, err)
+	backend := Backend{
+		View: f.View, Sessions: f.Sessions, Settings: f.Settings, Pools: f.DB.Pools, Queue: f.DB.Queue, Events: f.DB.Events,
+		Tasks: f.Tasks, Hosts: f.Hosts, Jobs: unitstest.Open(t, f),
+	}
 	api := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
-	return &site{t: t, fleet: f, units: u, handler: New(api, f, u, ""), pools: fleettest.Populate(t, f, shape)}
+	return &site{t: t, fleet: f, backend: backend, handler: New(api, backend, ""), pools: fleettest.Populate(t, f, shape)}
 }
 
 func smallSite(t *testing.T) *site {
@@ -53,7 +55,7 @@ func (s *site) token(user string, role model.Role) model.Token {
 	if role == model.RoleEnrol {
 		asked.Pools = []string{"lab"}
 	}
-	token, err := s.fleet.AddToken(s.t.Context(), "root", asked, fleet.NewSecret())
+	token, err := s.fleet.Tokens.Add(s.t.Context(), "root", asked, auth.NewSecret())
 	require.NoError(s.t, err)
 	return token
 }
@@ -150,10 +152,10 @@ func TestTheCookieIsSafeAndEnds(t *testing.T) {
 	cookie := b.cookies[0]
 	assert.True(t, cookie.Secure && cookie.HttpOnly && cookie.SameSite == http.SameSiteStrictMode && strings.HasPrefix(cookie.Name, "__Host-"), cookie)
 	assert.NotContains(t, cookie.Value, token.Secret)
-	_, err := s.fleet.Authenticate(t.Context(), cookie.Value)
+	_, err := s.fleet.Tokens.Authenticate(t.Context(), cookie.Value)
 	require.Error(t, err, "a session is no token")
 	require.Equal(t, http.StatusOK, b.get("https://muster.example/").Code)
-	_, err = s.fleet.RevokeToken(t.Context(), fleet.Caller{User: "root"}, token.ID)
+	_, err = s.fleet.Tokens.Revoke(t.Context(), "root", token.ID)
 	require.NoError(t, err)
 	assert.Equal(t, http.StatusSeeOther, b.get("https://muster.example/").Code, "revoking the token ends it")
 
@@ -164,7 +166,7 @@ func TestTheCookieIsSafeAndEnds(t *testing.T) {
 
 func TestASignInLinkWorksOnce(t *testing.T) {
 	s := smallSite(t)
-	link, err := SignInLink(t.Context(), s.fleet, "", s.token("ada", model.RoleAdmin).Secret)
+	link, err := SignInLink(t.Context(), s.fleet.Sessions, "", s.token("ada", model.RoleAdmin).Secret)
 	require.NoError(t, err)
 	s.stranger().send(http.MethodHead, link, nil)
 	var admitted atomic.Int32
@@ -219,15 +221,15 @@ func TestPagingKeepsTheFiltersAndMissesNothing(t *testing.T) {
 
 func TestHistoryAveragesServersAndLeavesGaps(t *testing.T) {
 	s := smallSite(t)
-	reading, err := s.fleet.Read(t.Context())
+	reading, err := s.fleet.View.History.Now(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, store.Levels{Queued: 60, Running: 1, Busy: 1, Idle: 1, Spend: 0.1}, reading.Of("pool000").Levels)
-	require.NoError(t, s.fleet.Store().AddSamples(t.Context(), reading))
+	require.NoError(t, s.fleet.DB.History.Add(t.Context(), reading))
 	delete(reading, "pool000") // as if it had been empty at a second reading
-	require.NoError(t, s.fleet.Store().AddSamples(t.Context(), reading))
+	require.NoError(t, s.fleet.DB.History.Add(t.Context(), reading))
 
-	grain := store.Grains()[3]
-	samples, err := s.fleet.History(t.Context(), "pool000", grain)
+	grain := store.Resolutions()[3]
+	samples, err := s.fleet.View.History.Samples(t.Context(), "pool000", grain)
 	require.NoError(t, err)
 	drawn := slices.DeleteFunc(charts(samples, grain)[0].Columns, func(column string) bool { return column == "" })
 	require.Len(t, drawn, 1)
@@ -275,7 +277,7 @@ func BenchmarkPages(b *testing.B) {
 				"/users", "/costs", "/jobs", "/events", "/events?type=pool.created", "/events?type=task.queued", "/events?type=task.running",
 			} {
 				b.Run(regexp.MustCompile(`[th]-\w+`).ReplaceAllString(target, "ID"), func(b *testing.B) {
-					s.handler = New(nil, s.fleet, s.units, "") // remembers nothing
+					s.handler = New(nil, s.backend, "") // remembers nothing
 					var slowest, whole time.Duration
 					start := time.Now()
 					visit := func() {

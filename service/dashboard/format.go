@@ -12,7 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
@@ -20,7 +20,7 @@ import (
 // No function here returns markup, so the templates' escaping covers everything.
 func formats() template.FuncMap {
 	return template.FuncMap{
-		"text": words.Printable, "elapsed": words.Elapsed, "ran": words.Ran, "memory": words.Memory, "script": script,
+		"text": words.Printable, "elapsed": elapsed, "ran": ran, "memory": words.Memory, "script": script,
 		"ago": ago, "since": since, "waited": waited, "seconds": seconds, "count": count, "money": money, "percent": percent,
 		"link": linkTo, "pieces": pieces, "sentence": sentence, "tone": tone, "usage": usage, "hostState": hostState,
 		"list": func(items ...string) []string { return items },
@@ -42,20 +42,16 @@ func ago(t time.Time) string {
 	}
 }
 
-func since(t time.Time) string { return words.Span(time.Since(t)) }
+func elapsed(start, end time.Time) string { return words.Elapsed(time.Now(), start, end) }
+func ran(t model.Task) string             { return words.Ran(time.Now(), t) }
+func since(t time.Time) string            { return words.Span(time.Since(t)) }
 
 // waited is from ready to started, and empty for a task that ended before it was either.
 func waited(t model.Task) string {
-	return words.Elapsed(t.ReadyAt, cmp.Or(t.StartedAt, t.FinishedAt))
+	return elapsed(t.ReadyAt, cmp.Or(t.StartedAt, t.FinishedAt))
 }
 
-func seconds(s float64) string {
-	span := time.Duration(s * float64(time.Second))
-	if span > time.Hour {
-		span = span.Round(time.Minute)
-	}
-	return words.Span(span)
-}
+func seconds(s float64) string { return words.Span(time.Duration(s * float64(time.Second))) }
 
 func count(n float64) string   { return humanize.Commaf(math.Round(n*10) / 10) }
 func percent(p float64) string { return fmt.Sprintf("%.0f%%", 100*p) }
@@ -114,7 +110,7 @@ func linkTo(id string) string {
 	switch {
 	case !recordID.MatchString(id):
 		return ""
-	case strings.HasPrefix(id, string(ids.Task)):
+	case strings.HasPrefix(id, string(store.TaskID)):
 		return "/tasks/" + id
 	}
 	return "/hosts/" + id

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
 )
@@ -16,7 +16,7 @@ import (
 const pinColours = 6
 
 func (d *dashboard) hostList(v *visit) error {
-	l, err := list(v, v.filter(true), d.fleet.ListHosts, d.poolField(v), among("state", spec.HostStates()))
+	l, err := list(v, v.filter(true), d.View.Hosts.List, d.poolField(v), among("state", spec.HostStates()))
 	if err != nil {
 		return err
 	}
@@ -47,11 +47,10 @@ type cpuCell struct {
 }
 
 func (d *dashboard) host(v *visit) error {
-	stored, err := d.fleet.Host(v.ctx, v.r.PathValue("id"))
+	h, err := d.View.Hosts.Get(v.ctx, v.r.PathValue("id"))
 	if err != nil {
 		return err
 	}
-	h := stored.API()
 	explained := d.askWhy(v, h.ID, hostState(h))
 	p := hostPage{Host: h}
 	p.Zones, p.Work = mapCores(&h)
@@ -68,9 +67,9 @@ func (d *dashboard) host(v *visit) error {
 func mapCores(h *model.Host) (zones []zoneMap, work []workRow) {
 	rest, pinned, pins := cpuCell{Class: "free", Owner: "free"}, map[int]cpuCell{}, 0
 	for _, a := range h.Work {
-		row, own := workRow{Assignment: a, Class: "shared"}, topology.PinnedCPUs(a.Zones)
+		row, own := workRow{Assignment: a, Class: "shared"}, protocol.PinnedCPUs(a.Zones)
 		if a.Pin.Pinned() {
-			row.Class, row.CPUs, pins = fmt.Sprint("pin", pins%pinColours), topology.FormatList(own), pins+1
+			row.Class, row.CPUs, pins = fmt.Sprint("pin", pins%pinColours), protocol.FormatCPUList(own), pins+1
 		} else {
 			rest = cpuCell{Class: "shared", Owner: "shared by the tasks that have no pin"}
 		}
@@ -89,8 +88,8 @@ func mapCores(h *model.Host) (zones []zoneMap, work []workRow) {
 	if h.Report == nil {
 		return nil, work
 	}
-	for _, zone := range topology.ZonesAndStrays(h.Report.Topology) {
-		drawn, cores := zoneMap{Zone: zone}, topology.CoresOf(h.Report.Topology, zone.ID)
+	for _, zone := range protocol.ZonesAndStrays(h.Report.Topology) {
+		drawn, cores := zoneMap{Zone: zone}, protocol.CoresOf(h.Report.Topology, zone.ID)
 		for _, core := range slices.Sorted(maps.Keys(cores)) {
 			var threads []cpuCell
 			for _, cpu := range cores[core] {
@@ -111,7 +110,7 @@ func (d *dashboard) actOnHost(v *visit) error {
 	if action != model.ActionDrain && action != model.ActionUncordon {
 		return fleet.Refuse(fleet.NotFound, "the dashboard can drain a host and put it back in service: `muster hosts` does the rest")
 	}
-	h, err := d.fleet.ActOnHost(v.ctx, v.Caller, v.r.PathValue("id"), action, false)
+	h, err := d.Hosts.Act(v.ctx, v.Caller.Name(), v.r.PathValue("id"), action, false)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ type jobsPage struct {
 
 func (d *dashboard) jobList(v *visit) error {
 	pools := d.poolField(v)
-	l, err := list(v, v.filter(true), d.units.Queue().Jobs, pools, among("type", spec.JobTypes()), among("state", spec.JobStates()))
+	l, err := list(v, v.filter(true), d.Jobs.Jobs, pools, among("type", spec.JobTypes()), among("state", spec.JobStates()))
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ type jobPage struct {
 }
 
 func (d *dashboard) job(v *visit) error {
-	job, err := d.units.Job(v.ctx, v.r.PathValue("id"))
+	job, err := d.Jobs.Job(v.ctx, v.r.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -58,10 +58,10 @@ func (d *dashboard) trigger(v *visit) error {
 		}
 		trigger.Cap = &hosts
 	}
-	if d.units.FleetWide(kind) {
+	if d.Jobs.FleetWide(kind) {
 		pool = ""
 	}
-	job, err := d.units.Trigger(v.ctx, v.Caller.User, kind, pool, trigger)
+	job, err := d.Jobs.Trigger(v.ctx, v.Caller.Name(), kind, pool, trigger)
 	switch {
 	case err != nil:
 		return err

@@ -77,7 +77,7 @@ func list[T any](v *visit, filter model.Filter, load func(context.Context, model
 }
 
 func (d *dashboard) poolField(v *visit) field {
-	settings, err := d.fleet.Settings(v.ctx)
+	settings, err := d.Settings.Get(v.ctx)
 	if err != nil {
 		return field{Name: "pool"} // the list itself reports the error
 	}
@@ -85,12 +85,12 @@ func (d *dashboard) poolField(v *visit) field {
 }
 
 func (d *dashboard) eventsOf(v *visit, subject string) ([]model.Event, error) {
-	page, err := d.fleet.Store().ListEvents(v.ctx, model.Filter{Subject: subject, Newest: true, Limit: eventsShown})
+	page, err := d.Events.List(v.ctx, model.Filter{Subject: subject, Newest: true, Limit: eventsShown})
 	return page.Items, err
 }
 
 func (d *dashboard) eventList(v *visit) error {
-	l, err := list(v, v.filter(true), d.fleet.Store().ListEvents, d.poolField(v), among("type", spec.EventTypes()), field{Name: "subject"})
+	l, err := list(v, v.filter(true), d.Events.List, d.poolField(v), among("type", spec.EventTypes()), field{Name: "subject"})
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (d *dashboard) eventList(v *visit) error {
 }
 
 func (d *dashboard) userList(v *visit) error {
-	l, err := list(v, v.filter(false), d.fleet.Users, field{Name: "user"})
+	l, err := list(v, v.filter(false), d.View.Users.List, field{Name: "user"})
 	if err != nil {
 		return err
 	}

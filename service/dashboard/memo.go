@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/musterfleet/muster/internal/guard"
+	"github.com/mongodb/grip/recovery"
 )
 
 const (
@@ -69,8 +69,15 @@ func (m *memo[T]) fill(ctx context.Context, a *answer[T], work func(context.Cont
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	began := time.Now()
-	var value T
-	err := guard.Run(func() (err error) { value, err = work(ctx); return err })
+	value, err := func() (_ T, err error) {
+		// net/http would contain a panic in a handler, but this is not its goroutine.
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = recovery.HandlePanicWithError(cause, nil, "working out a part of a page")
+			}
+		}()
+		return work(ctx)
+	}()
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	a.value, a.err, a.at, a.rest = &value, err, time.Now(), time.Time{}

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/fleet/view"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -34,23 +33,23 @@ type choice struct {
 	Chosen     bool
 }
 
-func (d *dashboard) trend(v *visit, pool string) (t trend, reading fleet.Reading, err error) {
-	counted := d.readings.ask(v.ctx, "", d.fleet.Read)
+func (d *dashboard) trend(v *visit, pool string) (t trend, reading view.Reading, err error) {
+	counted := d.readings.ask(v.ctx, "", d.View.History.Now)
 	priced := d.askCosts(v, 24*time.Hour, "pool")
-	grain := store.Grains()[0]
-	for _, g := range store.Grains() {
+	resolution := store.Resolutions()[0]
+	for _, g := range store.Resolutions() {
 		if spanName(g.Kept) == v.r.Form.Get("range") {
-			grain = g
+			resolution = g
 		}
 	}
-	for _, g := range store.Grains() {
-		t.Ranges = append(t.Ranges, choice{Name: spanName(g.Kept), Link: v.with("range", spanName(g.Kept)), Chosen: g == grain})
+	for _, g := range store.Resolutions() {
+		t.Ranges = append(t.Ranges, choice{Name: spanName(g.Kept), Link: v.with("range", spanName(g.Kept)), Chosen: g == resolution})
 	}
-	samples, err := d.fleet.History(v.ctx, pool, grain)
+	samples, err := d.View.History.Samples(v.ctx, pool, resolution)
 	if err != nil {
 		return t, nil, err
 	}
-	t.Charts, t.Scope = charts(samples, grain), pool
+	t.Charts, t.Scope = charts(samples, resolution), pool
 	latest, err := counted()
 	if err != nil {
 		return t, nil, err
@@ -88,7 +87,7 @@ func (d *dashboard) overview(v *visit) error {
 	if err != nil {
 		return err
 	}
-	pools, err := d.fleet.Store().Pools(v.ctx)
+	pools, err := d.Pools.All(v.ctx)
 	if err != nil {
 		return err
 	}
@@ -111,22 +110,22 @@ type waitingTask struct {
 
 // longestWaiting explains the oldest queued task of each of the pools in which tasks have waited longest.
 func (d *dashboard) longestWaiting(ctx context.Context) (all []waitingTask, err error) {
-	since, err := d.fleet.Store().QueuedSince(ctx)
+	since, err := d.Queue.Since(ctx)
 	if err != nil {
 		return nil, err
 	}
 	pools := slices.SortedFunc(maps.Keys(since), func(a, b string) int { return cmp.Or(since[a].Compare(since[b]), cmp.Compare(a, b)) })
 	for _, pool := range pools[:min(len(pools), waitingShown)] {
-		front, err := d.fleet.Store().ListTasks(ctx, model.Filter{Pool: pool, State: string(model.TaskQueued), Limit: pageSize})
+		front, err := d.View.Tasks.ListUnexplained(ctx, model.Filter{Pool: pool, State: string(model.TaskQueued), Limit: pageSize})
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(front.Items, func(t record.Task) bool { return !t.Idle }); i >= 0 {
-			why, err := d.fleet.Why(ctx, front.Items[i].ID)
+		if i := slices.IndexFunc(front.Items, func(t model.Task) bool { return !t.Idle }); i >= 0 {
+			why, err := d.View.Why.Explain(ctx, front.Items[i].ID)
 			if err != nil {
 				return nil, err
 			}
-			all = append(all, waitingTask{front.Items[i].API(), why.Reasons[:1]})
+			all = append(all, waitingTask{front.Items[i], why.Reasons[:1]})
 		}
 	}
 	return all, nil
@@ -134,7 +133,7 @@ func (d *dashboard) longestWaiting(ctx context.Context) (all []waitingTask, err 
 
 // askWhy keeps an answer only while its subject stays in one state.
 func (d *dashboard) askWhy(v *visit, id, state string) func() (*model.Explanation, error) {
-	return d.explanations.ask(v.ctx, id+" "+state, func(ctx context.Context) (model.Explanation, error) { return d.fleet.Why(ctx, id) })
+	return d.explanations.ask(v.ctx, id+" "+state, func(ctx context.Context) (model.Explanation, error) { return d.View.Why.Explain(ctx, id) })
 }
 
 func (d *dashboard) find(v *visit) error {
@@ -142,7 +141,7 @@ func (d *dashboard) find(v *visit) error {
 	if name == "" {
 		return v.goTo("/")
 	}
-	kind, id, err := d.fleet.Identify(v.ctx, name)
+	kind, id, err := d.View.Why.Identify(v.ctx, name)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/view"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -24,7 +25,7 @@ type poolRow struct {
 	Trouble []string
 }
 
-func poolRows(pools []store.Pool, reading fleet.Reading) []poolRow {
+func poolRows(pools []store.Pool, reading view.Reading) []poolRow {
 	rows := make([]poolRow, len(pools))
 	for i := range pools {
 		pool, now := &pools[i], reading.Of(pools[i].Name)
@@ -47,15 +48,15 @@ func poolRows(pools []store.Pool, reading fleet.Reading) []poolRow {
 }
 
 func (d *dashboard) poolList(v *visit) error {
-	counted := d.readings.ask(v.ctx, "", d.fleet.Read)
+	counted := d.readings.ask(v.ctx, "", d.View.History.Now)
 	l, err := list(v, v.filter(false), func(ctx context.Context, filter model.Filter) (model.Page[poolRow], error) {
-		page, err := d.fleet.Store().ListPools(ctx, filter)
+		page, err := d.Pools.List(ctx, filter)
 		if err != nil {
 			return model.Page[poolRow]{}, err
 		}
 		latest, err := counted()
 		if latest == nil {
-			latest = new(fleet.Reading)
+			latest = new(view.Reading)
 		}
 		return model.Page[poolRow]{Items: poolRows(page.Items, *latest), Next: page.Next}, err
 	})
@@ -76,7 +77,7 @@ type poolPage struct {
 
 func (d *dashboard) pool(v *visit) error {
 	name := v.r.PathValue("id")
-	pool, err := d.fleet.Store().Pool(v.ctx, name)
+	pool, err := d.Pools.Get(v.ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return fleet.Refuse(fleet.NotFound, "there is no pool %q: it may have been deleted", name)
 	}

@@ -13,12 +13,12 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 // visit is one request, and who made it. Templates see its exported parts.
 type visit struct {
-	Caller fleet.Caller
+	Caller auth.Principal
 	Paused bool
 
 	ctx     context.Context
@@ -30,7 +30,11 @@ type visit struct {
 
 type handler func(*visit) error
 
-func (v *visit) Admin() bool { return v.Caller.Role == model.RoleAdmin }
+func (v *visit) SignedIn() bool { return v.Caller.Role() != auth.RoleAnyone }
+
+func (v *visit) Admin() bool {
+	return auth.Authorise(v.Caller, auth.Request{Action: auth.Administer}) == nil
+}
 
 // Proof goes into every form. Only someone who can read this session's pages knows it.
 func (v *visit) Proof() string {
@@ -45,7 +49,7 @@ func (v *visit) goTo(path string) error {
 
 func (d *dashboard) anyone(handle handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v := &visit{ctx: r.Context(), w: w, r: r}
+		v := &visit{Caller: auth.Anonymous{}, ctx: r.Context(), w: w, r: r}
 		err := d.admit(v)
 		if err == nil {
 			err = handle(v)
@@ -67,7 +71,7 @@ func (d *dashboard) admit(v *visit) error {
 	if err := v.r.ParseForm(); err != nil {
 		return fleet.Refuse(fleet.Invalid, "the form or query cannot be read: %s", err)
 	}
-	settings, err := d.fleet.Settings(v.ctx)
+	settings, err := d.Settings.Get(v.ctx)
 	if err != nil {
 		return err
 	}
@@ -84,8 +88,8 @@ func (d *dashboard) admit(v *visit) error {
 }
 
 func (d *dashboard) signedIn(handle handler) http.Handler {
-	return d.anyone(func(v *visit) (err error) {
-		v.Caller, err = d.fleet.SessionHolder(v.ctx, v.session)
+	return d.anyone(func(v *visit) error {
+		caller, err := d.Sessions.Holder(v.ctx, v.session)
 		if refusal := new(fleet.Refusal); errors.As(err, &refusal) {
 			if v.r.Method == http.MethodPost || v.r.URL.RequestURI() == "/" {
 				return v.goTo("/signin")
@@ -95,6 +99,7 @@ func (d *dashboard) signedIn(handle handler) http.Handler {
 		if err != nil {
 			return err
 		}
+		v.Caller = caller
 		if v.r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.r.PostForm.Get("proof")), []byte(v.Proof())) != 1 {
 			return fleet.Refuse(fleet.Forbidden, "this form is not from your present session, and was refused: load the page again")
 		}
@@ -103,8 +108,8 @@ func (d *dashboard) signedIn(handle handler) http.Handler {
 }
 
 // SignInLink returns a link that signs a browser in with the token, once.
-func SignInLink(ctx context.Context, f *fleet.Fleet, server, token string) (string, error) {
-	code, err := f.SignInCode(ctx, token)
+func SignInLink(ctx context.Context, sessions *auth.Sessions, server, token string) (string, error) {
+	code, err := sessions.SignInCode(ctx, token)
 	return server + "/signin?code=" + code, err
 }
 
@@ -113,14 +118,14 @@ type signInForm struct{ Next, Problem string }
 func (d *dashboard) signInPage(v *visit) error {
 	// A HEAD is some program's look at the link, and must not use it up.
 	if code := v.r.Form.Get("code"); code != "" && v.r.Method == http.MethodGet {
-		session, err := d.fleet.Redeem(v.ctx, code)
+		session, err := d.Sessions.Redeem(v.ctx, code)
 		return d.enter(v, session, err)
 	}
 	return d.render(v, http.StatusOK, "signin", "Sign in", signInForm{Next: localPath(v.r.Form.Get("next"))})
 }
 
 func (d *dashboard) signIn(v *visit) error {
-	session, err := d.fleet.SignIn(v.ctx, strings.TrimSpace(v.r.PostForm.Get("token")))
+	session, err := d.Sessions.SignIn(v.ctx, strings.TrimSpace(v.r.PostForm.Get("token")))
 	return d.enter(v, session, err)
 }
 
@@ -132,13 +137,13 @@ func (d *dashboard) enter(v *visit, session string, err error) error {
 	if err != nil {
 		return err
 	}
-	v.cookie.Value, v.cookie.MaxAge = session, int(fleet.SessionLifetime.Seconds())
+	v.cookie.Value, v.cookie.MaxAge = session, int(auth.SessionLifetime.Seconds())
 	http.SetCookie(v.w, &v.cookie)
 	return v.goTo(next)
 }
 
 func (d *dashboard) signOut(v *visit) error {
-	if err := d.fleet.SignOut(v.ctx, v.session); err != nil {
+	if err := d.Sessions.SignOut(v.ctx, v.session); err != nil {
 		return err
 	}
 	v.cookie.MaxAge = -1

@@ -5,13 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 
-	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 const (
@@ -23,17 +21,17 @@ const (
 func (d *dashboard) taskList(v *visit) error {
 	filter := v.filter(true)
 	if filter.Host != "" {
-		if h, err := d.fleet.Host(v.ctx, filter.Host); err == nil {
+		if h, err := d.View.Hosts.Get(v.ctx, filter.Host); err == nil {
 			filter.Host = h.ID // it may have been given by name
 		}
 	}
-	l, err := list(v, filter, d.fleet.Store().ListTasks, d.poolField(v), among("state", spec.TaskStates()), field{Name: "user"}, field{Name: "host"})
+	l, err := list(v, filter, d.View.Tasks.ListUnexplained, d.poolField(v), among("state", spec.TaskStates()), field{Name: "user"}, field{Name: "host"})
 	if err != nil {
 		return err
 	}
-	tasks := slices.Clone(l.Items)
 	reasons, err := d.reasons.ask(v.ctx, v.r.URL.RawQuery, func(ctx context.Context) (map[string]string, error) {
-		reasons, err := map[string]string{}, d.fleet.Explain(ctx, tasks)
+		explained, err := d.View.Tasks.List(ctx, filter)
+		reasons, tasks := map[string]string{}, explained.Items
 		for i := range tasks {
 			if tasks[i].State == model.TaskQueued {
 				reasons[tasks[i].ID] = tasks[i].Reason
@@ -49,8 +47,7 @@ func (d *dashboard) taskList(v *visit) error {
 			t.Reason = (*reasons)[t.ID]
 		}
 	}
-	shown := record.APIPage(model.Page[record.Task]{Items: l.Items}, (*record.Task).API)
-	return d.show(v, "tasks", "Tasks", listing[model.Task]{Items: shown.Items, Fields: l.Fields, Filtered: l.Filtered, Path: l.Path, First: l.First, Next: l.Next})
+	return d.show(v, "tasks", "Tasks", l)
 }
 
 type taskPage struct {
@@ -64,13 +61,13 @@ type taskPage struct {
 }
 
 func (d *dashboard) task(v *visit) error {
-	t, err := d.fleet.StoredTask(v.ctx, v.r.PathValue("id"))
+	t, err := d.View.Tasks.GetUnexplained(v.ctx, v.r.PathValue("id"))
 	if err != nil {
 		return err
 	}
 	explained := d.askWhy(v, t.ID, fmt.Sprint(t.State, t.Cancelling))
-	p := taskPage{Task: t.API(), Attempt: len(t.Attempts), DependsOn: t.DependsOn[:min(len(t.DependsOn), relatedShown)]}
-	p.MayCancel = !t.State.Final() && !t.Cancelling && (v.Admin() || v.Caller.Role == model.RoleSubmitter && v.Caller.User == t.User)
+	p := taskPage{Task: t, Attempt: len(t.Attempts), DependsOn: t.DependsOn[:min(len(t.DependsOn), relatedShown)]}
+	p.MayCancel = !t.State.Final() && !t.Cancelling && v.mayCancel(&t) == nil
 	if asked := int(v.number("attempt")); asked > 0 && asked < p.Attempt {
 		p.Attempt = asked
 	}
@@ -94,7 +91,7 @@ func (v *visit) number(name string) int64 {
 
 // output does not wait for more, since a browser has only six connections for all its tabs.
 func (d *dashboard) output(v *visit) error {
-	out, err := d.fleet.Output(v.ctx, v.r.PathValue("id"), int(v.number("attempt")), v.number("offset"), false)
+	out, err := d.View.Tasks.Output(v.ctx, v.r.PathValue("id"), int(v.number("attempt")), v.number("offset"), false)
 	if err != nil {
 		return err
 	}
@@ -105,7 +102,7 @@ func (d *dashboard) output(v *visit) error {
 
 func (d *dashboard) rawOutput(v *visit) error {
 	id := v.r.PathValue("id")
-	out, err := d.fleet.Output(v.ctx, id, int(v.number("attempt")), 0, false)
+	out, err := d.View.Tasks.Output(v.ctx, id, int(v.number("attempt")), 0, false)
 	if err != nil {
 		return err
 	}
@@ -113,7 +110,7 @@ func (d *dashboard) rawOutput(v *visit) error {
 	v.w.Header().Set("Content-Security-Policy", contentPolicy+"; sandbox")
 	for len(out.Data) > 0 {
 		if _, err = v.w.Write(out.Data); err == nil {
-			out, err = d.fleet.Output(v.ctx, id, out.Attempt, out.Next, false)
+			out, err = d.View.Tasks.Output(v.ctx, id, out.Attempt, out.Next, false)
 		}
 		if err != nil {
 			panic(http.ErrAbortHandler) // so that a part is not taken for the whole
@@ -123,12 +120,22 @@ func (d *dashboard) rawOutput(v *visit) error {
 }
 
 func (d *dashboard) cancelTask(v *visit) error {
-	if v.Caller.Role == model.RoleReadOnly {
-		return fleet.Refuse(fleet.Forbidden, "you are signed in as read-only, and cannot cancel a task")
+	if err := auth.Authorise(v.Caller, auth.Request{Action: auth.Cancel, What: "cancel a task"}); err != nil {
+		return err
 	}
-	t, err := d.fleet.Cancel(v.ctx, v.Caller, v.r.PathValue("id"))
+	t, err := d.View.Tasks.GetUnexplained(v.ctx, v.r.PathValue("id"))
+	if err == nil {
+		err = v.mayCancel(&t)
+	}
+	if err == nil {
+		_, err = d.Tasks.Cancel(v.ctx, v.Caller.Name(), t.ID)
+	}
 	if err != nil {
 		return err
 	}
 	return v.goTo("/tasks/" + t.ID)
+}
+
+func (v *visit) mayCancel(t *model.Task) error {
+	return auth.Authorise(v.Caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: t.User})
 }

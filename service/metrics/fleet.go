@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -29,9 +30,9 @@ func (m *Metrics) loadFleet(ctx context.Context) (*fleet, error) {
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.Go(func() (err error) { f.settings, err = m.store.Settings(ctx); return err })
 	reads.Go(func() (err error) { f.pools, err = m.followPools(ctx); return err })
-	reads.Go(func() (err error) { f.tasks, err = m.store.CountTasks(ctx); return err })
-	reads.Go(func() (err error) { f.hosts, err = m.store.CountHosts(ctx); return err })
-	reads.Go(func() (err error) { f.queuedSince, err = m.store.QueuedSince(ctx); return err })
+	reads.Go(func() (err error) { f.tasks, err = m.store.Tasks.Count(ctx); return err })
+	reads.Go(func() (err error) { f.hosts, err = m.store.Hosts.Count(ctx); return err })
+	reads.Go(func() (err error) { f.queuedSince, err = m.store.Queue.Since(ctx); return err })
 	reads.Go(func() (err error) { f.jobs, err = m.queue.Stats(ctx); return err })
 	return f, reads.Wait()
 }
@@ -48,7 +49,7 @@ func (f *fleet) describeWork(g *gauges, now time.Time) {
 	oldest := g.family("muster_oldest_queued_task_age_seconds", "The longest that a user's task now queued has waited.", "pool")
 	hosts := g.family("muster_hosts", "Hosts that are not terminated. One that serves several pools counts in each.", "pool", "state")
 	unfinished := slices.DeleteFunc(spec.TaskStates(), model.TaskState.Final)
-	live := slices.DeleteFunc(spec.HostStates(), func(s model.HostState) bool { return s == model.HostTerminated })
+	live := record.HostStates(func(s *record.StateTraits) bool { return s.Live })
 	for i := range f.pools {
 		name := f.pools[i].Name
 		for _, state := range unfinished {

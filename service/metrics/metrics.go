@@ -2,6 +2,8 @@
 //
 // Counters and histograms hold what this process has done. The fleet's gauges are read from the database at each
 // scrape, so every server gives the same. No label may take its values from users, tasks or hosts.
+//
+// Its API is not promised between releases.
 package metrics
 
 import (
@@ -15,6 +17,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/units/queue"
 )
 
@@ -60,21 +63,20 @@ func New(s *store.Store, q *queue.Queue) *Metrics {
 		m.jobLag.WithLabelValues(string(jobType))
 		m.jobDuration.WithLabelValues(string(jobType))
 	}
-	s.Subscribe(m.countChanges)
+	s.Feeds.Events.Subscribe(m.countEvent)
+	s.Feeds.Waits.Subscribe(m.countWait)
 	q.Observe(m.countAttempt)
 	return m
 }
 
-// countChanges hears of a transaction once it is committed, however often it was tried.
-func (m *Metrics) countChanges(notice store.Notice) {
-	for _, event := range notice.Events {
-		m.events.WithLabelValues(event.Pool, event.Type).Inc()
-		m.notePool(event.Pool)
-	}
-	for _, wait := range notice.Waits {
-		m.waits.WithLabelValues(wait.Pool).Observe(wait.Length.Seconds())
-		m.notePool(wait.Pool)
-	}
+func (m *Metrics) countEvent(event model.Event) {
+	m.events.WithLabelValues(event.Pool, event.Type).Inc()
+	m.notePool(event.Pool)
+}
+
+func (m *Metrics) countWait(wait store.Wait) {
+	m.waits.WithLabelValues(wait.Pool).Observe(wait.Length.Seconds())
+	m.notePool(wait.Pool)
 }
 
 func (m *Metrics) countAttempt(attempt queue.Attempt) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,6 @@ import (
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/cloud/cloudtest"
 	"github.com/musterfleet/muster/internal/fleet/fleettest"
-	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/store/mongotest"
@@ -28,21 +28,32 @@ import (
 
 func TestMain(m *testing.M) { mongotest.Main(m) }
 
-// process is one process's metrics. No job runs in it.
+// process is one process's metrics. No job runs in it unless the test starts its queue.
 type process struct {
 	*Metrics
-	t testing.TB
+	t        testing.TB
+	launches *queue.Type[queue.Header]
+	// finish ends the launch jobs once it is closed. That of the pool "bad" fails.
+	finish chan struct{}
 }
 
 func newProcess(t testing.TB, uri string) process {
 	t.Helper()
-	db, err := store.Open(t.Context(), uri)
+	db, err := store.Open(t.Context(), uri, clockwork.NewRealClock())
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = db.Close(context.Background()) })
-	q, err := queue.Open(t.Context(), db.Database(), []queue.Kind{{Type: model.JobLaunch, Lane: queue.Provider, Limit: time.Minute, Attempts: 1}})
+	q, err := queue.Open(t.Context(), db.Database(), db.Clock())
 	require.NoError(t, err)
 	t.Cleanup(func() { q.Close(context.Background()) })
-	return process{New(db, q), t}
+	finish := make(chan struct{})
+	kind := queue.Kind{Name: model.JobLaunch, Queue: queue.Provider, TimeLimit: time.Minute, Attempts: 1}
+	launches := queue.Register(q, kind, func(_ context.Context, args queue.Header) (model.JobResult, error) {
+		if <-finish; args.Pool == "bad" {
+			return model.JobResult{}, errors.New("it broke")
+		}
+		return model.JobResult{}, nil
+	})
+	return process{New(db, q), t, launches, finish}
 }
 
 func (p process) write(change func(*store.Tx)) {
@@ -79,12 +90,12 @@ func addPool(tx *store.Tx, name string) *store.Pool {
 }
 
 func addTask(tx *store.Tx, t record.Task) {
-	t.ID = ids.Task.New()
+	t.ID = tx.NewID(store.TaskID)
 	tx.Tasks.Save(t.ID, &t)
 }
 
 func addHost(tx *store.Tx, state model.HostState, pools ...string) {
-	id := ids.Host.New()
+	id := tx.NewID(store.HostID)
 	tx.Hosts.Save(id, &record.Host{ID: id, State: state, Pool: pools[0], Pools: pools})
 }
 
@@ -137,7 +148,7 @@ func TestAChangeCountsOnceAndOnlyIfCommitted(t *testing.T) {
 		pool.Submitted++
 		tx.Pools.Save("linux", pool)
 		tx.Record("task.running", "t-1", "linux", "started")
-		tx.Waited("linux", 2*time.Second)
+		tx.CountWait("linux", 2*time.Second)
 		tx.WakeDispatch() // which the other process hears of
 	}
 	var tries atomic.Int32
@@ -188,25 +199,19 @@ func TestJobsAreCountedWhileTheyWaitAndOnceTheyHaveRun(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, mongotest.URI(t))
 	for _, pool := range []string{"good", "bad"} {
-		require.NoError(t, p.queue.Ensure(t.Context(), queue.Request{Type: model.JobLaunch, Pool: pool}))
+		require.NoError(t, p.launches.Ensure(t.Context(), queue.Header{Pool: pool}))
 	}
 	waiting := p.scrape()
 	assert.Subset(t, waiting, series{`muster_jobs{state="pending",type="launch"}`: 2, `muster_jobs_stored`: 2, `muster_job_failures_total{type="launch"}`: 0})
 	lag := waiting[`muster_oldest_pending_job_age_seconds{type="launch"}`]
 	assert.Positive(t, lag)
 
-	finish := make(chan struct{})
-	require.NoError(t, p.queue.Start(t.Context(), func(_ context.Context, request queue.Request) (model.JobResult, error) {
-		if <-finish; request.Pool == "bad" {
-			return model.JobResult{}, errors.New("it broke")
-		}
-		return model.JobResult{}, nil
-	}))
+	require.NoError(t, p.queue.Start(t.Context()))
 	awaitRunning := func(n float64) {
 		assert.Eventually(t, func() bool { return p.scrape()[`muster_jobs{state="running",type="launch"}`] == n }, 30*time.Second, 20*time.Millisecond)
 	}
 	awaitRunning(2)
-	close(finish)
+	close(p.finish)
 	awaitRunning(0)
 	ran := p.scrape()
 	assert.Subset(t, ran, series{

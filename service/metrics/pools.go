@@ -26,7 +26,7 @@ func (m *Metrics) followPools(ctx context.Context) ([]store.Pool, error) {
 	m.poolsMutex.Lock()
 	gone := maps.Clone(m.pools)
 	m.poolsMutex.Unlock()
-	pools, err := m.store.Pools(ctx)
+	pools, err := m.store.Pools.All(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/bson"
@@ -30,7 +31,7 @@ func TestCheckThroughTheServerAndWithoutOne(t *testing.T) {
 			uri = value
 		}
 	}
-	db, err := store.Open(t.Context(), uri)
+	db, err := store.Open(t.Context(), uri, clockwork.NewRealClock())
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, db.Close(context.Background())) }()
 	_, err = db.Database().Collection("users").UpdateByID(t.Context(), "ada", bson.M{"$inc": bson.M{"queued": 1}})

@@ -114,7 +114,7 @@ func (a *simulatedAgent) poll(ctx context.Context) (err error) {
 
 func (a *simulatedAgent) pollOnce(ctx context.Context, prompt bool) error {
 	a.mutex.Lock()
-	poll := protocol.Poll{Prompt: prompt, BootID: "first", Held: slices.Clone(a.held)}
+	poll := protocol.Poll{NoWait: prompt, BootID: "first", Held: slices.Clone(a.held)}
 	a.mutex.Unlock()
 	orders, err := exchange[protocol.Orders](ctx, a.crowd, protocol.PollPath, a.secret, poll)
 	a.polls.Add(1)

@@ -12,7 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/mongo"
 
 	"github.com/musterfleet/muster/internal/fleet/fleettest"
-	"github.com/musterfleet/muster/internal/ids"
+	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/units"
 )
@@ -22,8 +22,8 @@ const finished = 2000
 
 // addPast copies one finished record of each kind many times, with ids from an hour ago.
 func addPast(t *testing.T, s *fleettest.Sample, u *units.Units) {
-	db, then := s.Store().Database(), time.Now().Add(-time.Hour)
-	id := func(kind ids.Kind, i int) string { return kind.At(then.Add(time.Duration(i) * time.Millisecond)) }
+	db, then := s.DB.Database(), time.Now().Add(-time.Hour)
+	id := func(kind store.IDKind, i int) string { return kind.At(then.Add(time.Duration(i) * time.Millisecond)) }
 	multiply := func(collection string, like bson.M, differences func(i int) bson.M) {
 		var original bson.M
 		require.NoError(t, db.Collection(collection).FindOne(t.Context(), like).Decode(&original), collection)
@@ -36,16 +36,18 @@ func addPast(t *testing.T, s *fleettest.Sample, u *units.Units) {
 		}
 		must(db.Collection(collection).InsertMany(t.Context(), copies))
 	}
-	withID := func(kind ids.Kind) func(int) bson.M { return func(i int) bson.M { return bson.M{"_id": id(kind, i)} } }
+	withID := func(kind store.IDKind) func(int) bson.M {
+		return func(i int) bson.M { return bson.M{"_id": id(kind, i)} }
+	}
 	numbered := func(i int) bson.M { return bson.M{"_id": fmt.Sprint(1000 + i)} }
 
-	multiply("tasks", bson.M{"_id": s.IDs["succeeded"]}, withID(ids.Task))
-	multiply("hosts", bson.M{"_id": s.IDs["terminated"]}, withID(ids.Host))
-	multiply("heartbeats", bson.M{}, withID(ids.Host))
-	multiply("groups", bson.M{"_id": s.IDs["shards"]}, withID(ids.Group))
-	multiply("events", bson.M{"subject": s.IDs["succeeded"], "type": "task.succeeded"}, withID(ids.Event))
-	multiply("tokens", bson.M{"role": model.RoleHost}, func(i int) bson.M { return bson.M{"_id": id(ids.Host, i), "hash": fmt.Sprint(i)} })
-	multiply("output", bson.M{}, func(i int) bson.M { return bson.M{"_id": id(ids.Task, i) + "/000001/000000000005"} })
+	multiply("tasks", bson.M{"_id": s.IDs["succeeded"]}, withID(store.TaskID))
+	multiply("hosts", bson.M{"_id": s.IDs["terminated"]}, withID(store.HostID))
+	multiply("heartbeats", bson.M{}, withID(store.HostID))
+	multiply("groups", bson.M{"_id": s.IDs["shards"]}, withID(store.GroupID))
+	multiply("events", bson.M{"subject": s.IDs["succeeded"], "type": "task.succeeded"}, withID(store.EventID))
+	multiply("tokens", bson.M{"role": model.RoleHost}, func(i int) bson.M { return bson.M{"_id": id(store.HostID, i), "hash": fmt.Sprint(i)} })
+	multiply("output", bson.M{}, func(i int) bson.M { return bson.M{"_id": id(store.TaskID, i) + "/000001/000000000005"} })
 	multiply("costs", bson.M{}, func(i int) bson.M {
 		return bson.M{"_id": fmt.Sprint(then.AddDate(0, -3, 0).Format("2006-01-02T15 "), i)}
 	})
@@ -62,8 +64,8 @@ func addPast(t *testing.T, s *fleettest.Sample, u *units.Units) {
 		like := bson.M{"retry_info.base_job_id": done.ID, "status.completed": true}
 		require.Eventually(t, func() bool { return db.Collection(lane).FindOne(t.Context(), like).Decode(&attempt) == nil }, time.Minute, 10*time.Millisecond)
 		multiply(lane, like, func(i int) bson.M {
-			attempt.Retry["base_job_id"] = id(ids.Job, i)
-			return bson.M{"_id": id(ids.Job, i), "retry_info": attempt.Retry}
+			attempt.Retry["base_job_id"] = id(store.JobID, i)
+			return bson.M{"_id": id(store.JobID, i), "retry_info": attempt.Retry}
 		})
 	}
 }

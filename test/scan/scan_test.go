@@ -25,6 +25,7 @@ import (
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/service"
 	"github.com/musterfleet/muster/service/dashboard"
+	"github.com/musterfleet/muster/service/metrics"
 	"github.com/musterfleet/muster/units"
 	"github.com/musterfleet/muster/units/unitstest"
 )
@@ -45,12 +46,13 @@ func TestNoHotQueryScans(t *testing.T) {
 	github := fleettest.NewGitHub(t)
 	s := site{Sample: fleettest.NewSample(t, fleettest.Open(t, mongotest.URI(t)), github), t: t}
 	s.units = unitstest.Open(t, s.Fleet)
-	s.handler = dashboard.New(service.New(s.Fleet, s.units, service.Agents(t.TempDir())), s.Fleet, s.units, "http://127.0.0.1:1")
-	s.session = &http.Cookie{Name: "muster-" + must(s.Settings(t.Context())).Installation, Value: must(s.SignIn(t.Context(), fleettest.AdminSecret))}
+	backend := service.Backend{DB: s.DB, Fleet: s.Fleet.Fleet, View: s.View, Tokens: s.Tokens, Boot: s.Fleet.Boot, CI: s.CI, Units: s.units, Metrics: metrics.New(s.DB, s.units.Queue())}
+	s.handler = dashboard.New(service.New(backend, service.Agents(t.TempDir())), backend.Dashboard(), "http://127.0.0.1:1")
+	s.session = &http.Cookie{Name: "muster-" + must(s.Settings.Get(t.Context())).Installation, Value: must(s.Sessions.SignIn(t.Context(), fleettest.AdminSecret))}
 	require.NoError(t, s.units.Start(t.Context()))
 	addPast(t, s.Sample, s.units)
 
-	db := s.Store().Database()
+	db := s.DB.Database()
 	operations := profile(t, db, func() {
 		s.readLists()
 		s.readRecords()
@@ -160,27 +162,27 @@ func (s site) runTasks() {
 	ctx, secret := s.t.Context(), protocol.HostSecretPrefix+strings.Repeat("A", 26)
 	capacity, labels := model.Resources{CPUs: 2 * model.Core, Memory: model.GiB}, model.Labels{"role": "new"}
 	post[protocol.Joined](s, protocol.JoinPath, fleettest.AdminSecret, protocol.Join{Secret: secret, Name: "new", Pools: []string{"lab"}, Labels: labels, Capacity: capacity})
-	post[protocol.Orders](s, protocol.PollPath, secret, protocol.Poll{Prompt: true, BootID: "first"})
+	post[protocol.Orders](s, protocol.PollPath, secret, protocol.Poll{NoWait: true, BootID: "first"})
 	tasks := slices.Repeat([]model.TaskSpec{{Command: model.Command{"true"}, Selector: labels, Priority: 1}}, 100)
 	tasks[99] = model.TaskSpec{Command: model.Command{"true"}, Pool: "linux", Pin: model.PinZone}
 	receipt := post[model.Receipt](s, "/api/v1/tasks", fleettest.AdminSecret, model.Submission{Pool: "lab", IdempotencyKey: "once", Tasks: tasks})
 	s.get("/api/v1/why/" + receipt.Tasks[99])
-	must(s.Dispatch(ctx))
-	starts := post[protocol.Orders](s, protocol.PollPath, secret, protocol.Poll{Prompt: true, BootID: "first"}).Start
+	must(s.Dispatcher.Round(ctx))
+	starts := post[protocol.Orders](s, protocol.PollPath, secret, protocol.Poll{NoWait: true, BootID: "first"}).Start
 	require.NotEmpty(s.t, starts)
 	progress := protocol.Progress{Ref: starts[0].Ref, StartedAt: time.Now(), Output: []byte("done\n")}
 	post[protocol.Acks](s, protocol.ReportPath, secret, protocol.Report{SentAt: time.Now(), Attempts: []protocol.Progress{progress}})
 	post[model.Task](s, "/api/v1/tasks/"+receipt.Tasks[98]+"/cancel", fleettest.AdminSecret, struct{}{})
 	must(fleettest.Work(ctx, s.Fleet))
-	require.NoError(s.t, s.FlushHeartbeats(ctx, &store.Server{ID: "server", URL: "http://127.0.0.1:1"}))
-	require.NoError(s.t, s.Store().AddSamples(ctx, must(s.Read(ctx))))
+	require.NoError(s.t, s.Heartbeats.Flush(ctx, &store.Server{ID: "server", URL: "http://127.0.0.1:1"}))
+	require.NoError(s.t, s.DB.History.Add(ctx, must(s.View.History.Now(ctx))))
 }
 
 func (s site) runJobs() {
 	ctx, stop := context.WithCancel(s.t.Context())
 	defer stop()
 	go s.units.RunIntervals(ctx)
-	must(s.DeletePool(ctx, fleettest.Admin(), "rented"))
+	require.NoError(s.t, s.Pools.Delete(ctx, fleettest.Admin, "rented"))
 	for _, job := range spec.JobTypes() {
 		if s.units.FleetWide(job) {
 			runJob(s.t, s.units, job, "")
@@ -194,7 +196,7 @@ func (s site) runJobs() {
 
 // awaitQueueUpkeep waits for what the queue does on timers: removing its empty jobs, and looking for stale retries.
 func (s site) awaitQueueUpkeep() {
-	db := s.Store().Database()
+	db := s.DB.Database()
 	entries := db.Client().Database(db.Name()).Collection("system.profile")
 	for _, upkeep := range []bson.M{
 		{"op": "remove", "ns": db.Name() + ".control.jobs"},

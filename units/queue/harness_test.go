@@ -2,9 +2,11 @@ package queue
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/mongo"
 	"go.mongodb.org/mongo-driver/mongo/options"
@@ -34,56 +36,79 @@ type process struct {
 	*Queue
 	t       testing.TB
 	db      *mongo.Database
+	types   map[model.JobType]*Type[Header]
 	started chan run
 }
 
 type run struct {
-	Request
-	end chan func() error
+	Header
+	Type model.JobType
+	end  chan func() error
 }
 
 func (r run) finish(err error) { r.end <- func() error { return err } }
 
-func newProcess(t testing.TB, uri string, timing timing) *process {
+func connect(t testing.TB, uri string, more ...*options.ClientOptions) *mongo.Database {
 	t.Helper()
 	parsed, err := connstring.Parse(uri)
 	require.NoError(t, err)
-	client, err := mongo.Connect(t.Context(), options.Client().ApplyURI(uri))
+	client, err := mongo.Connect(t.Context(), append(more, options.Client().ApplyURI(uri))...)
 	require.NoError(t, err)
-	p := &process{t: t, db: client.Database(parsed.Database), started: make(chan run, 100)}
-	p.Queue, err = open(t.Context(), p.db, []Kind{
-		{Type: plan, Lane: Control, Limit: time.Minute, Attempts: 2},
-		{Type: call, Lane: Provider, Limit: time.Minute, Attempts: 1},
-		{Type: hasty, Lane: Control, Limit: 50 * time.Millisecond, Attempts: 1},
-	}, timing)
+	t.Cleanup(func() { _ = client.Disconnect(context.Background()) })
+	return client.Database(parsed.Database)
+}
+
+func newProcess(t testing.TB, uri string, timing timing) *process {
+	t.Helper()
+	return openProcess(t, connect(t, uri), clockwork.NewRealClock(), timing)
+}
+
+func openProcess(t testing.TB, db *mongo.Database, clock clockwork.Clock, timing timing) *process {
+	t.Helper()
+	q, err := open(t.Context(), db, clock, timing)
 	require.NoError(t, err)
+	p := &process{Queue: q, t: t, db: db, types: map[model.JobType]*Type[Header]{}, started: make(chan run, 100)}
+	for _, kind := range []Kind{
+		{Name: plan, Queue: Control, TimeLimit: time.Minute, Attempts: 2},
+		{Name: call, Queue: Provider, TimeLimit: time.Minute, Attempts: 1},
+		{Name: hasty, Queue: Control, TimeLimit: 50 * time.Millisecond, Attempts: 1},
+	} {
+		p.types[kind.Name] = Register(q, kind, func(ctx context.Context, header Header) (model.JobResult, error) {
+			r := run{Header: header, Type: kind.Name, end: make(chan func() error, 1)}
+			p.started <- r
+			select {
+			case end := <-r.end:
+				return model.JobResult{Summary: "ran for " + header.Pool}, end()
+			case <-ctx.Done():
+				return model.JobResult{}, ctx.Err()
+			}
+		})
+	}
 	t.Cleanup(func() {
 		if p.abort != nil {
 			p.abort()
 		}
 		p.Close(context.Background())
-		_ = client.Disconnect(context.Background())
 	})
 	return p
 }
 
+// count registers a job that ends at once, and adds its runs to the counter.
+func (p *process) count(runs *atomic.Int64) *Type[Header] {
+	return Register(p.Queue, Kind{Name: "count", Queue: Provider, TimeLimit: time.Minute, Attempts: 1}, func(context.Context, Header) (model.JobResult, error) {
+		runs.Add(1)
+		return model.JobResult{}, nil
+	})
+}
+
 func (p *process) start() *process {
-	require.NoError(p.t, p.Start(p.t.Context(), func(ctx context.Context, request Request) (model.JobResult, error) {
-		r := run{Request: request, end: make(chan func() error, 1)}
-		p.started <- r
-		select {
-		case end := <-r.end:
-			return model.JobResult{Summary: "ran for " + request.Pool}, end()
-		case <-ctx.Done():
-			return model.JobResult{}, ctx.Err()
-		}
-	}))
+	require.NoError(p.t, p.Start(p.t.Context()))
 	return p
 }
 
 func (p *process) put(jobType model.JobType, pool string) string {
 	p.t.Helper()
-	job, err := p.Put(p.t.Context(), Request{Type: jobType, Pool: pool})
+	job, err := p.types[jobType].Put(p.t.Context(), Header{Pool: pool})
 	require.NoError(p.t, err)
 	return job.ID
 }

@@ -8,53 +8,38 @@ import (
 
 	"github.com/mongodb/amboy"
 	amboyjob "github.com/mongodb/amboy/job"
+	"github.com/mongodb/grip/recovery"
 	"github.com/pkg/errors"
 	"go.mongodb.org/mongo-driver/bson"
 
-	"github.com/musterfleet/muster/internal/guard"
 	"github.com/musterfleet/muster/model"
 )
 
-// Amboy cannot decode a job of another version, and queued jobs must survive an upgrade. So this never changes, and
-// what is stored only gains optional fields.
+// Amboy cannot decode a job of another version, and queued jobs must survive an upgrade, so this never changes.
 const jobVersion = 1
 
-// Request is a job's arguments.
-type Request struct {
-	Type    model.JobType `bson:"type"`
-	Pool    string        `bson:"pool,omitempty"`
-	Cause   string        `bson:"cause"`
-	Cap     *Cap          `bson:"cap,omitempty"`
-	Confirm bool          `bson:"confirm,omitempty"`
-	DryRun  bool          `bson:"-"` // a dry run is never queued
-}
-
-// Cap is what drawdown is to bring a pool down to.
-type Cap struct {
-	Hosts      int           `bson:"hosts"`
-	Slots      int           `bson:"slots,omitempty"`
-	IdleFor    time.Duration `bson:"idle_for,omitempty"`
-	KeepNeeded bool          `bson:"keep_needed,omitempty"`
-	Reason     string        `bson:"reason"`
-	// PlannedAt and Epoch date the snapshot that the cap came from. An admin's has none.
-	PlannedAt time.Time `bson:"planned_at,omitempty"`
-	Epoch     int64     `bson:"epoch,omitempty"`
-}
-
-func (r Request) scope() string {
-	if r.Pool == "" {
-		return string(r.Type)
-	}
-	return string(r.Type) + "." + r.Pool
-}
-
-type job struct {
+// job is the Amboy job that takes arguments of type A.
+type job[A Args] struct {
 	amboyjob.Base `bson:"base"`
-	Request       Request `bson:"request"`
-	Collapses     bool    `bson:"collapses,omitempty"`
-	Outcome       shared  `bson:"outcome"`
+	Request       request[A] `bson:"request"`
+	// Collapses marks a job that stands for all later ones like it while it waits.
+	Collapses bool          `bson:"collapses,omitempty"`
+	Outcome   atomicOutcome `bson:"outcome"`
 
-	lane *lane
+	process *Queue
+}
+
+// anyJob is a job, whatever its arguments.
+type anyJob interface {
+	amboy.Job
+	// runIn gives the job its handler. Amboy's registry cannot, since it serves every Queue in the process.
+	runIn(*Queue)
+	document() *document
+}
+
+type request[A Args] struct {
+	Type model.JobType `bson:"type"`
+	Args A             `bson:",inline"`
 }
 
 type outcome struct {
@@ -65,66 +50,57 @@ type outcome struct {
 	Retried bool `bson:"retried,omitempty"`
 }
 
-// shared holds the outcome, which Run sets while Amboy may be encoding the job to renew its lock.
-type shared struct {
+// atomicOutcome lets Run set the outcome while Amboy is encoding the job to renew its lock.
+type atomicOutcome struct {
 	current *atomic.Pointer[outcome]
 }
 
-func (s shared) MarshalBSON() ([]byte, error)    { return bson.Marshal(s.current.Load()) }
-func (s shared) UnmarshalBSON(data []byte) error { return bson.Unmarshal(data, s.current.Load()) }
+func (o atomicOutcome) MarshalBSON() ([]byte, error) { return bson.Marshal(o.current.Load()) }
+func (o atomicOutcome) UnmarshalBSON(data []byte) error {
+	return bson.Unmarshal(data, o.current.Load())
+}
 
-func blankJob(jobType model.JobType) *job {
-	j := &job{Outcome: shared{current: &atomic.Pointer[outcome]{}}}
-	j.JobType = amboy.JobType{Name: string(jobType), Version: jobVersion}
+func blankJob[A Args](name model.JobType) *job[A] {
+	j := &job[A]{Outcome: atomicOutcome{current: &atomic.Pointer[outcome]{}}}
+	j.JobType = amboy.JobType{Name: string(name), Version: jobVersion}
 	j.Outcome.current.Store(&outcome{})
 	return j
 }
 
-func newJob(id string, kind Kind, request Request, retryDelay time.Duration) *job {
-	j := blankJob(kind.Type)
-	j.Request = request
-	j.SetID(id)
-	j.UpdateTimeInfo(amboy.JobTimeInfo{MaxTime: kind.Limit})
-	j.UpdateRetryInfo(amboy.JobRetryOptions{Retryable: new(true), MaxAttempts: &kind.Attempts, WaitUntil: &retryDelay})
-	return j
+// scope is what no two running jobs may share.
+func scope(name model.JobType, pool string) string {
+	if pool == "" {
+		return string(name)
+	}
+	return string(name) + "." + pool
 }
 
-// Scopes is empty once the attempt has ended. Amboy saves a failed attempt again before retrying it, and would give
-// up the retry if the next job had the scope by then.
-func (j *job) Scopes() []string {
-	if j.Request.Type == nudge || j.Status().Completed {
-		return nil
-	}
-	return []string{j.Request.scope()}
+func (j *job[A]) scope() string { return scope(j.Request.Type, j.Request.Args.JobHeader().Pool) }
+
+func (j *job[A]) runIn(process *Queue) { j.process = process }
+
+func (j *job[A]) document() *document {
+	d := &document{Status: j.Status(), Retry: j.RetryInfo(), Time: j.TimeInfo()}
+	d.Retry.BaseJobID = j.ID()
+	d.Job.Request = request[Header]{Type: j.Request.Type, Args: j.Request.Args.JobHeader()}
+	d.Job.Outcome = *j.Outcome.current.Load()
+	return d
 }
 
-// EnqueueScopes holds a scope of its own while the job waits. Amboy swaps it for the job's real scope on dispatch,
-// which leaves room for exactly one more job behind the one that runs.
-func (j *job) EnqueueScopes() []string {
-	if status := j.Status(); !j.Collapses || status.InProgress || status.Completed || j.RetryInfo().CurrentAttempt > 0 {
-		return nil
-	}
-	return []string{"next." + j.Request.scope()}
-}
-
-func (j *job) Run(ctx context.Context) {
-	if j.Request.Type == nudge {
-		return
-	}
-	// Shutdown cancels Amboy's context at once, and ours after a grace.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), j.TimeInfo().MaxTime)
+func (j *job[A]) Run(ctx context.Context) {
+	q, times := j.process, j.TimeInfo()
+	ctx, cancel := q.withGrace(ctx, times.MaxTime)
 	defer cancel()
-	defer context.AfterFunc(j.lane.aborted, cancel)()
 
-	began := time.Now()
+	began := q.clock.Now()
 	result, err := j.handle(ctx)
-	j.lane.observe(Attempt{Type: j.Request.Type, Lag: max(began.Sub(dueAt(j.TimeInfo())), 0), Took: time.Since(began), Failed: err != nil})
+	q.observe(Attempt{Type: j.Request.Type, Lag: max(began.Sub(dueAt(times)), 0), Took: q.clock.Since(began), Failed: err != nil})
 	ended := &outcome{Result: &result}
 	if err != nil {
 		ended.Error, ended.Retried = err.Error(), j.RetryInfo().GetRemainingAttempts() > 0
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) && err != nil {
-		ended.Error = fmt.Sprintf("passed its time limit of %s: %s", j.TimeInfo().MaxTime, err)
+		ended.Error = fmt.Sprintf("passed its time limit of %s: %s", times.MaxTime, err)
 	}
 	j.Outcome.current.Store(ended)
 	if ended.Retried {
@@ -134,8 +110,24 @@ func (j *job) Run(ctx context.Context) {
 	}
 }
 
-// handle catches a panic, after which Amboy's worker would leave the job locked.
-func (j *job) handle(ctx context.Context) (result model.JobResult, err error) {
-	err = guard.Run(func() error { result, err = j.lane.handle(ctx, j.Request); return err })
-	return result, err
+// handle turns a panic into the job's error. Amboy's worker would survive it, but leave the job locked.
+func (j *job[A]) handle(ctx context.Context) (_ model.JobResult, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errors.Wrap(recovery.HandlePanicWithError(cause, nil, "job", j.scope()), "internal error")
+		}
+	}()
+	handle, ok := j.process.handlers[j.Request.Type].(Handler[A])
+	if !ok {
+		return model.JobResult{}, errors.Errorf("this process has no handler for %s jobs", j.Request.Type)
+	}
+	return handle(ctx, j.Request.Args)
+}
+
+// dueAt is when the job was enqueued or, for a retry, when its pause ended.
+func dueAt(times amboy.JobTimeInfo) time.Time {
+	if times.WaitUntil.After(times.Created) {
+		return times.WaitUntil
+	}
+	return times.Created
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/pkg/errors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,7 +38,7 @@ func TestScopeStopsOverlapButNotOtherPools(t *testing.T) {
 func TestEventsDuringARunCauseOneMore(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, mongotest.URI(t), lasting()).start()
-	event := func() { require.NoError(t, p.Ensure(t.Context(), Request{Type: plan, Pool: "a"})) }
+	event := func() { require.NoError(t, p.types[plan].Ensure(t.Context(), Header{Pool: "a"})) }
 	event()
 	first := p.next()
 	for range 5 {
@@ -55,14 +56,14 @@ func TestTicksOfTwoProcessesCollapse(t *testing.T) {
 	t.Parallel()
 	uri, at := mongotest.URI(t), time.Now()
 	early, late := newProcess(t, uri, lasting()).start(), newProcess(t, uri, lasting())
-	require.NoError(t, early.Tick(t.Context(), at, Request{Type: plan, Pool: "a"}))
+	require.NoError(t, early.types[plan].Tick(t.Context(), at, Header{Pool: "a"}))
 	early.next().finish(nil)
 	early.await(early.list(model.Filter{})[0], model.JobFinished)
 
-	require.NoError(t, late.Tick(t.Context(), at, Request{Type: plan, Pool: "a"}))
+	require.NoError(t, late.types[plan].Tick(t.Context(), at, Header{Pool: "a"}))
 	assert.Len(t, late.list(model.Filter{}), 1)
-	require.NoError(t, late.Tick(t.Context(), at, Request{Type: plan, Pool: "b"}))
-	require.NoError(t, late.Tick(t.Context(), at.Add(time.Second), Request{Type: plan, Pool: "a"}))
+	require.NoError(t, late.types[plan].Tick(t.Context(), at, Header{Pool: "b"}))
+	require.NoError(t, late.types[plan].Tick(t.Context(), at.Add(time.Second), Header{Pool: "a"}))
 	assert.Len(t, late.list(model.Filter{}), 3, "another pool and another time are runs of their own")
 }
 
@@ -101,7 +102,7 @@ func TestRetrySurvivesAnotherJobTakingTheScope(t *testing.T) {
 	assert.Equal(t, []string{id}, old.list(model.Filter{State: "pending"}), "an aborted job waits for its retry")
 
 	// As if the next job for the pool were running somewhere.
-	jobs := old.lanes[Control].collection
+	jobs := old.queues[Control].collection
 	_, err := jobs.InsertOne(t.Context(), bson.M{"_id": "rival", "scopes": []string{"plan.a"}})
 	require.NoError(t, err)
 	p := newProcess(t, uri, lasting()).start()
@@ -115,7 +116,7 @@ func TestRetrySurvivesAnotherJobTakingTheScope(t *testing.T) {
 	p.await(id, model.JobFinished)
 }
 
-func TestListingPagesAcrossLanes(t *testing.T) {
+func TestListingPagesAcrossQueues(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, mongotest.URI(t), lasting())
 	var ids []string
@@ -153,13 +154,13 @@ func TestJobsExpire(t *testing.T) {
 	p := newProcess(t, mongotest.URI(t), lasting())
 	p.put(plan, "a")
 	p.put(call, "a")
-	for name, l := range p.lanes {
-		indexes, err := l.collection.Indexes().ListSpecifications(t.Context())
+	for name, m := range p.queues {
+		indexes, err := m.collection.Indexes().ListSpecifications(t.Context())
 		require.NoError(t, err)
 		i := slices.IndexFunc(indexes, func(index *mongo.IndexSpecification) bool { return index.ExpireAfterSeconds != nil })
 		require.GreaterOrEqual(t, i, 0, name)
 		assert.EqualValues(t, 24*60*60, *indexes[i].ExpireAfterSeconds)
-		dated, err := l.collection.CountDocuments(t.Context(), bson.M{indexes[i].KeysDocument.Index(0).Key(): bson.M{"$type": "date"}})
+		dated, err := m.collection.CountDocuments(t.Context(), bson.M{indexes[i].KeysDocument.Index(0).Key(): bson.M{"$type": "date"}})
 		require.NoError(t, err)
 		assert.EqualValues(t, 1, dated, "the index is on a date that jobs have")
 	}
@@ -179,21 +180,21 @@ func TestDeadWorkersJobIsTakenOver(t *testing.T) {
 	assert.Equal(t, []string{id}, heir.list(model.Filter{}))
 }
 
-func TestASuccessorFreesOnlyItsPredecessorsJobs(t *testing.T) {
+func TestOnlyTheNamedOwnersLocksAreReleased(t *testing.T) {
 	t.Parallel()
 	uri := mongotest.URI(t)
 	dead, alive, heir := newProcess(t, uri, lasting()), newProcess(t, uri, lasting()), newProcess(t, uri, lasting())
-	name := dead.Succeed(t.Context(), "")
 	for pool, p := range map[string]*process{"left": dead, "kept": alive} {
 		id := p.put(call, pool)
-		require.NotNil(t, p.lanes[Provider].claim(t.Context(), id))
+		require.NotNil(t, p.queues[Provider].claimer.claim(t.Context(), id))
 	}
 
-	assert.NotEqual(t, name, heir.Succeed(t.Context(), name))
+	heir.ReleaseLocksOf(t.Context(), "")
+	heir.ReleaseLocksOf(t.Context(), dead.LockOwner())
 	taken := heir.start().next()
 	assert.Equal(t, "left", taken.Pool)
 	taken.finish(nil)
-	expired, err := heir.lanes[Provider].collection.CountDocuments(t.Context(), bson.M{poolField: "kept", "status.mod_ts": time.Unix(0, 0)})
+	expired, err := heir.queues[Provider].collection.CountDocuments(t.Context(), bson.M{poolField: "kept", "status.mod_ts": time.Unix(0, 0)})
 	require.NoError(t, err)
 	assert.Zero(t, expired)
 }
@@ -227,18 +228,6 @@ func TestShutdownFinishesRunningJobsAndHandsOverTheRest(t *testing.T) {
 	assert.Equal(t, call, heir.next().Type, "the scope is free")
 }
 
-// From a worker's loss of its connection, just after it took a job, to another worker's start on that job.
-func BenchmarkTakeover(b *testing.B) {
-	uri := mongotest.URI(b)
-	dead, heir := newProcess(b, uri, standardTiming()).start(), newProcess(b, uri, standardTiming())
-	dead.put(call, "a")
-	dead.next()
-	require.NoError(b, dead.db.Client().Disconnect(b.Context()))
-	died := time.Now()
-	heir.start().next().finish(nil)
-	b.ReportMetric(time.Since(died).Seconds(), "s")
-}
-
 func TestTrimKeepsTheLatestAndTheUnfinished(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, mongotest.URI(t), lasting()).start()
@@ -250,11 +239,11 @@ func TestTrimKeepsTheLatestAndTheUnfinished(t *testing.T) {
 		p.next().finish(nil)
 		finished = append(finished, p.await(id, model.JobFinished).ID)
 	}
-	require.NoError(t, p.lanes[Control].trim(t.Context(), 0, time.Now().Add(-time.Hour)))
+	require.NoError(t, p.queues[Control].trim(t.Context(), 0, time.Now().Add(-time.Hour)))
 	assert.Len(t, p.list(model.Filter{}), 4, "someone may be waiting for their results")
-	require.NoError(t, p.lanes[Control].trim(t.Context(), 100, time.Now().Add(time.Hour)))
+	require.NoError(t, p.queues[Control].trim(t.Context(), 100, time.Now().Add(time.Hour)))
 	assert.Subset(t, p.list(model.Filter{}), finished)
-	require.NoError(t, p.lanes[Control].trim(t.Context(), 0, time.Now().Add(time.Hour)))
+	require.NoError(t, p.queues[Control].trim(t.Context(), 0, time.Now().Add(time.Hour)))
 	assert.Equal(t, []string{running}, p.list(model.Filter{}))
 	held.finish(nil)
 }
@@ -279,20 +268,19 @@ func TestAnOfferedJobRunsOnce(t *testing.T) {
 	const jobs = 200
 	uri := mongotest.URI(t)
 	one, other := newProcess(t, uri, lasting()), newProcess(t, uri, lasting())
+	var runs atomic.Int64
+	counted := one.count(&runs)
+	other.count(&runs)
 	var ids []string
 	for i := range jobs {
-		id := one.put(call, fmt.Sprint(i))
-		one.lanes[Provider].offer(id)
-		other.lanes[Provider].offer(id)
-		ids = append(ids, id)
+		job, err := counted.Put(t.Context(), Header{Pool: fmt.Sprint(i)})
+		require.NoError(t, err)
+		one.queues[Provider].offer(job.ID)
+		other.queues[Provider].offer(job.ID)
+		ids = append(ids, job.ID)
 	}
-	var runs atomic.Int64
-	for _, p := range []*process{one, other} {
-		require.NoError(t, p.Start(t.Context(), func(context.Context, Request) (model.JobResult, error) {
-			runs.Add(1)
-			return model.JobResult{}, nil
-		}))
-	}
+	one.start()
+	other.start()
 	for _, id := range ids {
 		one.await(id, model.JobFinished)
 	}
@@ -305,20 +293,20 @@ func TestJobsOfAScopeFollowInOrderWithoutAPoll(t *testing.T) {
 	t.Parallel()
 	for _, pool := range []string{"a", ""} {
 		p := newProcess(t, mongotest.URI(t), lasting())
-		l, request := p.lanes[Control], Request{Type: plan, Pool: pool} // never started, so nothing polls
+		m, header := p.queues[Control], Header{Pool: pool} // never started, so nothing polls
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
-		require.NoError(t, p.Ensure(ctx, request))
-		running := l.Next(ctx)
+		require.NoError(t, p.types[plan].Ensure(ctx, header))
+		running := m.Next(ctx)
 		require.NotNil(t, running)
 
 		triggered := p.put(plan, pool)
-		assert.Nil(t, l.claim(ctx, <-l.offers), "the first has the scope")
-		require.NoError(t, p.Ensure(ctx, request))
-		ordinary := <-l.offers
+		assert.Nil(t, m.claimer.claim(ctx, <-m.offers), "the first has the scope")
+		require.NoError(t, p.types[plan].Ensure(ctx, header))
+		ordinary := <-m.offers
 		for _, want := range []string{triggered, ordinary} {
-			require.NoError(t, l.Complete(ctx, running))
-			running = l.Next(ctx)
+			require.NoError(t, m.Complete(ctx, running))
+			running = m.Next(ctx)
 			require.NotNil(t, running)
 			assert.Equal(t, want, running.ID())
 		}
@@ -331,11 +319,11 @@ func TestJobsAreLeftToAWorkerWhileItIsThere(t *testing.T) {
 	server, worker := newProcess(t, uri, lasting()), newProcess(t, uri, lasting())
 	worker.Dedicate()
 	offersAt := func(p *process, now time.Time) bool {
-		l := p.lanes[Control]
-		require.NoError(t, l.nudge(t.Context(), now))
-		before := len(l.offers)
+		m := p.queues[Control]
+		require.NoError(t, m.nudge(t.Context(), now))
+		before := len(m.offers)
 		p.put(plan, "a")
-		return len(l.offers) > before
+		return len(m.offers) > before
 	}
 	now := time.Now()
 	assert.True(t, offersAt(server, now))
@@ -343,4 +331,66 @@ func TestJobsAreLeftToAWorkerWhileItIsThere(t *testing.T) {
 	assert.True(t, offersAt(worker, now))
 	assert.False(t, offersAt(server, now))
 	assert.True(t, offersAt(server, now.Add(time.Hour)), "the worker has gone quiet")
+}
+
+func TestAFailedJobIsRetriedWhetherPolledOrOffered(t *testing.T) {
+	t.Parallel()
+	uri := mongotest.URI(t)
+	elsewhere, p := newProcess(t, uri, lasting()), newProcess(t, uri, lasting())
+	m := p.queues[Control]
+	offered := p.put(plan, "offered")
+	claimed := m.Next(t.Context())
+	polled := elsewhere.put(plan, "polled")
+	p.start()
+	m.polled <- claimed // hands it to a worker
+	for range 4 {
+		p.next().finish(errors.New("no luck"))
+	}
+	for _, id := range []string{offered, polled} {
+		assert.Equal(t, 2, p.await(id, model.JobFailed).Attempt)
+	}
+}
+
+func TestAnOfferedJobKeepsItsLockPastTheTimeout(t *testing.T) {
+	t.Parallel()
+	short := lasting()
+	short.lock = time.Second
+	p := newProcess(t, mongotest.URI(t), short)
+	id, m := p.put(call, "a"), p.queues[Provider]
+	locked := m.Next(t.Context()).Status().ModificationTime
+	require.Eventually(t, func() bool {
+		stored, found := m.Get(t.Context(), id)
+		return found && stored.Status().ModificationTime.After(locked.Add(short.lock))
+	}, patience, 10*time.Millisecond)
+}
+
+func TestTimesComeFromTheClock(t *testing.T) {
+	t.Parallel()
+	clock := clockwork.NewFakeClockAt(time.Now())
+	p := openProcess(t, connect(t, mongotest.URI(t)), clock, lasting())
+	attempts := make(chan Attempt, 1)
+	p.Observe(func(attempt Attempt) { attempts <- attempt })
+	created := p.await(p.put(call, "a"), model.JobPending).CreatedAt
+	clock.Advance(created.Add(time.Hour).Sub(clock.Now()))
+	stats, err := p.Stats(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, Stats{Backlogs: map[model.JobType]Backlog{call: {Pending: 1, Lag: time.Hour}}, Stored: 1}, stats)
+
+	running := p.start().next()
+	clock.Advance(3 * time.Second)
+	running.finish(errors.New("refused"))
+	assert.Equal(t, Attempt{Type: call, Lag: time.Hour, Took: 3 * time.Second, Failed: true}, <-attempts)
+}
+
+func TestADatabaseFailureIsNotAMissingJob(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, mongotest.URI(t), lasting())
+	id := p.put(plan, "a")
+	require.NoError(t, p.db.Client().Disconnect(t.Context()))
+	_, err := p.Job(t.Context(), id)
+	require.ErrorIs(t, err, mongo.ErrClientDisconnected)
+	_, err = p.Jobs(t.Context(), model.Filter{})
+	require.ErrorIs(t, err, mongo.ErrClientDisconnected)
+	_, err = p.Stats(t.Context())
+	require.ErrorIs(t, err, mongo.ErrClientDisconnected)
 }

@@ -195,7 +195,7 @@ func (s *Server) poll(poll protocol.Poll) (orders protocol.Orders, ready bool) {
 			orders.Leave = append(orders.Leave, protocol.Leave{Group: group})
 		}
 	}
-	return orders, poll.Prompt || len(orders.Start)+len(orders.Stop)+len(orders.Missing)+len(orders.Leave)+len(orders.Remap)+len(orders.Choose) > 0
+	return orders, poll.NoWait || len(orders.Start)+len(orders.Stop)+len(orders.Missing)+len(orders.Leave)+len(orders.Remap)+len(orders.Choose) > 0
 }
 
 func (s *Server) report(report protocol.Report) (acks protocol.Acks, ready bool) {

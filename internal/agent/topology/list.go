@@ -13,16 +13,10 @@ import (
 
 const maxID = protocol.MaxCPUs - 1
 
-// ParseList is [protocol.ParseCPUList].
-func ParseList(text string) ([]int, error) { return protocol.ParseCPUList(text) }
-
 func parseID(text string) (int, bool) {
 	id, err := strconv.ParseUint(text, 10, 16)
 	return int(id), err == nil && id <= maxID
 }
-
-// FormatList is [protocol.FormatCPUList].
-func FormatList(ids []int) string { return protocol.FormatCPUList(ids) }
 
 // parseMask reads a bit mask such as "00000003,f0000000": words of 32 bits, the highest first.
 func parseMask(text string) ([]int, error) {

@@ -41,11 +41,11 @@ func readSecret(setting, path string) (string, error) {
 	return secret, nil
 }
 
-// CheckFiles reads the files that the settings name, so that a mistake shows when they are applied.
-func CheckFiles(settings *model.GitHub) (problems spec.Problems) {
+// checkFiles reads the files that the settings name, so that a mistake shows when they are applied.
+func checkFiles(path string, settings *model.GitHub) (problems spec.Problems) {
 	check := func(setting string, err error) {
 		if err != nil {
-			problems = append(problems, spec.Problem{Path: "github." + setting, Message: err.Error()})
+			problems = append(problems, spec.Problem{Path: path + "." + setting, Message: err.Error()})
 		}
 	}
 	_, err := readSecret("webhook_secret_file", settings.WebhookSecretFile)

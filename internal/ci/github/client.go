@@ -1,4 +1,4 @@
-// Package github is Muster's use of GitHub's API and webhooks. It never sees the database.
+// Package github makes GitHub Actions a ci.System. Importing it registers it.
 package github
 
 import (
@@ -16,6 +16,9 @@ import (
 )
 
 const (
+	// The runner reads each of its options from such a variable, and removes that before it starts a job.
+	configVariable = "ACTIONS_RUNNER_INPUT_JITCONFIG"
+
 	pageSize       = 100
 	requestTimeout = 30 * time.Second
 )
@@ -45,10 +48,10 @@ func (c *Client) connect(transport http.RoundTripper) (*api.Client, error) {
 	return client, errors.Wrap(err, "preparing GitHub's client")
 }
 
-// Register makes a runner that takes one job, and returns its id and the secret configuration that starts it.
-func (c *Client) Register(ctx context.Context, name string, labels []string) (id int64, config string, err error) {
+// Register makes a runner that takes one job, and returns its id and the secret variable that starts it.
+func (c *Client) Register(ctx context.Context, name string, labels []string) (id int64, env map[string]string, err error) {
 	if err := c.pace(ctx); err != nil {
-		return 0, "", err
+		return 0, nil, err
 	}
 	request := &api.GenerateJITConfigRequest{Name: name, RunnerGroupID: c.settings.RunnerGroupID, Labels: labels}
 	var made *api.JITRunnerConfig
@@ -60,21 +63,11 @@ func (c *Client) Register(ctx context.Context, name string, labels []string) (id
 	if err == nil && (made.GetRunner().GetID() == 0 || made.GetEncodedJITConfig() == "") {
 		err = errors.New("the answer has no runner")
 	}
-	return made.GetRunner().GetID(), made.GetEncodedJITConfig(), errors.Wrap(err, "registering a runner")
+	return made.GetRunner().GetID(), map[string]string{configVariable: made.GetEncodedJITConfig()}, errors.Wrap(err, "registering a runner")
 }
 
-// Removal is GitHub's answer to a request to deregister a runner.
-type Removal int
-
-// Removals.
-const (
-	Removed Removal = iota + 1
-	Absent          // it was not registered
-	Refused         // it has a job
-)
-
 // Deregister removes a runner unless it has a job.
-func (c *Client) Deregister(ctx context.Context, id int64, name string) (removal Removal, err error) {
+func (c *Client) Deregister(ctx context.Context, id int64, name string) (removal ci.Removal, err error) {
 	if err := c.pace(ctx); err != nil {
 		return 0, err
 	}
@@ -85,7 +78,7 @@ func (c *Client) Deregister(ctx context.Context, id int64, name string) (removal
 	}
 	switch statusOf(err) {
 	case http.StatusUnprocessableEntity:
-		return Refused, nil
+		return ci.Refused, nil
 	case http.StatusNotFound:
 		// That is also the answer to a token that may not see it, so it counts only if a listing agrees.
 		listed, listErr := c.runners(ctx, &name)
@@ -94,9 +87,9 @@ func (c *Client) Deregister(ctx context.Context, id int64, name string) (removal
 				return 0, errors.Wrap(err, "deregistering a runner that is listed")
 			}
 		}
-		return Absent, listErr
+		return ci.Absent, listErr
 	}
-	return Removed, errors.Wrap(err, "deregistering a runner")
+	return ci.Removed, errors.Wrap(err, "deregistering a runner")
 }
 
 // Runners lists every registration, other installations' too.

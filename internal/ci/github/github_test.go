@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -35,14 +36,19 @@ func clientOf(t *testing.T, handler http.HandlerFunc) *Client {
 // The secret, payload and signature are the example in GitHub's page on validating deliveries.
 func TestVerify(t *testing.T) {
 	const signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
+	read := func(secret, signature string) error {
+		client, err := New(model.GitHub{Org: "acme", APIURL: "http://127.0.0.1:1", TokenFile: secretFile(t, "token"), WebhookSecretFile: secretFile(t, secret)})
+		require.NoError(t, err)
+		_, err = client.ReadWebhook(http.Header{"X-Hub-Signature-256": {signature}}, []byte("Hello, World!"))
+		return err
+	}
 	for _, saved := range []string{"It's a Secret to Everybody", "\ufeffIt's a Secret to Everybody\r\n"} {
-		settings := &model.GitHub{WebhookSecretFile: secretFile(t, saved)}
-		require.NoError(t, Verify(settings, signature, []byte("Hello, World!")))
+		require.ErrorIs(t, read(saved, signature), ci.ErrIgnored, "it is genuine, and no workflow_job event")
 		for _, wrong := range []string{"", "sha256=", signature[:70] + "0", "sha1=01dc10d0c83e72ed246219cdd91669667fe2ca59"} {
-			assert.ErrorIs(t, Verify(settings, wrong, []byte("Hello, World!")), ErrBadSignature)
+			assert.ErrorIs(t, read(saved, wrong), ci.ErrUnverified)
 		}
 	}
-	assert.ErrorContains(t, Verify(&model.GitHub{WebhookSecretFile: secretFile(t, "\n")}, signature, nil), "is empty")
+	assert.ErrorContains(t, read("\n", signature), "is empty")
 }
 
 func TestReadEvent(t *testing.T) {
@@ -50,13 +56,13 @@ func TestReadEvent(t *testing.T) {
 		return fmt.Sprintf(`{"action": %q, "repository": {"full_name": "acme/app"},
 			"workflow_job": {"id": 5, "status": %q, "name": "a\n\u001b[2Jb", "html_url": "javascript:alert(1)", "runner_name": null}}`, action, status)
 	}
-	for body, want := range map[string]ci.Status{
-		event("queued", "queued"): ci.Queued, event("queued", "waiting"): ci.Waiting, event("queued", "completed"): ci.Completed,
-		event("in_progress", "queued"): ci.InProgress, "payload=" + url.QueryEscape(event("waiting", "waiting")): ci.Waiting,
+	for body, want := range map[string]record.CIStatus{
+		event("queued", "queued"): record.CIQueued, event("queued", "waiting"): record.CIWaiting, event("queued", "completed"): record.CICompleted,
+		event("in_progress", "queued"): record.CIInProgress, "payload=" + url.QueryEscape(event("waiting", "waiting")): record.CIWaiting,
 	} {
 		s, err := ReadEvent([]byte(body))
 		require.NoError(t, err)
-		assert.Equal(t, ci.Sighting{Status: want, Facts: ci.Facts{ID: 5, Repository: "acme/app", Name: "a [2Jb"}}, s)
+		assert.Equal(t, ci.Sighting{Status: want, CIFacts: record.CIFacts{ID: 5, Repository: "acme/app", Name: "a [2Jb"}}, s)
 	}
 	for _, body := range []string{"", "{}", `{"workflow_job": {"id": 5}}`, "payload=%zz"} {
 		_, err := ReadEvent([]byte(body))
@@ -90,7 +96,7 @@ func TestNoRequestIsMadeWhileGitHubSaysToWait(t *testing.T) {
 		})
 		_, _ = client.Runners(t.Context())
 		_, err := client.Runners(t.Context())
-		require.ErrorIs(t, err, ErrLimited, name)
+		require.ErrorIs(t, err, ci.ErrLimited, name)
 		assert.EqualValues(t, 1, requests.Load(), name)
 		assert.WithinDuration(t, time.Now().Add(c.wait), client.WaitUntil(time.Time{}), 20*time.Second, name)
 	}
@@ -119,7 +125,7 @@ func TestAnswerWithNothingInIt(t *testing.T) {
 			w.WriteHeader(c.status)
 			fmt.Fprint(w, c.body)
 		})
-		_, err := client.Job(t.Context(), &ci.Job{Facts: ci.Facts{ID: 5, Repository: "acme/app"}})
+		_, err := client.Job(t.Context(), &record.CIJob{CIFacts: record.CIFacts{ID: 5, Repository: "acme/app"}})
 		assert.ErrorContains(t, err, "asking after job 5", c)
 		_, _, err = client.Register(t.Context(), "name", []string{"linux"})
 		assert.ErrorContains(t, err, "registering a runner", c)
@@ -139,12 +145,12 @@ func TestAMissingPermissionIsNotAMissingJob(t *testing.T) {
 		}
 		_, _ = w.Write([]byte("{}"))
 	})
-	_, err := client.Job(t.Context(), &ci.Job{Facts: ci.Facts{ID: 1, Repository: "acme/app"}})
+	_, err := client.Job(t.Context(), &record.CIJob{CIFacts: record.CIFacts{ID: 1, Repository: "acme/app"}})
 	require.ErrorContains(t, err, "give them that permission")
 	_, err = client.OpenRuns(t.Context(), "acme/app")
 	require.ErrorContains(t, err, "permission to read Actions")
 
-	gone, err := client.Job(t.Context(), &ci.Job{Facts: ci.Facts{ID: 1, Repository: "acme/deleted"}})
+	gone, err := client.Job(t.Context(), &record.CIJob{CIFacts: record.CIFacts{ID: 1, Repository: "acme/deleted"}})
 	require.NoError(t, err)
 	assert.True(t, gone.Missing)
 }

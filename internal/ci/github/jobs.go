@@ -10,12 +10,13 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 )
 
 // sightingOf takes a status that it does not know for waiting, which starts nothing.
 func sightingOf(repository string, job *api.WorkflowJob, status string) ci.Sighting {
-	s := ci.Sighting{Status: ci.Waiting, RunnerName: job.GetRunnerName(), Facts: ci.Facts{
+	s := ci.Sighting{Status: record.CIWaiting, RunnerName: job.GetRunnerName(), CIFacts: record.CIFacts{
 		ID: job.GetID(), Repository: repository, RunID: job.GetRunID(), Name: spec.TaskName(job.GetName()), Labels: job.GetLabels(),
 	}}
 	if link, err := url.Parse(job.GetHTMLURL()); err == nil && (link.Scheme == "https" || link.Scheme == "http") {
@@ -23,21 +24,21 @@ func sightingOf(repository string, job *api.WorkflowJob, status string) ci.Sight
 	}
 	switch status {
 	case "queued":
-		s.Status = ci.Queued
+		s.Status = record.CIQueued
 	case "in_progress":
-		s.Status = ci.InProgress
+		s.Status = record.CIInProgress
 	case "completed":
-		s.Status = ci.Completed
+		s.Status = record.CICompleted
 	}
 	return s
 }
 
 // Job asks after one job, to settle its doubts.
-func (c *Client) Job(ctx context.Context, known *ci.Job) (ci.Sighting, error) {
+func (c *Client) Job(ctx context.Context, known *record.CIJob) (ci.Sighting, error) {
 	owner, repo, _ := strings.Cut(known.Repository, "/")
 	job, _, err := c.api.Actions.GetWorkflowJobByID(ctx, owner, repo, known.ID)
 	if statusOf(err) == http.StatusNotFound {
-		return ci.Sighting{Facts: known.Facts, Answers: known.Doubts, Missing: true}, c.mayReadActions(ctx, owner, repo)
+		return ci.Sighting{CIFacts: known.CIFacts, Answers: known.Doubts, Missing: true}, c.mayReadActions(ctx, owner, repo)
 	}
 	if err == nil && job.GetID() != known.ID {
 		err = errors.New("the answer is not that job")
@@ -46,7 +47,7 @@ func (c *Client) Job(ctx context.Context, known *ci.Job) (ci.Sighting, error) {
 		return ci.Sighting{}, errors.Wrapf(err, "asking after job %d", known.ID)
 	}
 	s := sightingOf(known.Repository, job, job.GetStatus())
-	s.Facts, s.Answers = known.Facts, known.Doubts
+	s.CIFacts, s.Answers = known.CIFacts, known.Doubts
 	return s, nil
 }
 

@@ -5,15 +5,14 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/pkg/errors"
 	"golang.org/x/time/rate"
 
@@ -53,9 +52,6 @@ func newLimits(apiURL string) *Limits {
 
 func (l *Limits) pace(ctx context.Context) error { return errors.WithStack(l.writes.Wait(ctx)) }
 
-// ErrLimited is the error of a request that was not made, or was refused, because of a rate limit.
-var ErrLimited = errors.New("GitHub's rate limit is reached")
-
 // WaitUntil adds a time before which no request may be made, and returns the latest such time.
 func (l *Limits) WaitUntil(at time.Time) time.Time {
 	l.mutex.Lock()
@@ -73,14 +69,6 @@ func (l *Limits) Quota() ci.Quota {
 	return l.quota
 }
 
-type counterKey struct{}
-
-// Counting returns a context, and a function that says how many requests have been made with it.
-func Counting(ctx context.Context) (context.Context, func() int64) {
-	counter := new(atomic.Int64)
-	return context.WithValue(ctx, counterKey{}, counter), counter.Load
-}
-
 // RoundTrip is for requests made with the token.
 func (l *Limits) RoundTrip(r *http.Request) (*http.Response, error) { return l.send(r, true) }
 
@@ -94,31 +82,28 @@ func (l *Limits) asApp() http.RoundTripper {
 }
 
 func (l *Limits) send(r *http.Request, counted bool) (*http.Response, error) {
-	for try := 1; ; try++ {
+	try := 0
+	response, err := backoff.Retry(r.Context(), func() (*http.Response, error) {
 		if time.Now().Before(l.WaitUntil(time.Time{})) {
-			return nil, ErrLimited
+			return nil, backoff.Permanent(ci.ErrLimited)
 		}
-		if counter, ok := r.Context().Value(counterKey{}).(*atomic.Int64); ok && counted {
-			counter.Add(1)
+		if try++; counted {
+			ci.CountRequest(r.Context())
 		}
 		response, err := http.DefaultTransport.RoundTrip(r)
-		if err == nil && l.note(response, counted) {
+		switch {
+		case err == nil && l.note(response, counted):
 			_ = response.Body.Close()
-			return nil, ErrLimited
-		}
-		// A POST may have taken effect.
-		if failed := err != nil || response.StatusCode >= http.StatusInternalServerError; !failed || try == tries || r.Method == http.MethodPost {
-			return response, errors.WithStack(err)
-		}
-		if err == nil {
+			return nil, backoff.Permanent(ci.ErrLimited)
+		case try == tries || r.Method == http.MethodPost: // a POST may have taken effect
+			return response, backoff.Permanent(err)
+		case err == nil && response.StatusCode >= http.StatusInternalServerError:
 			_ = response.Body.Close()
+			return nil, errors.New(response.Status)
 		}
-		select {
-		case <-r.Context().Done():
-			return nil, errors.WithStack(r.Context().Err())
-		case <-time.After(rand.N(retryPause << try)):
-		}
-	}
+		return response, err
+	}, backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: retryPause, RandomizationFactor: 1, Multiplier: 2, MaxInterval: time.Second}))
+	return response, errors.WithStack(err)
 }
 
 // note takes in an answer's headers, and reports whether it is a refusal for a rate limit.

@@ -1,31 +1,46 @@
 package github
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 
 	api "github.com/google/go-github/v88/github"
+	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/ci"
-	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/internal/record"
 )
 
-// ErrBadSignature means that a delivery is not GitHub's.
-var ErrBadSignature = errors.New("the signature in X-Hub-Signature-256 is missing or wrong: give the webhook the secret in webhook_secret_file")
-
-// Verify checks a delivery's signature, in constant time.
-func Verify(settings *model.GitHub, signature string, body []byte) error {
-	secret, err := readSecret("webhook_secret_file", settings.WebhookSecretFile)
+// ReadWebhook checks a delivery's signature, in constant time, and reads its event.
+func (c *Client) ReadWebhook(header http.Header, body []byte) (ci.Sighting, error) {
+	secret, err := readSecret("webhook_secret_file", c.settings.WebhookSecretFile)
 	if err != nil {
-		return err
+		return ci.Sighting{}, err
 	}
 	// The library would take SHA-1 too.
-	if !strings.HasPrefix(signature, "sha256=") || api.ValidateSignature(signature, body, []byte(secret)) != nil {
-		return ErrBadSignature
+	if signature := header.Get("X-Hub-Signature-256"); !strings.HasPrefix(signature, "sha256=") || api.ValidateSignature(signature, body, []byte(secret)) != nil {
+		grip.WarningWhen(context.Background(), signature != "", "a delivery to /hooks/github has a wrong signature: the webhook's secret may differ from webhook_secret_file")
+		return ci.Sighting{}, fmt.Errorf("%w: the signature in X-Hub-Signature-256 is missing or wrong: give the webhook the secret in webhook_secret_file", ci.ErrUnverified)
 	}
-	return nil
+	if header.Get("X-GitHub-Event") != "workflow_job" {
+		return ci.Sighting{}, fmt.Errorf("%w: only workflow_job events are used", ci.ErrIgnored)
+	}
+	sighting, err := ReadEvent(body)
+	if err != nil {
+		return ci.Sighting{}, fmt.Errorf("%w: %w", ci.ErrMalformed, err)
+	}
+	return sighting, nil
+}
+
+// Covers reports whether a repository is the one, or of the organisation, that the settings name.
+func (c *Client) Covers(repository string) bool {
+	owner, _, _ := strings.Cut(repository, "/")
+	return strings.EqualFold(owner, c.settings.Org) || strings.EqualFold(repository, c.settings.Repo)
 }
 
 // ReadEvent reads a workflow_job event, sent as JSON or as a form.
@@ -54,15 +69,9 @@ func ReadEvent(body []byte) (ci.Sighting, error) {
 	}
 	// The job is as it was when the event was sent, which may be later than the action, or held back by an approval.
 	s := sightingOf(event.Repository.FullName, event.Job, event.Action)
-	if sent := sightingOf("", event.Job, event.Job.GetStatus()).Status; sent > s.Status || event.Job.GetStatus() == "waiting" && s.Status == ci.Queued {
+	if sent := sightingOf("", event.Job, event.Job.GetStatus()).Status; sent > s.Status || event.Job.GetStatus() == "waiting" && s.Status == record.CIQueued {
 		s.Status = sent
 	}
 	s.Deploys = event.Deployment != nil
 	return s, nil
-}
-
-// Covers reports whether a repository is the one, or of the organisation, that the settings name.
-func Covers(settings *model.GitHub, repository string) bool {
-	owner, _, _ := strings.Cut(repository, "/")
-	return strings.EqualFold(owner, settings.Org) || strings.EqualFold(repository, settings.Repo)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/bson"
 
-	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/record"
 )
 
 func FuzzReadEvent(f *testing.F) {
@@ -34,15 +34,15 @@ func FuzzReadEvent(f *testing.F) {
 			return
 		}
 		require.Positive(t, s.ID)
-		require.True(t, ci.Waiting <= s.Status && s.Status <= ci.Completed)
+		require.True(t, record.CIWaiting <= s.Status && s.Status <= record.CICompleted)
 		require.Regexp(t, "^(https?:|$)", s.URL)
 		require.True(t, utf8.ValidString(s.Name))
 		require.NotRegexp(t, `\p{Cc}`, s.Name)
 
-		stored, err := bson.Marshal(s.Facts)
+		stored, err := bson.Marshal(s.CIFacts)
 		require.NoError(t, err)
-		var loaded ci.Facts
+		var loaded record.CIFacts
 		require.NoError(t, bson.Unmarshal(stored, &loaded))
-		require.Equal(t, s.Facts, loaded)
+		require.Equal(t, s.CIFacts, loaded)
 	})
 }

@@ -9,15 +9,23 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/jonboulle/clockwork"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/musterfleet/muster/cloud"
+	"github.com/musterfleet/muster/internal/ci"
+	"github.com/musterfleet/muster/internal/ci/github"
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/dispatch"
+	"github.com/musterfleet/muster/internal/fleet/view"
+	"github.com/musterfleet/muster/internal/netboot"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 const (
@@ -42,17 +50,45 @@ type Pool struct {
 // Host is a running host, with its agent's credential.
 type Host struct{ ID, Secret string }
 
-// Open returns a fleet on the database, until the test ends.
-func Open(t testing.TB, uri string) *fleet.Fleet {
-	t.Helper()
-	db, err := store.Open(t.Context(), uri)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = db.Close(context.Background()) })
-	return fleet.New(db)
+// Fleet is a fleet with the parts of a process that are built on it, short of the jobs and the routes.
+type Fleet struct {
+	*fleet.Fleet
+	DB         *store.Store
+	Dispatcher *dispatch.Dispatcher
+	View       *view.View
+	Boot       *netboot.Machines
+	Tokens     *auth.Tokens
+	Sessions   *auth.Sessions
+	CI         []*ci.Service
 }
 
+// Open returns a fleet on the database, until the test ends.
+func Open(t testing.TB, uri string) *Fleet { return OpenWithClock(t, uri, clockwork.NewRealClock()) }
+
+// OpenWithClock is Open for a test that sets the time.
+func OpenWithClock(t testing.TB, uri string, clock clockwork.Clock) *Fleet {
+	t.Helper()
+	db, err := store.Open(t.Context(), uri, clock, ci.Names()...)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, db.Close(context.Background())) })
+	return Around(fleet.New(db, fleet.Options{Origins: ci.Origins()}), db)
+}
+
+// Around adds the other parts to a fleet.
+func Around(f *fleet.Fleet, db *store.Store) *Fleet {
+	boot := netboot.NewMachines(f, db)
+	tokens := auth.NewTokens(f, db, boot)
+	return &Fleet{
+		Fleet: f, DB: db, Dispatcher: dispatch.New(f, db), View: view.New(f, db), Boot: boot,
+		Tokens: tokens, Sessions: auth.NewSessions(tokens), CI: ci.NewServices(f, db),
+	}
+}
+
+// GitHub returns the service of that CI system.
+func (f *Fleet) GitHub() *ci.Service { return f.CI[slices.Index(ci.Names(), github.Name)] }
+
 // Populate fills an empty fleet. Each pool is at its max_hosts, and adjust may change its other settings.
-func Populate(t testing.TB, f *fleet.Fleet, shape Shape, adjust ...func(*model.Pool)) []Pool {
+func Populate(t testing.TB, f *Fleet, shape Shape, adjust ...func(*model.Pool)) []Pool {
 	t.Helper()
 	var config model.Config
 	pools := make([]Pool, shape.Pools)
@@ -64,7 +100,7 @@ func Populate(t testing.TB, f *fleet.Fleet, shape Shape, adjust ...func(*model.P
 		}
 		pools[i].Name, config.Pools = pool.Name, append(config.Pools, pool)
 	}
-	_, err := f.Apply(t.Context(), "root", &config, false)
+	_, err := f.Config.Apply(t.Context(), "root", &config, false)
 	require.NoError(t, err)
 	group, ctx := errgroup.WithContext(t.Context())
 	for i := range pools {
@@ -79,15 +115,15 @@ func Populate(t testing.TB, f *fleet.Fleet, shape Shape, adjust ...func(*model.P
 	return pools
 }
 
-func (p *Pool) launch(ctx context.Context, f *fleet.Fleet, count int) error {
-	s, err := f.Snapshot(ctx, p.Name)
+func (p *Pool) launch(ctx context.Context, f *Fleet, count int) error {
+	s, err := f.Snapshots.Pool(ctx, p.Name)
 	if err != nil {
 		return err
 	}
-	if _, err := f.Order(ctx, s, []scheduler.Launch{{Size: s.Pool.Sizes[0], Count: count, Reason: "wanted"}}); err != nil {
+	if _, err := f.Scaling.Order(ctx, s, []scheduler.Launch{{Size: s.Pool.Sizes[0], Count: count, Reason: "wanted"}}); err != nil {
 		return err
 	}
-	intents, err := f.Store().HostsIn(ctx, p.Name, model.HostIntent)
+	intents, err := f.DB.Hosts.InState(ctx, p.Name, model.HostIntent)
 	if err != nil {
 		return err
 	}
@@ -96,27 +132,26 @@ func (p *Pool) launch(ctx context.Context, f *fleet.Fleet, count int) error {
 		machines[i].MachineID = "m-" + intents[i].ID
 		p.Hosts = append(p.Hosts, Host{ID: intents[i].ID, Secret: protocol.HostSecretPrefix + rand.Text()})
 	}
-	if _, err := f.RecordLaunches(ctx, intents, machines); err != nil {
+	if _, err := f.Machines.RecordLaunches(ctx, intents, machines); err != nil {
 		return err
 	}
 	var joins errgroup.Group
 	for _, h := range p.Hosts {
 		joins.Go(func() error {
-			_, err := f.Join(ctx, fleet.Caller{Role: fleet.RoleLaunched, Pools: []string{p.Name}, User: h.ID}, protocol.Join{Secret: h.Secret})
-			return err
+			return f.Agents.Join(ctx, p.Name, h.ID, h.Secret)
 		})
 	}
 	return joins.Wait()
 }
 
-func (p *Pool) submit(ctx context.Context, f *fleet.Fleet, assigned, queued int) error {
+func (p *Pool) submit(ctx context.Context, f *Fleet, assigned, queued int) error {
 	specs := make([]model.TaskSpec, assigned+queued)
 	for i := range specs {
 		specs[i] = model.TaskSpec{Name: fmt.Sprint("suite-", i%10), Command: model.Command{"make", "test"}}
 	}
 	for part := range slices.Chunk(specs, submissionSize) {
-		caller := fleet.Caller{User: fmt.Sprint("user", len(p.Queued)/submissionSize%users), Role: model.RoleSubmitter}
-		receipt, err := f.Submit(ctx, caller, &model.Submission{Pool: p.Name, Tasks: part})
+		user := fmt.Sprint("user", len(p.Queued)/submissionSize%users)
+		receipt, err := f.Tasks.Submit(ctx, &model.Submission{User: user, Pool: p.Name, Tasks: part})
 		if err != nil {
 			return err
 		}
@@ -127,6 +162,6 @@ func (p *Pool) submit(ctx context.Context, f *fleet.Fleet, assigned, queued int)
 		placements[i] = scheduler.Placement{Task: p.Queued[i], Host: p.Hosts[i].ID, Reason: "it had room"}
 	}
 	p.Queued = p.Queued[assigned:]
-	_, err := f.Assign(ctx, placements)
+	_, err := f.Dispatcher.Assign(ctx, placements)
 	return err
 }

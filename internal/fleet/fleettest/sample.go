@@ -15,13 +15,13 @@ import (
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/ci/github/githubtest"
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 //go:embed sample.yaml
@@ -49,7 +49,7 @@ func NewGitHub(t testing.TB) GitHub {
 
 // Sample is a small fleet that has some of everything: a pool of each provider, and hosts and tasks in every state.
 type Sample struct {
-	*fleet.Fleet
+	*Fleet
 	// IDs holds each task, host and group by the name that it has below.
 	IDs map[string]string
 
@@ -58,10 +58,10 @@ type Sample struct {
 }
 
 // Admin is who makes a Sample's changes.
-func Admin() fleet.Caller { return fleet.Caller{User: "ada", Role: model.RoleAdmin} }
+const Admin = "ada"
 
 // NewSample fills an empty fleet. Each of its queued tasks fits one of its running hosts.
-func NewSample(t testing.TB, f *fleet.Fleet, github GitHub) *Sample {
+func NewSample(t testing.TB, f *Fleet, github GitHub) *Sample {
 	s := &Sample{Fleet: f, IDs: map[string]string{}, t: t, ctx: t.Context()}
 	s.configure(github)
 	s.addCloudHosts()
@@ -89,10 +89,10 @@ func (s *Sample) configure(github GitHub) {
 		Org: githubtest.Org, APIURL: github.URL, Runners: []model.GitHubRunner{{Labels: []string{"self-hosted"}, Pool: "linux"}},
 		TokenFile: filepath.Join(github.Folder, "token"), WebhookSecretFile: filepath.Join(github.Folder, "webhook-secret"),
 	}
-	must(s.ApplyFile(s.ctx, "/etc/muster/muster.yaml", []byte(sampleConfig), config))
-	must(s.AddToken(s.ctx, "ada", model.TokenSpec{User: "ada", Role: model.RoleAdmin}, AdminSecret))
-	must(s.AddToken(s.ctx, "ada", model.TokenSpec{User: "rack", Role: model.RoleEnrol, Pools: []string{"lab"}, Labels: model.Labels{"role": "*"}}, fleet.NewSecret()))
-	must(s.RevokeToken(s.ctx, Admin(), must(s.AddToken(s.ctx, "ada", model.TokenSpec{User: "sam", Role: model.RoleSubmitter}, fleet.NewSecret())).ID))
+	must(s.Config.ApplyFile(s.ctx, "/etc/muster/muster.yaml", []byte(sampleConfig), config))
+	must(s.Tokens.Add(s.ctx, "ada", model.TokenSpec{User: "ada", Role: model.RoleAdmin}, AdminSecret))
+	must(s.Tokens.Add(s.ctx, "ada", model.TokenSpec{User: "rack", Role: model.RoleEnrol, Pools: []string{"lab"}, Labels: model.Labels{"role": "*"}}, auth.NewSecret()))
+	must(s.Tokens.Revoke(s.ctx, Admin, must(s.Tokens.Add(s.ctx, "ada", model.TokenSpec{User: "sam", Role: model.RoleSubmitter}, auth.NewSecret())).ID))
 }
 
 func (s *Sample) addCloudHosts() {
@@ -103,16 +103,16 @@ func (s *Sample) addCloudHosts() {
 	s.Describe("worker", 2)
 	s.Boot("spot", "gpu")
 	refusal := cloud.Launched{Err: cloud.WithKind(cloud.NoCapacity, errors.New("there is no spot capacity"))}
-	must(s.RecordLaunches(s.ctx, s.Order("spot", "refused"), []cloud.Launched{refusal}))
-	require.NoError(s.t, s.NoteShortfall(s.ctx, must(s.Snapshot(s.ctx, "spot")), 2, "every size is backed off"))
+	must(s.Machines.RecordLaunches(s.ctx, s.Order("spot", "refused"), []cloud.Launched{refusal}))
+	require.NoError(s.t, s.Pools.NoteShortfall(s.ctx, must(s.Snapshots.Pool(s.ctx, "spot")), 2, "every size is backed off"))
 	s.Boot("linux", "decommissioned")
-	must(s.ActOnHost(s.ctx, Admin(), s.IDs["decommissioned"], model.ActionTerminate, false))
+	must(s.Hosts.Act(s.ctx, Admin, s.IDs["decommissioned"], model.ActionTerminate, false))
 	s.Orphan("linux", "orphan")
 }
 
 func (s *Sample) addMachines() {
 	s.Enrol("soaker", 1, model.Labels{"role": "soak"})
-	s.IDs["idle"] = must(s.SubmitIdle(s.ctx, "lab", scheduler.IdleSubmit(must(s.IdleInput(s.ctx, "lab"))))).Done[0].Subject
+	s.IDs["idle"] = must(s.IdleWork.Submit(s.ctx, "lab", scheduler.IdleSubmit(must(s.Snapshots.Idle(s.ctx, "lab"))))).Done[0].Subject
 	s.Start("idle", "soaker")
 
 	s.Enrol("bench", 8, nil)
@@ -123,7 +123,7 @@ func (s *Sample) addMachines() {
 	s.End("retried", protocol.Result{Outcome: model.OutcomeHostError, Reason: "its disk is full"})
 
 	machine := model.HostRegistration{Name: "unreachable", MAC: "52:54:00:12:34:56", Pools: []string{"lab"}, Capacity: cpus(2)}
-	s.IDs["unreachable"] = must(s.RegisterHost(s.ctx, Admin(), machine)).Host.ID
+	s.IDs["unreachable"] = must(s.Fleet.Boot.Register(s.ctx, Admin, machine)).Host.ID
 }
 
 func (s *Sample) addTasks() {
@@ -139,16 +139,16 @@ func (s *Sample) addTasks() {
 	s.Start("succeeded", "terminated")
 	s.Exit("succeeded", 0)
 	s.Start("running", "terminated")
-	gone := must(s.ActOnHost(s.ctx, Admin(), s.IDs["terminated"], model.ActionTerminate, true))
-	must(s.RecordGone(s.ctx, []record.Host{gone}))
+	gone := must(s.Hosts.Act(s.ctx, Admin, s.IDs["terminated"], model.ActionTerminate, true))
+	must(s.Machines.RecordGone(s.ctx, []record.Host{*must(s.DB.Hosts.Get(s.ctx, gone.ID))}))
 
 	s.Start("running", "worker")
 	s.Start("failed", "worker")
 	s.Exit("failed", 3)
 	s.Place("assigned", "worker")
 	s.Start("cancelling", "worker")
-	must(s.Cancel(s.ctx, Admin(), s.IDs["cancelling"]))
-	must(s.Cancel(s.ctx, Admin(), s.IDs["cancelled"]))
+	must(s.Tasks.Cancel(s.ctx, Admin, s.IDs["cancelling"]))
+	must(s.Tasks.Cancel(s.ctx, Admin, s.IDs["cancelled"]))
 }
 
 func (s *Sample) addGroups() {
@@ -179,28 +179,28 @@ func (s *Sample) addPins() {
 
 // addRunners leaves a runner that has taken its job, one that is queued, and a job that has completed.
 func (s *Sample) addRunners() {
-	see := func(id int64, status ci.Status, runner string) []model.Decision {
-		facts := ci.Facts{ID: id, Repository: githubtest.Org + "/app", RunID: 9, Name: "build", Labels: []string{"self-hosted"}}
-		must(s.SeeJobs(s.ctx, []ci.Sighting{{Facts: facts, Status: status, RunnerName: runner}}, false))
-		snapshot := must(s.GitHubSnapshot(s.ctx))
-		return must(s.MatchRunners(s.ctx, snapshot, ci.Decide(snapshot.Snapshot))).Done
+	see := func(id int64, status record.CIStatus, runner string) []model.Decision {
+		facts := record.CIFacts{ID: id, Repository: githubtest.Org + "/app", RunID: 9, Name: "build", Labels: []string{"self-hosted"}}
+		must(s.GitHub().See(s.ctx, []ci.Sighting{{CIFacts: facts, Status: status, RunnerName: runner}}, false))
+		snapshot := must(s.GitHub().Load(s.ctx))
+		return must(s.GitHub().ApplyPlan(s.ctx, snapshot, ci.Decide(snapshot.Snapshot))).Done
 	}
-	see(1, ci.Completed, "")
-	s.IDs["runner"] = see(2, ci.Queued, "")[0].Subject
+	see(1, record.CICompleted, "")
+	s.IDs["runner"] = see(2, record.CIQueued, "")[0].Subject
 	s.Place("runner", "worker")
-	name := must(s.BeginRegistration(s.ctx, must(s.Settings(s.ctx)).Installation, s.IDs["runner"]))
-	require.NoError(s.t, s.Registered(s.ctx, s.IDs["runner"], name, 7, "configuration"))
+	name := must(s.GitHub().BeginRegistration(s.ctx, must(s.Settings.Get(s.ctx)).Installation, s.IDs["runner"]))
+	require.NoError(s.t, s.GitHub().Registered(s.ctx, s.IDs["runner"], name, 7, map[string]string{"ACTIONS_RUNNER_INPUT_JITCONFIG": "configuration"}))
 	s.report("runner", protocol.Progress{})
-	see(2, ci.InProgress, name)
-	s.IDs["queued runner"] = see(3, ci.Queued, "")[0].Subject
+	see(2, record.CIInProgress, name)
+	s.IDs["queued runner"] = see(3, record.CIQueued, "")[0].Subject
 }
 
 func (s *Sample) addBookkeeping() {
-	snapshot := must(s.Snapshot(s.ctx, "linux"))
+	snapshot := must(s.Snapshots.Pool(s.ctx, "linux"))
 	scheduler.Observe(&snapshot.Snapshot)
-	require.NoError(s.t, s.Remember(s.ctx, snapshot))
-	require.NoError(s.t, s.NoteHold(s.ctx, "linux", model.JobReconcile, "an orphan is within its grace"))
-	require.NoError(s.t, s.FlushHeartbeats(s.ctx, &store.Server{ID: "server", URL: "http://127.0.0.1:1"}))
-	require.NoError(s.t, s.Store().AddSamples(s.ctx, must(s.Read(s.ctx))))
-	must(s.SignIn(s.ctx, AdminSecret))
+	require.NoError(s.t, s.Scaling.SaveForecast(s.ctx, snapshot))
+	require.NoError(s.t, s.Pools.NoteHold(s.ctx, "linux", model.JobReconcile, "an orphan is within its grace"))
+	require.NoError(s.t, s.Heartbeats.Flush(s.ctx, &store.Server{ID: "server", URL: "http://127.0.0.1:1"}))
+	require.NoError(s.t, s.DB.History.Add(s.ctx, must(s.View.History.Now(s.ctx))))
+	must(s.Sessions.SignIn(s.ctx, AdminSecret))
 }

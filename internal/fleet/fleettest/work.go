@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/store/audit"
@@ -16,8 +15,8 @@ import (
 
 // Work has each running host finish its tasks and teardowns with success, and then dispatches. It returns how many
 // tasks that assigned.
-func Work(ctx context.Context, f *fleet.Fleet) (int, error) {
-	hosts, err := f.Store().ListHosts(ctx, model.Filter{State: string(model.HostRunning), Limit: 1000})
+func Work(ctx context.Context, f *Fleet) (int, error) {
+	hosts, err := f.DB.Hosts.List(ctx, model.Filter{State: string(model.HostRunning), Limit: 1000})
 	if err != nil {
 		return 0, err
 	}
@@ -30,11 +29,11 @@ func Work(ctx context.Context, f *fleet.Fleet) (int, error) {
 		for _, g := range h.Groups {
 			report.Left = append(report.Left, protocol.Left{Group: g.ID})
 		}
-		if _, err := f.Report(ctx, h.ID, report); err != nil {
+		if _, err := f.Agents.Report(ctx, h.ID, report); err != nil {
 			return 0, err
 		}
 	}
-	return f.Dispatch(ctx)
+	return f.Dispatcher.Round(ctx)
 }
 
 // Audit checks the whole database, as muster check does.

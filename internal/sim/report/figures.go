@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/musterfleet/muster/internal/sim"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -52,7 +53,7 @@ func tradeOff(found *sim.Findings) *chart {
 func fleetOverTime(r *sim.Result) *chart {
 	c := &chart{
 		Title: "The fleet over time", YLabel: "hosts", Height: 280, Keys: []key{{"busy", "busy"}, {"idle", "idle or booting"}},
-		Caption: fmt.Sprintf("Under %s. Each step is the average of %s.", r.Setting, model.Duration(r.Timeline.Period)),
+		Caption: fmt.Sprintf("Under %s. Each step is the average of %s.", r.Setting, words.Span(r.Timeline.Period)),
 	}
 	hosts := steps(r, func(s sim.Sample) float64 { return s.Hosts })
 	c.setTimeAxes(r, hosts)

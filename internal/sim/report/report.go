@@ -1,4 +1,3 @@
-// Package report writes a simulation's findings as one HTML page, which has no scripts and loads nothing.
 package report
 
 import (

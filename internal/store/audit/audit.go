@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -53,11 +52,11 @@ func (f findings) sorted() []model.Breach {
 	return append([]model.Breach{}, f...)
 }
 
-func storageBreaches[T any](noun string, sheet store.Sheet[T]) (f findings) {
-	for id, fields := range sheet.Stale {
+func storageBreaches[T any](noun string, batch store.Batch[T]) (f findings) {
+	for id, fields := range batch.Stale {
 		f.add(kindIndex, noun, id, "has a stale %s, so queries can miss it or find it wrongly", strings.Join(fields, " and "))
 	}
-	for id, err := range sheet.Unreadable {
+	for id, err := range batch.Unreadable {
 		f.add(kindUnreadable, noun, id, "cannot be read: %s", err)
 	}
 	return f
@@ -71,7 +70,7 @@ type history struct {
 }
 
 // covers reports whether an event from that time would still be stored.
-func (h history) covers(at time.Time) bool { return ids.Event.At(at) > h.horizon }
+func (h history) covers(at time.Time) bool { return store.EventID.At(at) > h.horizon }
 
 func (h history) latest(subject, eventType string) (at time.Time) {
 	for _, e := range h.events[subject] {

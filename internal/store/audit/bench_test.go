@@ -25,7 +25,7 @@ func BenchmarkCheck(b *testing.B) {
 	f := fleettest.Open(b, mongotest.URI(b))
 	s := fleettest.NewSample(b, f, fleettest.NewGitHub(b))
 	fleettest.Populate(b, f, fleettest.Shape{Pools: 100, Hosts: 10000, Busy: 2000, Queued: 2000})
-	db, original := f.Store().Database(), s.IDs["succeeded"]
+	db, original := f.DB.Database(), s.IDs["succeeded"]
 	replicate(b, db.Collection("tasks"), bson.M{"_id": original}, "_id")
 	replicate(b, db.Collection("events"), bson.M{"subject": original}, "_id", "subject")
 
@@ -36,7 +36,7 @@ func BenchmarkCheck(b *testing.B) {
 		for part, more := (model.Audit{}), true; more; more = part.Next != "" {
 			began := time.Now()
 			var err error
-			part, err = audit.Part(b.Context(), f.Store(), part.Next)
+			part, err = audit.Part(b.Context(), f.DB, part.Next)
 			require.NoError(b, err)
 			require.Empty(b, part.Breaches)
 			var memory runtime.MemStats

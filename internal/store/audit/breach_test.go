@@ -106,7 +106,7 @@ func corruptions() []corruption {
 
 func TestEachCorruptionIsCaught(t *testing.T) {
 	s := newSample(t)
-	require.Empty(t, fleettest.Audit(t, s.Store()).Breaches)
+	require.Empty(t, fleettest.Audit(t, s.DB).Breaches)
 	var names []string
 	for name, id := range s.IDs {
 		names = append(names, "<"+name+">", id)
@@ -117,7 +117,7 @@ func TestEachCorruptionIsCaught(t *testing.T) {
 		return document
 	}
 	for _, c := range corruptions() {
-		collection := s.Store().Database().Collection(c.collection)
+		collection := s.DB.Database().Collection(c.collection)
 		var healthy bson.Raw
 		var err error
 		if c.update == "" {
@@ -127,7 +127,7 @@ func TestEachCorruptionIsCaught(t *testing.T) {
 		}
 		require.NoError(t, err, "%v", c)
 
-		found := fleettest.Audit(t, s.Store()).Breaches
+		found := fleettest.Audit(t, s.DB).Breaches
 		assert.True(t, slices.ContainsFunc(found, func(b model.Breach) bool {
 			return b.Kind == c.kind && b.Subject == fill(c.subject) && strings.Contains(b.Text, fill(c.says))
 		}), "%v gave %v", c, found)
@@ -135,10 +135,10 @@ func TestEachCorruptionIsCaught(t *testing.T) {
 		_, err = collection.ReplaceOne(t.Context(), bson.M{"_id": healthy.Lookup("_id")}, healthy, options.Replace().SetUpsert(true))
 		require.NoError(t, err)
 	}
-	require.Empty(t, fleettest.Audit(t, s.Store()).Breaches)
+	require.Empty(t, fleettest.Audit(t, s.DB).Breaches)
 
-	_, err := s.Store().Database().Collection("events").DeleteMany(t.Context(), bson.M{})
+	_, err := s.DB.Database().Collection("events").DeleteMany(t.Context(), bson.M{})
 	require.NoError(t, err)
-	all := fleettest.Audit(t, s.Store())
+	all := fleettest.Audit(t, s.DB)
 	assert.Len(t, all.Breaches, all.Tasks+all.Hosts, "no pruning takes events this young")
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/bson"
@@ -22,7 +23,7 @@ import (
 
 func passes(t *testing.T, s *fleettest.Sample, when string) {
 	t.Helper()
-	assert.Empty(t, fleettest.Audit(t, s.Store()).Breaches, when)
+	assert.Empty(t, fleettest.Audit(t, s.DB).Breaches, when)
 }
 
 func TestABusyFleetPasses(t *testing.T) {
@@ -31,7 +32,7 @@ func TestABusyFleetPasses(t *testing.T) {
 	f := fleettest.Open(t, uri)
 	// More tasks than one part holds.
 	fleettest.Populate(t, f, fleettest.Shape{Pools: 2, Hosts: 20, Busy: 10, Queued: 2200})
-	reader, err := store.OpenReadOnly(t.Context(), uri)
+	reader, err := store.OpenReadOnly(t.Context(), uri, clockwork.NewRealClock())
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, reader.Close(context.Background())) }()
 
@@ -59,10 +60,10 @@ func TestABusyFleetPasses(t *testing.T) {
 func TestAPoolMayBeOverItsLimitThroughOrphansOrSettings(t *testing.T) {
 	s := newSample(t)
 	limit := func(hosts int) {
-		pool, err := s.Store().Pool(t.Context(), "linux")
+		pool, err := s.DB.Pools.Get(t.Context(), "linux")
 		require.NoError(t, err)
 		pool.Settings.MaxHosts = hosts
-		_, err = s.Apply(t.Context(), "ada", &model.Config{Pools: []model.Pool{pool.Settings}}, false)
+		_, err = s.Config.Apply(t.Context(), "ada", &model.Config{Pools: []model.Pool{pool.Settings}}, false)
 		require.NoError(t, err)
 	}
 	for _, name := range []string{"sixth", "seventh", "eighth"} {
@@ -71,7 +72,7 @@ func TestAPoolMayBeOverItsLimitThroughOrphansOrSettings(t *testing.T) {
 	for _, name := range []string{"ninth", "tenth"} {
 		s.Orphan("linux", name)
 		s.Join("linux", name)
-		_, err := s.Poll(t.Context(), s.IDs[name], protocol.Poll{Prompt: true})
+		_, err := s.Agents.Poll(t.Context(), s.IDs[name], protocol.Poll{NoWait: true})
 		require.NoError(t, err)
 	}
 	passes(t, s, "with adopted orphans")
@@ -82,19 +83,19 @@ func TestAPoolMayBeOverItsLimitThroughOrphansOrSettings(t *testing.T) {
 func TestAHostMayBeOverfullAfterARestoreOrShrinking(t *testing.T) {
 	s := newSample(t)
 	poll := func(host string, poll protocol.Poll) record.Host {
-		poll.Prompt, poll.BootID = true, "first"
-		_, err := s.Poll(t.Context(), s.IDs[host], poll)
+		poll.NoWait, poll.BootID = true, "first"
+		_, err := s.Agents.Poll(t.Context(), s.IDs[host], poll)
 		require.NoError(t, err)
-		h, err := s.Host(t.Context(), s.IDs[host])
+		h, err := s.DB.Hosts.Get(t.Context(), s.IDs[host])
 		require.NoError(t, err)
 		require.Negative(t, h.Free().CPUs)
-		return h
+		return *h
 	}
 	bench := poll("bench", protocol.Poll{Capacity: model.Resources{CPUs: model.Core, Memory: model.GiB}})
 	passes(t, s, "after shrinking")
 
 	s.Submit("linux", model.TaskSpec{Name: "large", Resources: model.Resources{CPUs: 8 * model.Core}})
-	require.NoError(t, s.PauseForRestore(t.Context(), "ada"))
+	require.NoError(t, s.Config.PauseForRestore(t.Context(), "ada"))
 	poll("worker", protocol.Poll{Held: []protocol.Held{{Ref: protocol.Ref{Task: s.IDs["large"], Attempt: 1}}}})
 	unknown := protocol.Held{Ref: protocol.Ref{Task: "t-unknown", Attempt: 1}, Resources: bench.Capacity, Pin: model.PinCores, Zones: bench.Work[0].Zones}
 	poll("bench", protocol.Poll{Held: []protocol.Held{unknown}})
@@ -103,7 +104,7 @@ func TestAHostMayBeOverfullAfterARestoreOrShrinking(t *testing.T) {
 
 func TestAGroupThatStartsAgainPasses(t *testing.T) {
 	s := newSample(t)
-	_, err := s.ActOnHost(t.Context(), fleettest.Admin(), s.IDs["gpu"], model.ActionTerminate, true)
+	_, err := s.Hosts.Act(t.Context(), fleettest.Admin, s.IDs["gpu"], model.ActionTerminate, true)
 	require.NoError(t, err)
 	passes(t, s, "once its host is lost")
 	s.Boot("spot", "another")
@@ -114,15 +115,15 @@ func TestAGroupThatStartsAgainPasses(t *testing.T) {
 
 func TestPruningRaisesNoAlarm(t *testing.T) {
 	s := newSample(t)
-	events, err := s.Store().ListEvents(t.Context(), model.Filter{Limit: 1000})
+	events, err := s.DB.Events.List(t.Context(), model.Filter{Limit: 1000})
 	require.NoError(t, err)
 	for some := range slices.Chunk(events.Items, 7) {
-		_, err := s.Store().Prune(t.Context(), store.Cutoffs{Events: some[0].Time}, false)
+		_, err := s.DB.Prune(t.Context(), store.Cutoffs{Events: some[0].Time}, false)
 		require.NoError(t, err)
 		passes(t, s, "with events from "+some[0].ID)
 	}
 	now := time.Now()
-	pruned, err := s.Store().Prune(t.Context(), store.Cutoffs{Tasks: now, Hosts: now}, false)
+	pruned, err := s.DB.Prune(t.Context(), store.Cutoffs{Tasks: now, Hosts: now}, false)
 	require.NoError(t, err)
 	require.Positive(t, min(pruned.Tasks, pruned.Hosts))
 	passes(t, s, "without finished records")
@@ -131,15 +132,15 @@ func TestPruningRaisesNoAlarm(t *testing.T) {
 func TestReadingDirectlyWritesNothingAndNeedsMustersDatabase(t *testing.T) {
 	t.Parallel()
 	ctx, uri := t.Context(), mongotest.URI(t)
-	_, err := store.OpenReadOnly(ctx, uri)
+	_, err := store.OpenReadOnly(ctx, uri, clockwork.NewRealClock())
 	require.ErrorContains(t, err, "is empty or is not Muster's")
 
-	db := fleettest.Open(t, uri).Store().Database()
+	db := fleettest.Open(t, uri).DB.Database()
 	require.NoError(t, db.Collection("tasks").Drop(ctx))
-	reader, err := store.OpenReadOnly(ctx, uri)
+	reader, err := store.OpenReadOnly(ctx, uri, clockwork.NewRealClock())
 	require.NoError(t, err)
 	assert.Zero(t, fleettest.Audit(t, reader))
-	_, err = reader.Host(ctx, "absent")
+	_, err = reader.Hosts.Get(ctx, "absent")
 	require.ErrorIs(t, err, store.ErrNotFound)
 	require.Error(t, reader.Write(ctx, store.Reads{}, func(*store.Tx) error { return nil }))
 	require.NoError(t, reader.Close(ctx))
@@ -150,7 +151,7 @@ func TestReadingDirectlyWritesNothingAndNeedsMustersDatabase(t *testing.T) {
 	for format, want := range map[any]string{store.Format() + 1: "upgrade Muster", "yaml": "is not Muster's"} {
 		_, err = db.Collection("meta").UpdateByID(ctx, "settings", bson.M{"$set": bson.M{"format": format}})
 		require.NoError(t, err)
-		_, err = store.OpenReadOnly(ctx, uri)
+		_, err = store.OpenReadOnly(ctx, uri, clockwork.NewRealClock())
 		assert.ErrorContains(t, err, want)
 	}
 }

@@ -13,13 +13,13 @@ const hostResized = "host.resized"
 
 // hostPart is some hosts, and the tasks that they hold.
 type hostPart struct {
-	store.Sheet[record.Host]
+	store.Batch[record.Host]
 	history
 	tasks map[string]*record.Task
 }
 
 func (p *hostPart) breaches() findings {
-	f := storageBreaches("Host", p.Sheet)
+	f := storageBreaches("Host", p.Batch)
 	for i := range p.Records {
 		h := &p.Records[i]
 		entered, known := hostEntry(h)
@@ -76,7 +76,7 @@ func (p *hostPart) checkCapacity(f *findings, h *record.Host, placed []record.As
 	since := p.latest(h.ID, hostResized).Add(clockSkew)
 	for _, a := range placed {
 		grown := a.Pin == model.PinExclusive && h.Report != nil && h.Report.ZoneChoice == model.ZoneChoiceHost
-		if !grown && (!h.Physical || p.covers(a.AssignedAt) && a.AssignedAt.After(since)) {
+		if !grown && (!h.Kind().SelfDescribed || p.covers(a.AssignedAt) && a.AssignedAt.After(since)) {
 			taken = taken.Plus(a.Resources)
 		}
 	}

@@ -6,25 +6,22 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/ci"
-	"github.com/musterfleet/muster/internal/ids"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
-// sheetSize is how many records a part checks.
-const sheetSize = 2000
+// batchSize is how many records a part checks.
+const batchSize = 2000
 
-// A part is named by its section and the id after which it starts. The totals come first, and have no name.
+// A part is named by its section and the id after which it starts. The totals come first, and have no name. The last
+// sections are the CI systems, by name.
 const (
-	hostsSection  = "hosts"
-	tasksSection  = "tasks"
-	githubSection = "github"
+	hostsSection = "hosts"
+	tasksSection = "tasks"
 )
 
 // ErrNoSuchPart is returned for a name that no part gave.
@@ -33,17 +30,36 @@ var ErrNoSuchPart = errors.New("after names no part of the check: leave it out, 
 // Part audits the part that the one before named as its Next, or the first part if the name is empty.
 func Part(ctx context.Context, s *store.Store, name string) (result model.Audit, err error) {
 	section, after, _ := strings.Cut(name, "/")
-	check := map[string]func(context.Context, *store.Store, string) (model.Audit, error){
-		"": auditTotals, hostsSection: auditHosts, tasksSection: auditTasks, githubSection: auditGitHubJobs,
-	}[section]
+	systems, err := s.Audit.CISystems(ctx)
+	if err != nil {
+		return result, err
+	}
+	a := auditor{Store: s, ciSystems: systems}
+	check := map[string]func(context.Context, string) (model.Audit, error){"": a.totals, hostsSection: a.hosts, tasksSection: a.tasks}[section]
+	if slices.Contains(systems, section) {
+		check = func(ctx context.Context, after string) (model.Audit, error) { return a.ciJobs(ctx, section, after) }
+	}
 	if check == nil {
 		return result, ErrNoSuchPart
 	}
-	err = s.Consistently(ctx, func(ctx context.Context) (err error) {
-		result, err = check(ctx, s, after)
+	err = s.ReadSnapshot(ctx, func(ctx context.Context) (err error) {
+		result, err = check(ctx, after)
 		return err
 	})
 	return result, err
+}
+
+type auditor struct {
+	*store.Store
+	ciSystems []string
+}
+
+// systemAfter names the CI system whose section follows another section, or nothing.
+func (s auditor) systemAfter(section string) string {
+	if next := slices.Index(s.ciSystems, section) + 1; next < len(s.ciSystems) {
+		return s.ciSystems[next]
+	}
+	return ""
 }
 
 func nextPart(section, after, otherwise string) string {
@@ -68,14 +84,16 @@ func readAll[T any](ctx context.Context, r *reader, query func(context.Context) 
 }
 
 func readHistory(ctx context.Context, r *reader, s *store.Store, subjects, types []string) history {
-	h := history{events: map[string][]model.Event{}, horizon: readAll(ctx, r, s.OldestEvent)}
+	h := history{events: map[string][]model.Event{}, horizon: readAll(ctx, r, s.Events.Oldest)}
 	if h.horizon == "" {
 		// With no event left to go by, only those past their retention can have been pruned.
 		if settings := readAll(ctx, r, s.Settings); settings != nil {
-			h.horizon = ids.Event.At(time.Now().Add(clockSkew - cmp.Or(settings.Retention.Events.Std(), store.EventsKept)))
+			h.horizon = store.EventID.At(s.Clock().Now().Add(clockSkew - cmp.Or(settings.Retention.Events.Std(), store.EventsKept)))
 		}
 	}
-	events := readAll(ctx, r, func(ctx context.Context) ([]model.Event, error) { return s.EventsAbout(ctx, subjects, distinct(types)) })
+	events := readAll(ctx, r, func(ctx context.Context) ([]model.Event, error) {
+		return s.Events.About(ctx, subjects, distinct(types))
+	})
 	for _, e := range events {
 		h.events[e.Subject] = append(h.events[e.Subject], e)
 	}
@@ -90,17 +108,20 @@ func distinct(values []string) []string {
 func taskID(t *record.Task) string  { return t.ID }
 func groupID(g *store.Group) string { return g.ID }
 
-func auditTotals(ctx context.Context, s *store.Store, _ string) (model.Audit, error) {
+func (s auditor) totals(ctx context.Context, _ string) (model.Audit, error) {
 	r := &reader{}
 	t := totals{
-		pools:   keyed(readAll(ctx, r, s.Pools), func(p *store.Pool) string { return p.Name }),
-		users:   keyed(readAll(ctx, r, s.AllUsers), func(u *store.User) string { return u.Name }),
-		hosts:   readAll(ctx, r, s.HostOutlines),
-		tasks:   readAll(ctx, r, s.TallyTasks),
-		runners: readAll(ctx, r, s.GitHubRunners),
+		pools:   keyed(readAll(ctx, r, s.Pools.All), func(p *store.Pool) string { return p.Name }),
+		users:   keyed(readAll(ctx, r, s.Users.All), func(u *store.User) string { return u.Name }),
+		hosts:   readAll(ctx, r, s.Audit.HostOutlines),
+		tasks:   readAll(ctx, r, s.Audit.TallyTasks),
+		runners: map[string][]record.CIRunner{},
+	}
+	for _, system := range s.ciSystems {
+		t.runners[system] = readAll(ctx, r, s.CI(system).Runners)
 	}
 	named, _ := t.members()
-	t.groups = keyed(read(ctx, r, s.OpenGroups, slices.Collect(maps.Keys(named))), groupID)
+	t.groups = keyed(read(ctx, r, s.Audit.OpenGroups, slices.Collect(maps.Keys(named))), groupID)
 
 	// Only a pool that is over its limit needs the events that could excuse it.
 	byPool := map[string][]string{}
@@ -113,32 +134,33 @@ func auditTotals(ctx context.Context, s *store.Store, _ string) (model.Audit, er
 			subjects = append(append(subjects, name), byPool[name]...)
 		}
 	}
-	t.history = readHistory(ctx, r, s, subjects, []string{poolUpdated, hostOrphan})
+	t.history = readHistory(ctx, r, s.Store, subjects, []string{poolUpdated, hostOrphan})
 	return model.Audit{Breaches: t.breaches().sorted(), Next: hostsSection}, r.err
 }
 
-func auditHosts(ctx context.Context, s *store.Store, after string) (model.Audit, error) {
-	sheet, err := s.HostSheet(ctx, after, sheetSize)
+func (s auditor) hosts(ctx context.Context, after string) (model.Audit, error) {
+	batch, err := s.Audit.ScanHosts(ctx, after, batchSize)
 	var subjects, tasks []string
 	types := []string{hostResized}
-	for i := range sheet.Records {
-		h := &sheet.Records[i]
+	for i := range batch.Records {
+		h := &batch.Records[i]
 		subjects, types = append(subjects, h.ID), append(types, "host."+string(h.State))
 		for _, a := range h.Work {
 			tasks = append(tasks, a.Task)
 		}
 	}
 	r := &reader{err}
-	p := hostPart{Sheet: sheet, history: readHistory(ctx, r, s, subjects, types), tasks: keyed(read(ctx, r, s.TaskOutlines, tasks), taskID)}
-	return model.Audit{Breaches: p.breaches().sorted(), Hosts: len(sheet.Records), Next: nextPart(hostsSection, sheet.Next, tasksSection)}, r.err
+	p := hostPart{Batch: batch, history: readHistory(ctx, r, s.Store, subjects, types), tasks: keyed(read(ctx, r, s.Audit.TaskOutlines, tasks), taskID)}
+	return model.Audit{Breaches: p.breaches().sorted(), Hosts: len(batch.Records), Next: nextPart(hostsSection, batch.Next, tasksSection)}, r.err
 }
 
-func auditTasks(ctx context.Context, s *store.Store, after string) (model.Audit, error) {
-	sheet, err := s.TaskSheet(ctx, after, sheetSize)
-	var subjects, hosts, parents, groups, runners []string
+func (s auditor) tasks(ctx context.Context, after string) (model.Audit, error) {
+	batch, err := s.Audit.ScanTasks(ctx, after, batchSize)
+	var subjects, hosts, parents, groups []string
+	runners := map[string][]string{}
 	types := []string{"task.succeeded", "task.failed", "task.cancelled", "task.skipped"}
-	for i := range sheet.Records {
-		t := &sheet.Records[i]
+	for i := range batch.Records {
+		t := &batch.Records[i]
 		subjects, types, parents = append(subjects, t.ID), append(types, "task."+string(t.State)), append(parents, t.WaitingOn...)
 		if t.State.OnHost() {
 			hosts = append(hosts, t.Host)
@@ -147,21 +169,24 @@ func auditTasks(ctx context.Context, s *store.Store, after string) (model.Audit,
 			groups = append(groups, t.Group)
 		}
 		if t.Origin != nil {
-			runners = append(runners, t.ID)
+			runners[t.Origin.Kind] = append(runners[t.Origin.Kind], t.ID)
 		}
 	}
 	r := &reader{err}
 	p := taskPart{
-		Sheet: sheet, history: readHistory(ctx, r, s, subjects, types),
-		hosts:   keyed(read(ctx, r, s.HostsWork, distinct(hosts)), func(h *record.Host) string { return h.ID }),
-		parents: keyed(read(ctx, r, s.TaskOutlines, distinct(parents)), taskID),
-		groups:  keyed(read(ctx, r, s.Groups, distinct(groups)), groupID),
-		runners: keyed(read(ctx, r, s.RunnersOf, runners), func(r *ci.Runner) string { return r.Task }),
+		Batch: batch, history: readHistory(ctx, r, s.Store, subjects, types),
+		hosts:   keyed(read(ctx, r, s.Audit.HostsWork, distinct(hosts)), func(h *record.Host) string { return h.ID }),
+		parents: keyed(read(ctx, r, s.Audit.TaskOutlines, distinct(parents)), taskID),
+		groups:  keyed(read(ctx, r, s.Groups.GetAll, distinct(groups)), groupID),
+		runners: map[string]*record.CIRunner{},
 	}
-	return model.Audit{Breaches: p.breaches().sorted(), Tasks: len(sheet.Records), Next: nextPart(tasksSection, sheet.Next, githubSection)}, r.err
+	for system, tasks := range runners {
+		maps.Copy(p.runners, keyed(read(ctx, r, s.CI(system).RunnersOf, tasks), func(r *record.CIRunner) string { return r.Task }))
+	}
+	return model.Audit{Breaches: p.breaches().sorted(), Tasks: len(batch.Records), Next: nextPart(tasksSection, batch.Next, s.systemAfter(tasksSection))}, r.err
 }
 
-func auditGitHubJobs(ctx context.Context, s *store.Store, after string) (model.Audit, error) {
-	sheet, err := s.GitHubJobSheet(ctx, after, sheetSize)
-	return model.Audit{Breaches: storageBreaches("GitHub job", sheet).sorted(), Next: nextPart(githubSection, sheet.Next, "")}, err
+func (s auditor) ciJobs(ctx context.Context, system, after string) (model.Audit, error) {
+	batch, err := s.CI(system).ScanJobs(ctx, after, batchSize)
+	return model.Audit{Breaches: storageBreaches("CI job", batch).sorted(), Next: nextPart(system, batch.Next, s.systemAfter(system))}, err
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -12,16 +11,16 @@ import (
 
 // taskPart is some tasks, and the records that they name.
 type taskPart struct {
-	store.Sheet[record.Task]
+	store.Batch[record.Task]
 	history
 	hosts   map[string]*record.Host
 	parents map[string]*record.Task
 	groups  map[string]*store.Group
-	runners map[string]*ci.Runner
+	runners map[string]*record.CIRunner
 }
 
 func (p *taskPart) breaches() findings {
-	f := storageBreaches("Task", p.Sheet)
+	f := storageBreaches("Task", p.Batch)
 	for i := range p.Records {
 		t := &p.Records[i]
 		if !t.State.Final() && !t.State.OnHost() && t.State != model.TaskQueued && t.State != model.TaskBlocked {
@@ -35,9 +34,9 @@ func (p *taskPart) breaches() findings {
 		if p.lacks(t.ID, "task."+string(t.State), taskEntry(t)) {
 			f.add(kindEvent, "Task", t.ID, "is %s, and no event says why", t.State)
 		}
-		// A change of the github section cancels runners and forgets them at once.
+		// A change of a CI system's settings cancels runners and forgets them at once.
 		if t.Origin != nil && !t.State.Final() && !t.Cancelling && p.runners[t.ID] == nil {
-			f.add(kindRunner, "Task", t.ID, "is a %s GitHub runner, and has no runner record", t.State)
+			f.add(kindRunner, "Task", t.ID, "is a %s runner, and has no runner record", t.State)
 		}
 	}
 	return f

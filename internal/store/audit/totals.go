@@ -6,11 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
-	"github.com/musterfleet/muster/scheduler"
 )
 
 const (
@@ -27,7 +25,7 @@ type totals struct {
 	groups  map[string]*store.Group
 	hosts   []record.Host // not terminated
 	tasks   []store.TaskTally
-	runners []ci.Runner
+	runners map[string][]record.CIRunner // by CI system
 }
 
 func (t *totals) breaches() (f findings) {
@@ -43,7 +41,7 @@ func (t *totals) checkPools(f *findings) {
 	launched, inUse := map[string][]*record.Host{}, map[string]bool{}
 	for i := range t.hosts {
 		h := &t.hosts[i]
-		if !h.Physical {
+		if h.Billed() {
 			launched[h.Pool] = append(launched[h.Pool], h)
 		}
 		for _, name := range h.Pools {
@@ -67,7 +65,7 @@ func (t *totals) checkPools(f *findings) {
 func checkCounters(f *findings, pool *store.Pool, hosts []*record.Host) {
 	up, spend := 0, int64(0)
 	for _, h := range hosts {
-		if spend += scheduler.Micros(h.Price); h.State.Up() {
+		if spend += record.Micros(h.Price); h.Up() {
 			up++
 		}
 	}
@@ -198,8 +196,14 @@ func (t *totals) checkMachines(f *findings) {
 }
 
 func (t *totals) checkRunners(f *findings) {
+	for _, runners := range t.runners {
+		checkSystemRunners(f, runners)
+	}
+}
+
+func checkSystemRunners(f *findings, runners []record.CIRunner) {
 	taken := claims{}
-	for _, r := range t.runners {
+	for _, r := range runners {
 		if r.Ended && !r.State.Final() {
 			f.add(kindRunner, "Runner", r.Task, "is recorded as ended, and its task is %s", r.State)
 		}
@@ -207,7 +211,7 @@ func (t *totals) checkRunners(f *findings) {
 			taken.claim(f, kindRunner, "Runner", r.Task, fmt.Sprint("registration ", r.Registration))
 		}
 		if r.Took && r.Job != "" {
-			taken.claim(f, kindRunner, "Runner", r.Task, "taken GitHub's job "+r.Job)
+			taken.claim(f, kindRunner, "Runner", r.Task, "taken job "+r.Job)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
@@ -53,7 +54,7 @@ It asks the server, with an admin token. Given a database by a flag or MUSTER_MO
 }
 
 func checkDirectly(cmd *cobra.Command, uri string) error {
-	db, err := store.OpenReadOnly(cmd.Context(), uri)
+	db, err := store.OpenReadOnly(cmd.Context(), uri, clockwork.NewRealClock())
 	if err != nil {
 		return err
 	}

@@ -94,7 +94,7 @@ func hostTable(out *page, hosts []model.Host) {
 	for _, host := range hosts {
 		cpus := fmt.Sprintf("%s/%s", host.Capacity.CPUs-freeOn(&host).CPUs, host.Capacity.CPUs)
 		out.row(host.ID, host.Name, strings.Join(host.Pools, ","), hostState(host), host.Size, cpus,
-			hostLoad(host), strconv.Itoa(host.TasksRun), words.Elapsed(host.CreatedAt, host.TerminatedAt), host.Reason)
+			hostLoad(host), strconv.Itoa(host.TasksRun), words.Elapsed(time.Now(), host.CreatedAt, host.TerminatedAt), host.Reason)
 	}
 }
 
@@ -151,7 +151,7 @@ func workTable(out *page, assignments []model.Assignment) {
 		out.heading("TASK", "NAME", "USER", "RESOURCES", "FOR", "STOPPING")
 	}
 	for _, work := range assignments {
-		out.row(work.Task, work.Name, work.User, work.Resources.String(), words.Elapsed(work.AssignedAt, time.Time{}), work.Stop)
+		out.row(work.Task, work.Name, work.User, work.Resources.String(), words.Elapsed(time.Now(), work.AssignedAt, time.Time{}), work.Stop)
 	}
 }
 

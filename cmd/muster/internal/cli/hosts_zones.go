@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/musterfleet/muster/internal/agent/topology"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
@@ -27,7 +26,7 @@ func zoneTable(out *page, host model.Host) {
 	}
 	machine, owners := host.Report.Topology, ownersByCPU(host.Work)
 	out.heading("ZONE", "SOCKETS", "CPUS", "UNPINNED", "MEMORY", "PINNED MEMORY", "DEVICES")
-	for _, z := range topology.ZonesAndStrays(machine) {
+	for _, z := range protocol.ZonesAndStrays(machine) {
 		unpinned := slices.DeleteFunc(slices.Clone(z.CPUs), func(cpu int) bool { return len(owners[cpu]) > 0 })
 		memory, devices := zoneUse(z, host.Work)
 		out.row(zoneName(z.ID), protocol.FormatCPUList(z.Sockets), protocol.FormatCPUList(z.CPUs), protocol.FormatCPUList(unpinned),

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +34,7 @@ func jobTable(out *page, jobs []model.Job) {
 			result = job.Result.Summary
 		}
 		out.row(job.ID, string(job.Type), job.Pool, string(job.State), timestamp(job.CreatedAt),
-			words.Elapsed(job.StartedAt, job.FinishedAt), result)
+			words.Elapsed(time.Now(), job.StartedAt, job.FinishedAt), result)
 	}
 }
 
@@ -51,7 +52,7 @@ func jobDetail(out *page, job model.Job) {
 		out.field("Attempt", strconv.Itoa(job.Attempt))
 	}
 	out.field("Created", timestamp(job.CreatedAt))
-	out.field("Ran", words.Elapsed(job.StartedAt, job.FinishedAt))
+	out.field("Ran", words.Elapsed(time.Now(), job.StartedAt, job.FinishedAt))
 	out.field("Error", job.Error)
 	if job.Result != nil {
 		jobResult(out, *job.Result)

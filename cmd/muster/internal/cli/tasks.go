@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,7 +35,7 @@ func taskTable(out *page, tasks []model.Task) {
 	out.row("ID", "NAME", "POOL", "USER", "STATE", "EXIT", "HOST", "SUBMITTED", "RAN", "REASON")
 	for _, task := range tasks {
 		out.row(task.ID, task.Name, task.Pool, task.User, taskState(task), taskExit(task), task.Host,
-			timestamp(task.SubmittedAt), words.Ran(task), task.Reason)
+			timestamp(task.SubmittedAt), words.Ran(time.Now(), task), task.Reason)
 	}
 }
 
@@ -46,8 +47,8 @@ func taskDetail(out *page, task model.Task) {
 	if task.Idle {
 		out.field("Idle work", "for host "+task.ForHost+"; it gives way to any user's task")
 	}
-	if task.GitHub != nil {
-		out.field("GitHub job", fmt.Sprint(task.GitHub.JobID, " ", task.GitHub.URL))
+	if job := task.Origin; job != nil {
+		out.field("CI job", fmt.Sprint(job.Kind, " ", job.JobID, " ", job.URL))
 	}
 	out.field("State", taskState(task))
 	out.field("Reason", task.Reason)
@@ -73,7 +74,7 @@ func taskDetail(out *page, task model.Task) {
 	}
 	for _, attempt := range task.Attempts {
 		out.row(strconv.Itoa(attempt.Number), attempt.Host, timestamp(attempt.StartedAt),
-			words.Elapsed(attempt.StartedAt, attempt.EndedAt), model.Bytes(attempt.OutputSize).String(),
+			words.Elapsed(time.Now(), attempt.StartedAt, attempt.EndedAt), model.Bytes(attempt.OutputSize).String(),
 			string(attempt.Outcome), attempt.Reason)
 	}
 }

@@ -8,9 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/musterfleet/muster/internal/protocol"
-
 	"github.com/musterfleet/muster/internal/agent/topology"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
@@ -61,7 +60,7 @@ func (b branch) draw(out *page, indent string) {
 func topologyTree(out *page, machine model.Topology) {
 	var root branch
 	var memory model.Bytes
-	for _, z := range topology.ZonesAndStrays(machine) {
+	for _, z := range protocol.ZonesAndStrays(machine) {
 		memory += z.Memory
 		sockets := idsText("socket", z.Sockets)
 		at := slices.IndexFunc(root.branches, func(b branch) bool { return b.text == sockets })
@@ -80,7 +79,7 @@ func zoneBranch(machine model.Topology, z model.Zone) branch {
 		name = "no zone"
 	}
 	b := branch{text: name + ": " + joinSet(idsText("CPU", z.CPUs), words.Memory(z.Memory))}
-	cores := topology.CoresOf(machine, z.ID)
+	cores := protocol.CoresOf(machine, z.ID)
 	for _, core := range slices.Sorted(maps.Keys(cores)) {
 		b.branches = append(b.branches, branch{text: fmt.Sprintf("core %d: %s", core, idsText("CPU", cores[core]))})
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/client"
-	"github.com/musterfleet/muster/internal/agent/topology"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -117,8 +117,8 @@ func (r records) named(name string) model.Task {
 // pinVerdict judges the CPU lists that the two tasks printed.
 func pinVerdict(shared, pinned []string) error {
 	if len(shared) == 3 && len(pinned) == 1 && shared[0] == shared[2] {
-		aside, asideErr := topology.ParseList(shared[1])
-		own, ownErr := topology.ParseList(pinned[0])
+		aside, asideErr := protocol.ParseCPUList(shared[1])
+		own, ownErr := protocol.ParseCPUList(pinned[0])
 		if asideErr == nil && ownErr == nil && len(own) == 1 && !slices.Contains(aside, own[0]) {
 			return nil
 		}

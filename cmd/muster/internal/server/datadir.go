@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+	"github.com/jonboulle/clockwork"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/internal/store/mongod"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 // dataDir is a server's folder, as an absolute path.
@@ -55,7 +57,9 @@ func (s *Server) lockDataDir(path string) (dataDir, error) {
 func (s *Server) inheritJobs(ctx context.Context, dir dataDir) error {
 	const name = "job-owner"
 	last, _ := os.ReadFile(dir.path(name)) // without it, the locks time out
-	return dir.write(name, s.units.Queue().Succeed(ctx, strings.TrimSpace(string(last))))
+	queue := s.backend.Units.Queue()
+	queue.ReleaseLocksOf(ctx, strings.TrimSpace(string(last)))
+	return dir.write(name, queue.LockOwner())
 }
 
 func (s *Server) startMongo(ctx context.Context, dir dataDir, notify func(string)) (uri string, err error) {
@@ -84,13 +88,13 @@ func RecoverToken(ctx context.Context, path, mongoURI string) (secret string, er
 				return err
 			}
 		}
-		db, err := store.Open(ctx, uri)
+		db, err := store.Open(ctx, uri, clockwork.NewRealClock())
 		if err != nil {
 			return err
 		}
 		s.onStop(db.Close)
-		secret = fleet.NewSecret()
-		_, err = fleet.New(db).AddToken(ctx, "muster token recover", firstAdmin(), secret)
+		secret = auth.NewSecret()
+		_, err = auth.NewTokens(fleet.New(db, fleet.Options{}), db, nil).Add(ctx, "muster token recover", firstAdmin(), secret)
 		return err
 	})
 	if err != nil {

@@ -8,23 +8,21 @@ import (
 	"github.com/mongodb/grip/level"
 	"github.com/mongodb/grip/message"
 
-	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
 )
 
-// logEvents tells of the changes that this process has stored. Those that come with every task would drown the rest.
-func logEvents(notice store.Notice) {
-	for _, event := range notice.Events {
-		priority := level.Info
-		if strings.HasPrefix(event.Type, "task.") || strings.HasPrefix(event.Type, "host.group_") {
-			priority = level.Debug
-		}
-		entry := message.Fields{"message": event.Reason, "event": event.Type}
-		if event.Subject != "" {
-			entry["subject"] = event.Subject
-		}
-		if event.Pool != "" {
-			entry["pool"] = event.Pool
-		}
-		grip.Log(context.Background(), priority, entry)
+// logEvent tells of a change that this process has stored. Those that come with every task would drown the rest.
+func logEvent(event model.Event) {
+	priority := level.Info
+	if strings.HasPrefix(event.Type, "task.") || strings.HasPrefix(event.Type, "host.group_") {
+		priority = level.Debug
 	}
+	entry := message.Fields{"message": event.Reason, "event": event.Type}
+	if event.Subject != "" {
+		entry["subject"] = event.Subject
+	}
+	if event.Pool != "" {
+		entry["pool"] = event.Pool
+	}
+	grip.Log(context.Background(), priority, entry)
 }

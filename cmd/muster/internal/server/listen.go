@@ -19,7 +19,6 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/musterfleet/muster/internal/store"
-	"github.com/musterfleet/muster/internal/usage"
 	"github.com/musterfleet/muster/service"
 	"github.com/musterfleet/muster/service/dashboard"
 )
@@ -44,7 +43,7 @@ func (s *Server) listen(opts Options, flag string) (*endpoint, error) {
 		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
 	}
 	if parsed, err := url.Parse(opts.URL); opts.URL != "" && (err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https") {
-		return nil, usage.Mistake(errors.Errorf("--url %q is not an address such as https://muster.example.com:7420", opts.URL))
+		return nil, badOption(errors.Errorf("--url %q is not an address such as https://muster.example.com:7420", opts.URL))
 	}
 	listener, err := net.Listen("tcp", opts.Listen)
 	if err != nil {
@@ -83,7 +82,7 @@ func localAddress(asked string, bound net.Addr) string {
 func (e *endpoint) secure(certFile, keyFile string) error {
 	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
 	if err != nil {
-		return usage.Mistake(errors.Wrap(err, "reading --tls-cert and --tls-key"))
+		return badOption(errors.Wrap(err, "reading --tls-cert and --tls-key"))
 	}
 	// Not the file itself, which may hold the key too.
 	for _, der := range certificate.Certificate {
@@ -104,12 +103,12 @@ func (s *Server) serve(ctx context.Context, dir dataDir, e *endpoint, opts Optio
 	boot := service.BootOptions{Dir: cmp.Or(opts.BootDir, dir.path("boot")), URL: opts.URL, CA: e.record.CA}
 	agents := service.Agents(boot.Dir)
 	e.record.AgentSHA256 = agents.Checksums()
-	if err := s.fleet.FlushHeartbeats(ctx, &e.record); err != nil {
+	if err := s.backend.Fleet.Heartbeats.Flush(ctx, &e.record); err != nil {
 		return err
 	}
-	s.answer(ctx, e, dashboard.New(service.WithBoot(service.New(s.fleet, s.units, agents), s.fleet, boot), s.fleet, s.units, opts.URL))
+	s.answer(ctx, e, dashboard.New(service.WithBoot(service.New(s.backend, agents), s.backend.Boot, boot), s.backend.Dashboard(), opts.URL))
 	// This stops before the API does, so the span of service never outlasts the service.
-	s.run(ctx, func(ctx context.Context) { s.fleet.RunHeartbeats(ctx, e.record) })
+	s.run(ctx, func(ctx context.Context) { s.backend.Fleet.Heartbeats.Run(ctx, e.record) })
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/plugin"
+	"github.com/musterfleet/muster/internal/store"
 )
 
 // usePlugins takes the folder named by --plugin-dir, if there is one.
@@ -25,8 +26,8 @@ func (s *Server) usePlugins(dir string) error {
 
 // inheritPlugins gives a worker that names no folder the one that a server was started with, if it is on this
 // machine. Otherwise the jobs that it took would fail for want of their plug-ins.
-func (s *Server) inheritPlugins(ctx context.Context) error {
-	servers, err := s.fleet.Store().Servers(ctx)
+func (s *Server) inheritPlugins(ctx context.Context, db *store.Store) error {
+	servers, err := db.Servers.All(ctx)
 	for _, server := range servers {
 		if _, err := os.Stat(server.PluginDir); s.plugins == "" && err == nil {
 			s.plugins = plugin.Folder(server.PluginDir)

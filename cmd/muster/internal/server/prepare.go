@@ -15,10 +15,10 @@ import (
 	"github.com/mongodb/grip/message"
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/service/auth"
 )
 
 type configFile struct {
@@ -48,7 +48,7 @@ func readConfig(path string) (*configFile, error) {
 // prepare stores what the options ask for, before any job can run.
 func (s *Server) prepare(ctx context.Context, dir dataDir, file *configFile, paused, managed bool) error {
 	if paused {
-		if err := s.fleet.PauseForRestore(ctx, "serve --paused"); err != nil {
+		if err := s.backend.Fleet.Config.PauseForRestore(ctx, "serve --paused"); err != nil {
 			return err
 		}
 	}
@@ -61,7 +61,7 @@ func (s *Server) prepare(ctx context.Context, dir dataDir, file *configFile, pau
 	if err := s.ensureAdminToken(ctx, dir); err != nil {
 		return err
 	}
-	settings, err := s.fleet.Settings(ctx)
+	settings, err := s.backend.Fleet.Settings.Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (s *Server) prepare(ctx context.Context, dir dataDir, file *configFile, pau
 
 // claimFolders pauses a managed database that turns out to be a copy, since the original may still own the machines.
 func (s *Server) claimFolders(ctx context.Context, dir dataDir, managed bool) error {
-	settings, err := s.fleet.Settings(ctx)
+	settings, err := s.backend.Fleet.Settings.Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (s *Server) claimFolders(ctx context.Context, dir dataDir, managed bool) er
 		original, err := os.Stat(filepath.Join(settings.DataDir, "mongo"))
 		if this, _ := os.Stat(dir.path("mongo")); settings.DataDir != "" && err == nil && !os.SameFile(original, this) {
 			grip.Warning(ctx, message.Fields{"message": "this data folder is a copy, so the fleet is paused: stop the original before muster resume", "original": settings.DataDir})
-			if err := s.fleet.PauseForRestore(ctx, "the start of a copy of "+settings.DataDir); err != nil {
+			if err := s.backend.Fleet.Config.PauseForRestore(ctx, "the start of a copy of "+settings.DataDir); err != nil {
 				return err
 			}
 		}
@@ -99,16 +99,16 @@ func (s *Server) claimFolders(ctx context.Context, dir dataDir, managed bool) er
 			return errors.Wrap(err, "making the folder for local hosts")
 		}
 	}
-	return s.fleet.SetFolders(ctx, localDir, cmp.Or(home, settings.DataDir))
+	return s.backend.Fleet.Config.SetFolders(ctx, localDir, cmp.Or(home, settings.DataDir))
 }
 
 // warnOfNewAddress speaks up when hosts were launched to report to an address that no server has any more.
 func (s *Server) warnOfNewAddress(ctx context.Context, url string) error {
-	servers, err := s.fleet.Store().Servers(ctx)
+	servers, err := s.backend.DB.Servers.All(ctx)
 	if err != nil || len(servers) == 0 || slices.ContainsFunc(servers, func(other store.Server) bool { return other.URL == url }) {
 		return err
 	}
-	hosts, err := s.fleet.Store().CountHosts(ctx)
+	hosts, err := s.backend.DB.Hosts.Count(ctx)
 	grip.WarningWhen(ctx, len(hosts) > 0 && time.Since(servers[0].Seen) > 2*time.Second, message.Fields{
 		"message": "the hosts know only the last server's address, and will be lost unless a server answers there", "last": servers[0].URL, "this": url,
 	})
@@ -119,7 +119,7 @@ func (s *Server) applyConfig(ctx context.Context, file *configFile) error {
 	if file.config == nil {
 		return nil
 	}
-	applied, err := s.fleet.ApplyFile(ctx, file.path, file.content.Bytes(), file.config)
+	applied, err := s.backend.Fleet.Config.ApplyFile(ctx, file.path, file.content.Bytes(), file.config)
 	if problems := (spec.Problems{}); errors.As(err, &problems) {
 		return file.source.Locate(problems)
 	}
@@ -131,14 +131,14 @@ func (s *Server) applyConfig(ctx context.Context, file *configFile) error {
 
 // ensureAdminToken writes the file first, so that a crash cannot leave a token that nobody has.
 func (s *Server) ensureAdminToken(ctx context.Context, dir dataDir) error {
-	if exists, err := s.fleet.Store().HasAdminToken(ctx); err != nil || exists {
+	if exists, err := s.backend.DB.Tokens.HasAdmin(ctx); err != nil || exists {
 		return err
 	}
-	secret := fleet.NewSecret()
+	secret := auth.NewSecret()
 	if err := dir.write("admin-token", secret); err != nil {
 		return err
 	}
-	_, err := s.fleet.AddToken(ctx, "the first start", firstAdmin(), secret)
+	_, err := s.backend.Tokens.Add(ctx, "the first start", firstAdmin(), secret)
 	grip.InfoWhen(ctx, err == nil, message.Fields{"message": "wrote the first admin token", "file": dir.path("admin-token")})
 	return err
 }

@@ -9,16 +9,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jonboulle/clockwork"
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
+	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/fleet/dispatch"
 	"github.com/musterfleet/muster/internal/plugin"
 	"github.com/musterfleet/muster/internal/store"
-	"github.com/musterfleet/muster/internal/usage"
 	"github.com/musterfleet/muster/service"
 	"github.com/musterfleet/muster/service/dashboard"
-	"github.com/musterfleet/muster/units"
 )
 
 const (
@@ -28,25 +29,9 @@ const (
 	failoverPause    = 500 * time.Millisecond
 )
 
-// Options are the settings of muster serve.
-type Options struct {
-	DataDir    string
-	Listen     string
-	ConfigFile string
-	MongoURI   string // empty for a MongoDB of Muster's own, in DataDir
-	URL        string // given to the agents that are launched; by default the address listened on
-	TLSCert    string
-	TLSKey     string
-	BootDir    string // by default, boot in DataDir
-	PluginDir  string // by default, plugins in DataDir
-	Paused     bool
-	Notify     func(string) // told of slow steps, such as installing MongoDB
-}
-
 // Server is a running process's share of Muster.
 type Server struct {
-	fleet   *fleet.Fleet
-	units   *units.Units
+	backend service.Backend
 	plugins plugin.Folder
 	url     string
 	failed  chan error
@@ -58,14 +43,14 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	// What can be wrong with the options is found before anything slow.
 	config, err := readConfig(opts.ConfigFile)
 	if err != nil {
-		return nil, usage.Mistake(err)
+		return nil, badOption(err)
 	}
 	if info, err := os.Stat(opts.BootDir); opts.BootDir != "" && (err != nil || !info.IsDir()) {
-		return nil, usage.Mistake(errors.Errorf("--boot-dir %s is not a folder: make it, or name another", opts.BootDir))
+		return nil, badOption(errors.Errorf("--boot-dir %s is not a folder: make it, or name another", opts.BootDir))
 	}
 	return start(ctx, func(s *Server) error {
 		if err := s.usePlugins(opts.PluginDir); err != nil {
-			return usage.Mistake(err)
+			return badOption(err)
 		}
 		dir, err := s.lockDataDir(opts.DataDir)
 		if err != nil {
@@ -97,9 +82,9 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		if err := s.work(ctx); err != nil {
 			return err
 		}
-		s.run(ctx, s.fleet.RunDispatch)
-		s.run(ctx, s.units.RunIntervals)
-		s.run(ctx, s.fleet.RunHistory)
+		s.run(ctx, dispatch.New(s.backend.Fleet, s.backend.DB).Run)
+		s.run(ctx, s.backend.Units.RunIntervals)
+		s.run(ctx, s.backend.View.History.Record)
 		return nil
 	})
 }
@@ -108,7 +93,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 func StartWorker(ctx context.Context, opts Options) (*Server, error) {
 	return start(ctx, func(s *Server) (err error) {
 		if err := s.usePlugins(opts.PluginDir); err != nil {
-			return usage.Mistake(err)
+			return badOption(err)
 		}
 		var scraped *endpoint
 		if opts.Listen != "" {
@@ -119,9 +104,9 @@ func StartWorker(ctx context.Context, opts Options) (*Server, error) {
 		if err := s.open(ctx, opts.MongoURI); err != nil {
 			return err
 		}
-		s.units.Queue().Dedicate()
+		s.backend.Units.Queue().Dedicate()
 		if scraped != nil {
-			s.answer(ctx, scraped, service.ForWorker(s.fleet, s.units))
+			s.answer(ctx, scraped, service.ForWorker(s.backend))
 		}
 		return s.work(ctx)
 	})
@@ -150,7 +135,7 @@ func (s *Server) URL() string { return s.url }
 
 // SignInLink returns a link that signs a browser in to the dashboard with the token, once.
 func (s *Server) SignInLink(ctx context.Context, token string) (string, error) {
-	return dashboard.SignInLink(ctx, s.fleet, s.url, token)
+	return dashboard.SignInLink(ctx, s.backend.Dashboard().Sessions, s.url, token)
 }
 
 // Failed delivers an error after which the process should be stopped.
@@ -188,35 +173,32 @@ func (s *Server) run(ctx context.Context, loop func(context.Context)) {
 }
 
 func (s *Server) open(ctx context.Context, mongoURI string) error {
-	db, err := store.Open(ctx, mongoURI)
+	db, err := store.Open(ctx, mongoURI, clockwork.NewRealClock(), ci.Names()...)
 	if err != nil {
 		return err
 	}
 	s.onStop(db.Close)
-	db.Subscribe(logEvents)
-	s.fleet = fleet.New(db)
-	if err := s.inheritPlugins(ctx); err != nil {
+	db.Feeds.Events.Subscribe(logEvent)
+	if err := s.inheritPlugins(ctx, db); err != nil {
 		return err
 	}
-	s.fleet.UsePlugins(s.plugins)
 	executable, err := os.Executable()
 	if err != nil {
 		return errors.Wrap(err, "finding this program, which local hosts run too")
 	}
 	clouds := &providers{executable: executable, plugins: s.plugins}
-	s.fleet.UseDescriber(clouds.describe)
-	s.units, err = units.Open(context.WithoutCancel(ctx), s.fleet, clouds.forPool)
+	s.backend, err = service.NewBackend(context.WithoutCancel(ctx), db, fleet.Options{Plugins: s.plugins, Describe: clouds.describe}, clouds.forPool)
 	return err
 }
 
 func (s *Server) work(ctx context.Context) error {
 	s.onStop(func(ctx context.Context) error {
-		s.units.Close(ctx)
+		s.backend.Units.Close(ctx)
 		return nil
 	})
 	s.run(ctx, s.watchFormat)
 	setGCPercent()
-	return s.units.Start(ctx)
+	return s.backend.Units.Start(ctx)
 }
 
 // watchFormat stops the process once a later release has migrated the database under it.
@@ -227,7 +209,7 @@ func (s *Server) watchFormat(ctx context.Context) {
 			return
 		case <-time.After(formatCheck):
 		}
-		if settings, err := s.fleet.Store().Settings(ctx); err == nil {
+		if settings, err := s.backend.DB.Settings(ctx); err == nil {
 			if err := store.CheckFormat(settings.Format); err != nil {
 				s.fail(err)
 			}

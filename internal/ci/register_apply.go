@@ -1,0 +1,119 @@
+package ci
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/model"
+)
+
+const (
+	refusalPause = 30 * time.Second
+	// A runner that the system no longer knows has finished a job, and is left this long to exit by itself, or else is a
+	// spare whose deregistration lost its answer.
+	exitGrace = 10 * time.Second
+)
+
+// changeRunner does nothing to one whose record has gone.
+func (s *Service) changeRunner(ctx context.Context, task string, apply func(fleet.Tx, *record.CIRunner, *record.Task)) error {
+	return s.fleet.Write(ctx, store.Reads{Tasks: []string{task}}, func(tx fleet.Tx) error {
+		t := tx.Tasks.Get(task)
+		if t == nil {
+			t = &record.Task{ID: task, State: model.TaskCancelled} // pruned
+		}
+		if r := tx.CI(s.name).Runners.Get(task); r != nil {
+			tx.CI(s.name).Runners.Save(task, r)
+			apply(tx, r, t)
+		}
+		return nil
+	})
+}
+
+// BeginRegistration returns a new name for a runner that a host has taken, or nothing if it needs none. The name is
+// stored first, so that the periodic check can tell this registration from one whose answer was lost.
+func (s *Service) BeginRegistration(ctx context.Context, installation, task string) (name string, err error) {
+	err = s.changeRunner(ctx, task, func(_ fleet.Tx, r *record.CIRunner, t *record.Task) {
+		if name = ""; r.Registration == 0 && t.State == model.TaskAssigned && !t.Cancelling {
+			r.Tries++
+			r.Name = RunnerName(installation, task, r.Tries)
+			name = r.Name
+		}
+	})
+	return name, err
+}
+
+// Registered opens a runner's gate.
+func (s *Service) Registered(ctx context.Context, task, name string, id int64, env map[string]string) error {
+	return s.changeRunner(ctx, task, func(tx fleet.Tx, r *record.CIRunner, t *record.Task) {
+		if r.Name != name {
+			return
+		}
+		r.Registration, r.RegisteredAt = id, tx.Now
+		if t.State != model.TaskAssigned || t.Cancelling {
+			return
+		}
+		t.Gates = slices.DeleteFunc(t.Gates, func(g record.Gate) bool { return g == record.GateRegistration })
+		t.Env, t.Reason = env, "registered with "+s.title+" as "+name
+		tx.Tasks.Save(t.ID, t)
+		tx.Record(eventType(s.name), t.ID, t.Pool, t.Reason)
+		// Saving the host wakes its poll.
+		if h := tx.Hosts.Get(t.Host); h != nil {
+			tx.Hosts.Save(h.ID, h)
+		}
+	})
+}
+
+// holdRunners says why runners that hosts have taken are not registered.
+func (s *Service) holdRunners(ctx context.Context, runners []*record.CIRunner, why string) error {
+	var reads store.Reads
+	for _, r := range runners {
+		reads.Tasks = append(reads.Tasks, r.Task)
+	}
+	return s.fleet.Write(ctx, reads, func(tx fleet.Tx) error {
+		for _, id := range reads.Tasks {
+			if t := tx.Tasks.Get(id); t != nil && t.State == model.TaskAssigned && slices.Contains(t.Gates, record.GateRegistration) {
+				tx.HoldTask(t, why)
+			}
+		}
+		return nil
+	})
+}
+
+// deregistered stores the system's answer. One that it refuses for a runner that has ended is left to the periodic check.
+func (s *Service) deregistered(ctx context.Context, task string, removal Removal, reason string) error {
+	return s.changeRunner(ctx, task, func(tx fleet.Tx, r *record.CIRunner, t *record.Task) {
+		tx.TriggerJob(MatchJob(s.name), "")
+		switch {
+		case r.Ended:
+			tx.CI(s.name).Runners.Delete(task)
+		case removal == Refused:
+			r.Busy, r.Suspect, r.AskAfter = true, false, tx.Now.Add(refusalPause)
+			tx.Record(eventType(s.name), t.ID, t.Pool, "it seemed that "+reason+", but "+s.title+" says that it has a job, so it runs on")
+		case removal == Absent:
+			r.StopAt = tx.Now.Add(exitGrace)
+		default:
+			if r.StopAt = tx.Now; !r.Suspect && !r.Took {
+				r.Job = "" // a spare is no job's failure
+			}
+			tx.Cancel(t, reason+", and "+s.title+" has deregistered it")
+		}
+	})
+}
+
+// correctRunners stores what a listing showed.
+func (s *Service) correctRunners(ctx context.Context, findings []Finding) error {
+	return s.fleet.Write(ctx, store.Reads{}, func(tx fleet.Tx) error {
+		for _, found := range findings {
+			if r := tx.CI(s.name).Runners.Get(found.Task); r != nil {
+				r.Busy, r.Suspect = found.Busy, found.Suspect
+				tx.CI(s.name).Runners.Save(r.Task, r)
+				tx.TriggerJob(MatchJob(s.name), "")
+			}
+		}
+		return nil
+	})
+}

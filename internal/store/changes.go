@@ -1,0 +1,87 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
+	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo"
+	"go.mongodb.org/mongo-driver/mongo/options"
+)
+
+// Change says which records a transaction changed, so that caches drop them and waiting requests look again. Another
+// process's may be lost, so everyone who waits for one also has a time limit.
+type Change struct {
+	Tasks    []string `bson:"tasks,omitempty"`
+	Hosts    []string `bson:"hosts,omitempty"`
+	Dispatch bool     `bson:"dispatch,omitempty"` // a queued task may now fit a host
+	Settings bool     `bson:"settings,omitempty"` // the installation's, a pool's, or a token
+
+	// Gap means that any number of changes were missed.
+	Gap bool `bson:"-"`
+}
+
+func anythingChanged() Change { return Change{Gap: true, Dispatch: true, Settings: true} }
+
+func (c *Change) concernsOthers() bool {
+	return len(c.Tasks) > 0 || len(c.Hosts) > 0 || c.Dispatch || c.Settings
+}
+
+// WakeDispatch has dispatch run once the transaction is committed.
+func (tx *Tx) WakeDispatch() { tx.change.Dispatch = true }
+
+// SettingsChanged has every process drop the settings and tokens that it has cached.
+func (tx *Tx) SettingsChanged() { tx.change.Settings = true }
+
+// noticeDocument is one process's latest Change. Following these costs other processes one change event for a
+// transaction, where following tasks and hosts would cost one for a record.
+type noticeDocument struct {
+	Change `bson:",inline"`
+	Time   time.Time `bson:"time"`
+	Serial string    `bson:"serial"` // an unchanged document would make no event
+}
+
+func (s *Store) followNotices(ctx context.Context) {
+	for {
+		err := s.streamNotices(ctx)
+		grip.WarningWhen(ctx, ctx.Err() == nil, message.WrapError(err, message.Fields{"message": "lost the change stream; opening it again"}))
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.clock.After(time.Second):
+		}
+	}
+}
+
+func (s *Store) streamNotices(ctx context.Context) error {
+	others := bson.M{"operationType": oneOf("insert", "replace"), "documentKey._id": bson.M{"$ne": s.process}}
+	stream, err := s.db.Collection(noticesName).Watch(ctx, mongo.Pipeline{{{Key: "$match", Value: others}}},
+		options.ChangeStream().SetMaxAwaitTime(10*time.Second))
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	defer func() { _ = stream.Close(ctx) }()
+	s.handleRemoteChange(anythingChanged())
+	s.cache.setSubscribed(true)
+	defer s.cache.setSubscribed(false)
+	for stream.Next(ctx) {
+		var event struct {
+			Change Change `bson:"fullDocument"`
+		}
+		if err := stream.Decode(&event); err != nil {
+			return errors.WithStack(err)
+		}
+		s.handleRemoteChange(event.Change)
+	}
+	return errors.WithStack(stream.Err())
+}
+
+// handleRemoteChange evicts the changed records from the cache before it wakes subscribers, so that a woken poll
+// cannot read a stale copy.
+func (s *Store) handleRemoteChange(change Change) {
+	s.cache.evict(change)
+	s.Feeds.Changes.publish(change)
+}

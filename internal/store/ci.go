@@ -1,0 +1,136 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo/options"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+)
+
+// Each CI system has two collections that start with its name, and a document of that name in meta.
+const (
+	ciJobsSuffix    = "_jobs"
+	ciRunnersSuffix = "_runners"
+)
+
+// ciJobDocument adds to a job what is derived for an index.
+type ciJobDocument struct {
+	*record.CIJob `bson:",inline"`
+	OpenIn        string `bson:"open_in,omitempty"`
+}
+
+func encodeCIJob(job *record.CIJob) ([]byte, error) {
+	document := ciJobDocument{CIJob: job}
+	if job.Open() {
+		document.OpenIn = job.Repository
+	}
+	return bson.Marshal(document)
+}
+
+func openCIJobs() bson.M { return bson.M{"open_in": bson.M{"$gt": ""}} }
+
+// CITables is a transaction's view of one CI system's records.
+type CITables struct {
+	Jobs    *Table[record.CIJob]
+	Runners *Table[record.CIRunner]
+
+	system string
+	state  *Table[record.CIState]
+}
+
+// CI returns the records of a CI system.
+func (tx *Tx) CI(system string) *CITables {
+	if tx.ci[system] == nil {
+		tx.ci[system] = &CITables{
+			Jobs: newTable[record.CIJob](tx, system+ciJobsSuffix), Runners: newTable[record.CIRunner](tx, system+ciRunnersSuffix),
+			system: system, state: newTable[record.CIState](tx, metaName),
+		}
+		tx.ci[system].Jobs.encode = encodeCIJob
+	}
+	return tx.ci[system]
+}
+
+// ChangeState returns the state, and has it written.
+func (t *CITables) ChangeState() *record.CIState {
+	state := cmp.Or(t.state.Get(t.system), &record.CIState{})
+	t.state.Save(t.system, state)
+	return state
+}
+
+// AllRunners returns every runner that has a record.
+func (t *CITables) AllRunners() []*record.CIRunner {
+	return t.Runners.all(bson.M{}, func(*record.CIRunner) bool { return true })
+}
+
+// OpenJobs returns the jobs that have not completed.
+func (t *CITables) OpenJobs() []*record.CIJob { return t.Jobs.all(openCIJobs(), (*record.CIJob).Open) }
+
+// CI reads one CI system's records.
+type CI struct {
+	*connection
+	system string
+}
+
+// CI returns the queries for a CI system.
+func (s *Store) CI(system string) CI { return CI{s.connection, system} }
+
+// CISystems names the CI systems that have collections. It cannot be part of ReadSnapshot.
+func (s Audit) CISystems(ctx context.Context) ([]string, error) {
+	names, err := s.db.ListCollectionNames(ctx, bson.M{"name": bson.M{"$regex": ciRunnersSuffix + "$"}},
+		options.ListCollections().SetAuthorizedCollections(true))
+	for i := range names {
+		names[i] = strings.TrimSuffix(names[i], ciRunnersSuffix)
+	}
+	slices.Sort(names)
+	return names, errors.Wrap(err, "listing collections")
+}
+
+// State is zero before anything has been stored.
+func (s CI) State(ctx context.Context) (*record.CIState, error) {
+	state, err := findOne[record.CIState](ctx, s.db.Collection(metaName), byID(s.system))
+	if isNotFound(err) {
+		return &record.CIState{}, nil
+	}
+	return state, err
+}
+
+// Jobs returns the jobs that are open or have one of the keys.
+func (s CI) Jobs(ctx context.Context, keys []string) ([]record.CIJob, error) {
+	return findAll[record.CIJob](ctx, s.db.Collection(s.system+ciJobsSuffix), bson.M{"$or": []bson.M{openCIJobs(), {"_id": oneOf(keys...)}}})
+}
+
+// ScanJobs returns the jobs that follow a key.
+func (s CI) ScanJobs(ctx context.Context, after string, size int) (Batch[record.CIJob], error) {
+	return scan(ctx, s.db.Collection(s.system+ciJobsSuffix), encodeCIJob, after, size)
+}
+
+// RunnersOf returns the runner records that the tasks have.
+func (s CI) RunnersOf(ctx context.Context, tasks []string) ([]record.CIRunner, error) {
+	return findByIDs[record.CIRunner](ctx, s.connection, s.system+ciRunnersSuffix, tasks)
+}
+
+// Runners returns every runner that has a record, with its task's state.
+func (s CI) Runners(ctx context.Context) ([]record.CIRunner, error) {
+	runners, err := findAll[record.CIRunner](ctx, s.db.Collection(s.system+ciRunnersSuffix), bson.M{}, options.Find().SetSort(ascending("_id")))
+	if err != nil || len(runners) == 0 {
+		return nil, err
+	}
+	ids, index := make([]string, len(runners)), make(map[string]int, len(runners))
+	for i := range runners {
+		// It stays so if its task has been pruned.
+		ids[i], index[runners[i].Task], runners[i].State = runners[i].Task, i, model.TaskCancelled
+	}
+	tasks, err := findAll[record.Task](ctx, s.db.Collection(tasksName), bson.M{"_id": oneOf(ids...)}, options.Find().SetProjection(ascending("state", "cancelling")))
+	for i := range tasks {
+		r := &runners[index[tasks[i].ID]]
+		r.State, r.Cancelling = tasks[i].State, tasks[i].Cancelling
+	}
+	return runners, err
+}

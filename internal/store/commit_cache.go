@@ -1,0 +1,130 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+	"go.mongodb.org/mongo-driver/bson"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+)
+
+// commitCacheLifetime bounds how stale a record can be when another process's notice is late or lost.
+const commitCacheLifetime = time.Second
+
+// commitCache holds the hosts, and the tasks just assigned, that this process has committed and nobody is known to have
+// changed since. Nearly every read of a poll follows such a commit.
+type commitCache struct {
+	clock        clockwork.Clock
+	mutex        sync.Mutex
+	newer, older map[string]committed
+	rotated      time.Time
+	// changedElsewhere lists what other processes have changed since the open transaction began, perhaps after its commit.
+	changedElsewhere    map[string]bool
+	allChangedElsewhere bool
+	began               time.Time // of that transaction, whose answer may be slow to come
+	subscribed          bool      // to other processes' notices
+}
+
+type committed struct {
+	document bson.Raw
+	at       time.Time
+}
+
+func (c *commitCache) begin() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.changedElsewhere, c.allChangedElsewhere, c.began = map[string]bool{}, false, c.clock.Now()
+}
+
+// add takes in a transaction that has been committed.
+func (c *commitCache) add(tx *Tx) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	now := c.clock.Now()
+	if c.newer == nil || now.Sub(c.rotated) > commitCacheLifetime {
+		c.newer, c.older, c.rotated = map[string]committed{}, c.newer, now
+	}
+	set := func(id string, document bson.Raw, wanted bool) {
+		delete(c.older, id)
+		if delete(c.newer, id); wanted && document != nil && !c.changedElsewhere[id] && !c.allChangedElsewhere {
+			c.newer[id] = committed{document, c.began}
+		}
+	}
+	for _, id := range tx.Hosts.changed {
+		set(id, tx.Hosts.rows[id].written, true)
+	}
+	for _, id := range tx.Tasks.changed {
+		row := tx.Tasks.rows[id]
+		set(id, row.written, row.value != nil && row.value.State == model.TaskAssigned)
+	}
+}
+
+// evict is for another process's change, or one of ours whose outcome is unknown.
+func (c *commitCache) evict(change Change) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if change.Gap {
+		c.newer, c.older, c.allChangedElsewhere = nil, nil, true
+	}
+	for _, id := range slices.Concat(change.Hosts, change.Tasks) {
+		delete(c.newer, id)
+		if delete(c.older, id); c.changedElsewhere != nil {
+			c.changedElsewhere[id] = true
+		}
+	}
+}
+
+func (c *commitCache) setSubscribed(subscribed bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.subscribed = subscribed
+}
+
+func (c *commitCache) end() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.changedElsewhere = nil
+}
+
+func cached[T any](c *commitCache, id string) (record T, found bool) {
+	c.mutex.Lock()
+	known, found := c.newer[id]
+	if !found {
+		known, found = c.older[id]
+	}
+	found = found && c.subscribed
+	c.mutex.Unlock()
+	return record, found && c.clock.Since(known.at) < commitCacheLifetime && decode(known.document, &record) == nil
+}
+
+// GetCached is Get for a caller that will be woken by the notice of any change. It may miss one that another
+// process has made in the last moment, and never misses this process's own.
+func (s Hosts) GetCached(ctx context.Context, id string) (*record.Host, error) {
+	if h, found := cached[record.Host](&s.cache, id); found {
+		return &h, nil
+	}
+	return s.Get(ctx, id)
+}
+
+// Evict has the next GetCached read the database.
+func (s Hosts) Evict(id string) { s.cache.evict(Change{Hosts: []string{id}}) }
+
+// GetCached is GetAll, with the same staleness as Hosts.GetCached.
+func (s Tasks) GetCached(ctx context.Context, ids []string) ([]record.Task, error) {
+	var tasks []record.Task
+	var others []string
+	for _, id := range ids {
+		if t, found := cached[record.Task](&s.cache, id); found {
+			tasks = append(tasks, t)
+		} else {
+			others = append(others, id)
+		}
+	}
+	read, err := s.GetAll(ctx, others)
+	return append(tasks, read...), err
+}

@@ -1,0 +1,107 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"go.mongodb.org/mongo-driver/bson"
+	"go.mongodb.org/mongo-driver/mongo/options"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+)
+
+// Hosts reads hosts.
+type Hosts struct{ *connection }
+
+func liveHosts() bson.M {
+	return oneOf(record.HostStates(func(s *record.StateTraits) bool { return s.Live })...)
+}
+
+// Get returns one host.
+func (s Hosts) Get(ctx context.Context, id string) (*record.Host, error) {
+	return s.hosts.one(ctx, id)
+}
+
+// Named returns the physical machine that has the name and is not terminated.
+func (s Hosts) Named(ctx context.Context, name string) (*record.Host, error) {
+	return findOne[record.Host](ctx, s.db.Collection(hostsName), bson.M{"live_name": name})
+}
+
+// Find returns the host with this id, or else the physical machine with this name, with when it was last seen.
+func (s Hosts) Find(ctx context.Context, idOrName string) (*record.Host, error) {
+	h, err := s.Get(ctx, idOrName)
+	if isNotFound(err) {
+		h, err = s.Named(ctx, idOrName)
+	}
+	if err != nil {
+		return nil, err
+	}
+	hosts := []record.Host{*h}
+	return &hosts[0], s.FillLastSeen(ctx, hosts)
+}
+
+// Live returns the hosts that serve one of the pools and are not terminated.
+func (s Hosts) Live(ctx context.Context, pools ...string) ([]record.Host, error) {
+	return s.hostsByState(ctx, bson.M{"state": liveHosts(), "pools": oneOf(pools...)})
+}
+
+// hostsByState names its index, since the one for listing a pool would read its terminated hosts too.
+func (s Hosts) hostsByState(ctx context.Context, filter bson.M) ([]record.Host, error) {
+	return findAll[record.Host](ctx, s.db.Collection(hostsName), filter, options.Find().SetHint(hostStateIndex()))
+}
+
+// InState returns the pool's hosts that are in the state.
+func (s Hosts) InState(ctx context.Context, pool string, state model.HostState) ([]record.Host, error) {
+	return s.hostsByState(ctx, bson.M{"state": state, "pools": pool})
+}
+
+// WithRoom returns the hosts that serve one of the pools, or soon will, and have a CPU that no user's task holds.
+func (s Hosts) WithRoom(ctx context.Context, pools []string) ([]record.Host, error) {
+	up := oneOf(record.HostStates(func(s *record.StateTraits) bool { return s.Up })...)
+	return s.hostsByState(ctx, bson.M{"state": up, "pools": oneOf(pools...), "full": false})
+}
+
+// BootTimes returns how long those of the pool's latest hosts that were ordered and have joined took to do so.
+func (s Hosts) BootTimes(ctx context.Context, pool string, latest int) ([]time.Duration, error) {
+	joined := bson.M{"pools": pool, "physical": bson.M{"$ne": true}, "joined_at": bson.M{"$exists": true}}
+	hosts, err := findAll[record.Host](ctx, s.db.Collection(hostsName), joined,
+		options.Find().SetProjection(ascending("created_at", "joined_at")).SetSort(bson.M{"_id": -1}).SetLimit(int64(latest)))
+	boots := make([]time.Duration, len(hosts))
+	for i := range hosts {
+		boots[i] = hosts[i].JoinedAt.Sub(hosts[i].CreatedAt)
+	}
+	return boots, err
+}
+
+// Count counts hosts that are not terminated. One that serves several pools counts in each.
+func (s Hosts) Count(ctx context.Context) (Census[model.HostState], error) {
+	return count[model.HostState](ctx, s.connection, hostsName, liveHosts(), "$pools")
+}
+
+// List returns a page of hosts, with when each was last seen.
+func (s Hosts) List(ctx context.Context, f model.Filter) (model.Page[record.Host], error) {
+	query := Matching(map[string]string{"pools": f.Pool, "state": f.State})
+	page, err := ListPage(ctx, s.db.Collection(hostsName), query, f, "_id", func(h *record.Host) string { return h.ID })
+	if err != nil {
+		return page, err
+	}
+	return page, s.FillLastSeen(ctx, page.Items)
+}
+
+// HostTally counts hosts that are alike.
+type HostTally struct {
+	Like struct {
+		Pools []string        `bson:"pools"`
+		State model.HostState `bson:"state"`
+		Busy  bool            `bson:"busy"`
+	} `bson:"_id"`
+	Count int `bson:"count"`
+}
+
+// Tally counts the hosts that are not terminated.
+func (s Hosts) Tally(ctx context.Context) ([]HostTally, error) {
+	return aggregate[HostTally](ctx, s.db.Collection(hostsName),
+		bson.M{"$match": bson.M{"state": liveHosts()}},
+		bson.M{"$group": bson.M{"_id": bson.M{"pools": "$pools", "state": "$state", "busy": bson.M{"$not": "$idle_since"}}, "count": bson.M{"$sum": 1}}})
+}

@@ -1,0 +1,87 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
+	"github.com/musterfleet/muster/scheduler"
+)
+
+// QueuedReason says in one line why a queued task has no host, given its pool's hosts that are not terminated. It does
+// not size the pool, so it is cheap enough for every row of a listing.
+func QueuedReason(task *scheduler.Task, group scheduler.Group, user scheduler.User, pool *model.Pool, hosts []record.Host, short *model.Shortfall) string {
+	return whyNoHost(task, group, user, pool, hosts, short).Text
+}
+
+func overLimit(r model.Reason, task *scheduler.Task, user scheduler.User) model.Reason {
+	return advise(r, "users.max_slots", "raise max_slots of %s under users, which is %g", task.User, user.MaxSlots)
+}
+
+func whyNoHost(task *scheduler.Task, group scheduler.Group, user scheduler.User, pool *model.Pool, hosts []record.Host, short *model.Shortfall) model.Reason {
+	if !user.HasRoomFor(task.Slots) {
+		return overLimit(because("user %s is at their limit: max_slots is %g, with %g in use and %g more for this task", task.User, user.MaxSlots, user.Running, task.Slots), task, user)
+	}
+	var example string
+	var bootable, labelled, large, open, booting int
+	for i := range hosts {
+		host := &hosts[i]
+		if !scheduler.CanBoot(host.Kind(), task) {
+			continue
+		}
+		if bootable++; !host.Labels.Match(task.Selector) {
+			continue
+		}
+		labelled++
+		switch {
+		case !scheduler.CouldHold(host, task):
+			continue
+		case scheduler.Fits(host, task, group):
+			return because("a host has room for it, and it is waiting for its turn")
+		case host.TakesWork():
+			open++
+		case scheduler.Starting(host) && !host.Cordoned && !host.Draining:
+			booting++
+		case host.Up():
+			example = cmp.Or(host.Name, host.ID) + " is cordoned or draining"
+		default:
+			example = fmt.Sprintf("%s is %s (%s)", cmp.Or(host.Name, host.ID), host.State, host.Reason)
+		}
+		large++
+	}
+	switch {
+	case group.MaxHosts > 0 && group.Hosts >= group.MaxHosts:
+		return advise(because("its group is on as many hosts as its max_hosts of %d allows, and they have no room", group.MaxHosts), "groups.max_hosts", "submit the group with a higher max_hosts")
+	case booting > 0 && !pool.Physical() && len(hosts) >= pool.MaxHosts:
+		return because("no running host has room for it; hosts booting: %d, and pool %s is at its max_hosts of %d", booting, pool.Name, pool.MaxHosts)
+	case booting > 0:
+		return because("no running host has room for it; hosts booting: %d", booting)
+	case !pool.Physical() && large == 0 && !scheduler.Launchable(task, pool):
+		return advise(because("the settings of pool %s have changed, and no size now fits it", pool.Name), "sizes", "add a size that holds %s, or cancel the task", task.Resources)
+	case !pool.Physical() && len(hosts) >= pool.MaxHosts:
+		return because("no host has room for it, and pool %s is at its max_hosts of %d", pool.Name, pool.MaxHosts)
+	case !pool.Physical() && short != nil:
+		return because("%s", short.Reason)
+	case !pool.Physical():
+		return because("no host has room for it, and none has been ordered for it yet")
+	case len(hosts) == 0:
+		return advise(because("no machine has enrolled in pool %s", pool.Name), "", "run `muster agent --pool %s` on one", pool.Name)
+	case bootable == 0 && task.Kernel == scheduler.OwnKernel:
+		return advise(because("it has a boot section, and no machine in pool %s boots from the network", pool.Name), "boot", "register one with `muster hosts add`, or submit it without boot")
+	case bootable == 0:
+		return advise(because("every machine in pool %s boots from the network, which takes a boot.kernel and no group", pool.Name), "boot.kernel", "give the task or the pool a boot.kernel")
+	case labelled == 0:
+		return advise(because("no machine in pool %s has the labels %s", pool.Name, task.Selector), "selector", "label a machine with `muster hosts update`, or submit it with another selector")
+	case large == 0 && task.Pin.Pinned():
+		return advise(because("no machine in pool %s has zones that hold %s with pin %s", pool.Name, task.Resources, task.Pin), "pin", "submit it with a looser pin, or enrol a larger machine")
+	case large == 0:
+		return advise(because("no machine in pool %s is large enough for %s", pool.Name, task.Resources), "cpus", "submit it with fewer cpus, less memory or fewer devices, or enrol a larger machine")
+	case open == 0:
+		return advise(because("every machine that could run it is out of service: %s", example), "", "run `muster why` on that machine")
+	case pool.Overflow == "":
+		return advise(because("every machine that could run it is busy"), "overflow", "enrol more machines, or give pool %s an overflow pool", pool.Name)
+	default:
+		return because("every machine that could run it is busy")
+	}
+}
