@@ -10,7 +10,7 @@ UNRACED = ./test/e2e ./test/netboot
 # They start no goroutines:
 UNRACED += ./scheduler/... ./internal/spec ./internal/sim/trace
 # It would compile AWS's SDK a second time for them:
-UNRACED += ./cmd/... ./cmd/muster/internal/cli ./cloud/ec2 ./cmd/muster/internal/demo ./cmd/muster/internal/server
+UNRACED += ./cmd/... ./cloud/ec2
 RACED = $(filter-out $(shell go list $(UNRACED)),$(shell go list ./...))
 
 .PHONY: build demo test test-alerts test-browser test-data test-ec2 test-race test-vm lint bench clean

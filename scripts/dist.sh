@@ -9,7 +9,7 @@ for platform; do
   # The name takes the version from the binary, so that it agrees with `muster version`.
   version=$(go version -m dist/stage/muster | awk '$1 == "mod" { gsub(/[()]/, "", $3); print $3 }')
   name=muster-$version-${platform%/*}-${platform#*/}
-  cp -R LICENSE README.md docs deploy dist/stage
+  cp -R LICENSE README.md CHANGELOG.md docs deploy dist/stage
   chmod -R u=rwX,go=rX dist/stage
   mv dist/stage "dist/$name"
   COPYFILE_DISABLE=1 tar -C dist --owner=0 --group=0 --numeric-owner -czf "dist/$name.tar.gz" "$name"
