@@ -8,6 +8,7 @@ services:
     init: true
     restart: unless-stopped
     stop_grace_period: 45s
+    ulimits: {nofile: 65536}
     ports: ["127.0.0.1:7420:7420"]
     volumes:
       - server:/var/lib/muster

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -146,6 +147,24 @@ func (f cappedFleet) unreadReplies(t *testing.T) {
 	assert.Equal(t, "hello", f.ok(t, "submit", "--pool", f.localPool(t), "--wait", "--", "echo", "hello"))
 }
 
+func TestSlowRequestsDoNotHoldUpAGoodOne(t *testing.T) {
+	t.Parallel()
+	f := newCappedFleet(t)
+	var slow []net.Conn
+	for range 1000 {
+		slow = append(slow, f.dial(t))
+		_, err := io.WriteString(slow[len(slow)-1], head(hookRoute, "", 2)+"{")
+		require.NoError(t, err)
+	}
+	f.ok(t, "status")
+
+	// The oldest is still being read, so the good request did not wait for it to time out.
+	_, err := io.WriteString(slow[0], "}")
+	require.NoError(t, err)
+	status, body := readReply(t, slow[0])
+	assert.Equal(t, http.StatusUnauthorized, status, body)
+}
+
 func TestAnonymousCallersCannotFillTheServer(t *testing.T) {
 	t.Parallel()
 	f := newCappedFleet(t)
@@ -153,7 +172,7 @@ func TestAnonymousCallersCannotFillTheServer(t *testing.T) {
 	for i := range 4000 {
 		fmt.Fprintf(&fields, "%x:\r\n", i)
 	}
-	// Unbounded, these would hold over 1 GiB.
+	// If the server read all of these bodies at once, it would pass its cap.
 	nearlyWhole, manyFields := bytes.Repeat([]byte(" "), 1<<20-1), []byte("GET /healthz HTTP/1.1\r\n"+fields.String())
 	for range 400 {
 		f.dial(t, []byte(head(hookRoute, "", 1<<20)), nearlyWhole)
