@@ -70,6 +70,7 @@ type Store struct {
 	*connection
 	process string // tells this process's notices from the others'
 	writes  chan *write
+	pending pendingWrites
 	ids     *IDs
 
 	stop       context.CancelFunc

@@ -48,6 +48,7 @@ type write struct {
 // process's writes from conflicting with each other.
 func (s *Store) Write(ctx context.Context, reads Reads, change func(*Tx) error) error {
 	w := &write{ctx: ctx, reads: reads, change: change, done: make(chan error, 1)}
+	defer s.pending.add(s.clock.Now())()
 	select {
 	case s.writes <- w:
 		// Not left early on cancellation: change may still be setting the caller's variables.
@@ -58,6 +59,19 @@ func (s *Store) Write(ctx context.Context, reads Reads, change func(*Tx) error) 
 		return errClosed
 	}
 }
+
+// Unchanged marks the error of a change that has only read so far, and has modified no record even in memory. The other
+// writes of its transaction then go on, where any other error makes them all start again.
+func Unchanged(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unchanged{err}
+}
+
+type unchanged struct{ error }
+
+func (u unchanged) Unwrap() error { return u.error }
 
 func (s *Store) commitWrites(ctx context.Context) {
 	for {
@@ -187,7 +201,7 @@ func (tx *Tx) readAhead(batch []*write) {
 	tx.Tokens.loadBy("hash", all(func(r *Reads) []string { return r.TokenHashes })...)
 }
 
-// apply runs the batch in memory. When a write refuses, it starts again without that one, which undoes whatever
+// apply runs the batch in memory. When a write refuses after changing something, it starts again without that one, which undoes whatever
 // the write had changed.
 func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
 	for _, w := range batch {
@@ -199,7 +213,7 @@ func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
 		for _, w := range batch {
 			if w.refusal == nil && tx.err == nil && !refused {
 				w.refusal = w.run(tx)
-				refused = w.refusal != nil
+				refused = w.refusal != nil && !errors.As(w.refusal, new(unchanged))
 			}
 		}
 		if !refused || tx.err != nil {
