@@ -210,4 +210,7 @@ type Ack struct {
 	Done bool `json:"done,omitempty"`
 	// Refused says why the server stored nothing: the attempt is not the task's current one.
 	Refused string `json:"refused,omitempty"`
+	// Failed says why the server could not store this entry, though it has stored the others. The agent keeps the entry
+	// and sends it again later. Offset repeats the entry's, which is all that an agent without this field goes by.
+	Failed string `json:"failed,omitempty"`
 }
