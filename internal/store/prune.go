@@ -36,7 +36,7 @@ func (s *Store) Prune(ctx context.Context, cutoffs Cutoffs, dryRun bool) (Pruned
 	pruned.Tasks = p.records(ctx, ended(TaskID, "finished_at", cutoffs.Tasks), tasksName)
 	// An orphan's id does not tell its age.
 	pruned.Hosts = p.records(ctx, bson.M{"terminated_at": bson.M{"$lt": cutoffs.Hosts}}, beatsName, tokensName, hostsName)
-	pruned.Events = p.records(ctx, ended(EventID, "time", cutoffs.Events), eventsName)
+	pruned.Events = p.events(ctx, ended(EventID, "time", cutoffs.Events))
 	p.records(ctx, ended(GroupID, "finished_at", cutoffs.Tasks), groupsName)
 	p.records(ctx, bson.M{"created_at": bson.M{"$lt": cutoffs.Tasks}}, submissionsName)
 	pruned.Costs = p.records(ctx, bson.M{"_id": bson.M{"$lt": costID(cutoffs.Costs)}}, costsName)
@@ -68,6 +68,17 @@ func (p *pruner) records(ctx context.Context, filter bson.M, collections ...stri
 		for _, collection := range collections {
 			p.delete(ctx, collection, bson.M{"_id": oneOf(batch...)})
 		}
+	})
+	return count
+}
+
+// events counts the events that it deletes, and not their documents.
+func (p *pruner) events(ctx context.Context, filter bson.M) (count int) {
+	p.eachBatch(ctx, eventsName, filter, func(batch []string) {
+		var held int
+		held, p.err = p.store.Events.count(ctx, batch)
+		count += held
+		p.delete(ctx, eventsName, bson.M{"_id": oneOf(batch...)})
 	})
 	return count
 }

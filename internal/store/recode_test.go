@@ -7,7 +7,6 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 
 	"github.com/musterfleet/muster/internal/record"
-	"github.com/musterfleet/muster/model"
 )
 
 // Collections lists what the store keeps, for the fixture's tests.
@@ -35,6 +34,14 @@ func recodeAs[T any]() recoder {
 	return recodeWith(func(value *T) ([]byte, error) { return bson.Marshal(value) })
 }
 
+func recodeEvents(document bson.Raw) ([]byte, error) {
+	events, err := decodeEvents(document)
+	if err != nil {
+		return nil, err
+	}
+	return bson.Marshal(eventDocument(events))
+}
+
 // Recode decodes a document as the store does, and encodes it again. Memory is what a forecast holds.
 func Recode[Memory any](ctx context.Context, s *Store, collection string, document bson.Raw) (bson.Raw, error) {
 	type cost struct {
@@ -49,7 +56,7 @@ func Recode[Memory any](ctx context.Context, s *Store, collection string, docume
 		tokensName: recodeWith(tx.Tokens.encode), submissionsName: recodeWith(tx.Submissions.encode),
 		github + ciJobsSuffix: recodeWith(tx.CI(github).Jobs.encode), github + ciRunnersSuffix: recodeWith(tx.CI(github).Runners.encode),
 		metaName:   recodeAs[Settings](),
-		eventsName: recodeAs[model.Event](), outputName: recodeAs[chunk](), runTimesName: recodeAs[runTimes](), costsName: recodeAs[cost](),
+		eventsName: recodeEvents, outputName: recodeAs[chunk](), runTimesName: recodeAs[runTimes](), costsName: recodeAs[cost](),
 		beatsName: recodeAs[heartbeat](), serversName: recodeAs[Server](), sessionsName: recodeAs[Session](), historyName: recodeAs[Sample](),
 		noticesName: recodeAs[noticeDocument](), forecastsName: recodeAs[forecastDocument[Memory]](),
 	}[collection]

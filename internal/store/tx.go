@@ -114,9 +114,7 @@ func (tx *Tx) exists(collection *mongo.Collection, filter bson.M) bool {
 
 // Record stores an event with the transaction's changes.
 func (tx *Tx) Record(eventType, subject, pool, reason string) {
-	event := model.Event{ID: tx.NewID(EventID), Time: tx.Now, Type: eventType, Subject: subject, Pool: pool, Reason: reason}
-	tx.append(eventsName, mongo.NewInsertOneModel().SetDocument(event))
-	tx.events = append(tx.events, event)
+	tx.events = append(tx.events, model.Event{Time: tx.Now, Type: eventType, Subject: subject, Pool: pool, Reason: reason})
 }
 
 func (tx *Tx) append(collection string, write mongo.WriteModel) {
@@ -129,6 +127,7 @@ func (tx *Tx) flush(process string) error {
 		document := noticeDocument{Change: tx.change, Time: tx.Now, Serial: tx.NewID(EventID)}
 		tx.append(noticesName, mongo.NewReplaceOneModel().SetFilter(byID(process)).SetReplacement(document).SetUpsert(true))
 	}
+	tx.appendEvents()
 	tx.appendCosts()
 	tx.appendRunTimes()
 	for _, flush := range tx.flushes {

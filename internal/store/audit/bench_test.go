@@ -24,6 +24,7 @@ var finishedTasks = flag.Int("finished", 100000, "finished tasks in BenchmarkChe
 func BenchmarkCheck(b *testing.B) {
 	f := fleettest.Open(b, mongotest.URI(b))
 	s := fleettest.NewSample(b, f, fleettest.NewGitHub(b))
+	splitEvents(b, s)
 	fleettest.Populate(b, f, fleettest.Shape{Pools: 100, Hosts: 10000, Busy: 2000, Queued: 2000})
 	db, original := f.DB.Database(), s.IDs["succeeded"]
 	replicate(b, db.Collection("tasks"), bson.M{"_id": original}, "_id")

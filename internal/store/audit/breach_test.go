@@ -104,9 +104,20 @@ func corruptions() []corruption {
 	}
 }
 
+// splitEvents stores each event in a document of its own, so that one can be changed alone.
+func splitEvents(t testing.TB, s *fleettest.Sample) {
+	page, err := s.DB.Events.List(t.Context(), model.Filter{Limit: 10000})
+	require.NoError(t, err)
+	for _, e := range page.Items {
+		_, err := s.DB.Database().Collection("events").ReplaceOne(t.Context(), bson.M{"_id": e.ID}, e, options.Replace().SetUpsert(true))
+		require.NoError(t, err)
+	}
+}
+
 func TestEachCorruptionIsCaught(t *testing.T) {
 	s := newSample(t)
 	require.Empty(t, fleettest.Audit(t, s.DB).Breaches)
+	splitEvents(t, s)
 	var names []string
 	for name, id := range s.IDs {
 		names = append(names, "<"+name+">", id)
