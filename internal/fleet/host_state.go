@@ -55,7 +55,7 @@ func oneIf(condition bool) int {
 }
 
 func (tx Tx) supplyChanged(h *record.Host) {
-	tx.WakeDispatch()
+	tx.RoomChanged(h)
 	for _, name := range h.Pools {
 		tx.TriggerJob(model.JobAllocate, name)
 	}

@@ -28,11 +28,21 @@ func (f *Snapshots) Idle(ctx context.Context, pool string) (scheduler.IdleInput,
 	if in.Hosts, err = f.db.Hosts.Live(ctx, pool); err != nil {
 		return in, err
 	}
-	lanes, err := f.Lanes(ctx, settings)
-	if err != nil {
-		return in, err
+	// A machine that serves several pools gives way to the tasks of any.
+	served := map[string]bool{}
+	for i := range in.Hosts {
+		for _, name := range in.Hosts[i].Pools {
+			served[name] = true
+		}
 	}
-	heads := LaneHeads(lanes)
+	var heads []scheduler.Task
+	for name := range served {
+		lanes, err := f.Lanes(ctx, settings, name)
+		if err != nil {
+			return in, err
+		}
+		heads = append(heads, LaneHeads(lanes)...)
+	}
 	users, err := f.Users(ctx, settings, heads)
 	in.Waiting = scheduler.WithinLimits(heads, users)
 	return in, err

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -28,8 +29,9 @@ type Settings struct {
 	store.Settings
 	Pools map[string]*model.Pool
 
-	deleting map[string]bool
-	shares   map[string]model.Share
+	deleting  map[string]bool
+	shares    map[string]model.Share
+	overflows map[string][]string
 }
 
 // Pool returns a pool's settings, or the defaults if the pool is gone.
@@ -40,6 +42,9 @@ func (s *Settings) Pool(name string) *model.Pool {
 	defaults := model.NewPool(name, model.ProviderStatic)
 	return &defaults
 }
+
+// Overflows returns the pools that a pool overflows into, and those that overflow into it.
+func (s *Settings) Overflows(pool string) []string { return slices.Clone(s.overflows[pool]) }
 
 // Share returns a user's own share, or else everyone's.
 func (s *Settings) Share(user string) model.Share {
@@ -117,9 +122,12 @@ func (c *SettingsCache) load(generation int64) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings := &Settings{Settings: *stored, Pools: map[string]*model.Pool{}, deleting: map[string]bool{}, shares: sharesByName(stored.Users)}
+	settings := &Settings{Settings: *stored, Pools: map[string]*model.Pool{}, deleting: map[string]bool{}, shares: sharesByName(stored.Users), overflows: map[string][]string{}}
 	for i := range pools {
 		settings.Pools[pools[i].Name], settings.deleting[pools[i].Name] = &pools[i].Settings, pools[i].Deleting
+		if from, to := pools[i].Name, pools[i].Settings.Overflow; to != "" {
+			settings.overflows[from], settings.overflows[to] = append(settings.overflows[from], to), append(settings.overflows[to], from)
+		}
 	}
 	c.latest.Store(&cachedSettings{Settings: settings, generation: generation, readAt: readAt})
 	return settings, nil

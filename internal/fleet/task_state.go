@@ -16,7 +16,6 @@ func (tx Tx) SetTaskState(t *record.Task, state model.TaskState, reason string) 
 	tx.Record("task."+string(state), t.ID, t.Pool, reason)
 	if state == model.TaskQueued {
 		t.ReadyAt = tx.Now
-		tx.WakeDispatch()
 	}
 	t.Gates = nil
 	if origin := originOf(tx.origins, t); origin != nil {
@@ -84,9 +83,8 @@ func (tx Tx) requeue(t *record.Task, reason string) {
 
 func (tx Tx) setFinalState(t *record.Task, state model.TaskState, reason string) {
 	if t.State == model.TaskQueued {
-		// Demand has fallen, and a host may have been reserved for it.
+		// Demand has fallen.
 		tx.TriggerJob(model.JobAllocate, t.Pool)
-		tx.WakeDispatch()
 	}
 	t.FinishedAt, t.Cancelling, t.WaitingOn = tx.Now, false, nil
 	tx.SetTaskState(t, state, reason)

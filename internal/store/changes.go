@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mongodb/grip"
@@ -10,27 +11,79 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 	"go.mongodb.org/mongo-driver/mongo/options"
+
+	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/model"
 )
 
 // Change says which records a transaction changed, so that caches drop them and waiting requests look again. Another
 // process's may be lost, so everyone who waits for one also has a time limit.
 type Change struct {
-	Tasks    []string `bson:"tasks,omitempty"`
-	Hosts    []string `bson:"hosts,omitempty"`
-	Dispatch bool     `bson:"dispatch,omitempty"` // a queued task may now fit a host
-	Settings bool     `bson:"settings,omitempty"` // the installation's, a pool's, or a token
+	Tasks    []string     `bson:"tasks,omitempty"`
+	Hosts    []string     `bson:"hosts,omitempty"`
+	Pools    []PoolChange `bson:"pools,omitempty"`
+	Dispatch bool         `bson:"dispatch,omitempty"` // a queued task of any pool may now fit a host
+	Settings bool         `bson:"settings,omitempty"` // the installation's, a pool's, or a token
 
 	// Gap means that any number of changes were missed.
 	Gap bool `bson:"-"`
 }
 
+// PoolChange is what dispatch must read again of one pool.
+type PoolChange struct {
+	Name string `bson:"name"`
+	// Queue lists the tasks that have joined the queue, changed in it, or left it other than for a host.
+	Queue []string `bson:"queue,omitempty"`
+	// Hosts lists its hosts that have changed, new ones too.
+	Hosts []string `bson:"hosts,omitempty"`
+	// Room is true if one of those may take more than before.
+	Room bool `bson:"room,omitempty"`
+}
+
+func (c *Change) pool(name string) *PoolChange {
+	i := slices.IndexFunc(c.Pools, func(p PoolChange) bool { return p.Name == name })
+	if i < 0 {
+		i, c.Pools = len(c.Pools), append(c.Pools, PoolChange{Name: name})
+	}
+	return &c.Pools[i]
+}
+
+// describeChange fills in the change from the records that were saved.
+func (tx *Tx) describeChange() {
+	tx.change.Tasks, tx.change.Hosts = tx.Tasks.updated(), tx.Hosts.updated()
+	for _, id := range tx.Tasks.changed {
+		r := tx.Tasks.rows[id]
+		_, wasQueued := r.read.Lookup("lane").StringValueOK()
+		if t := r.value; t != nil && (t.State == model.TaskQueued || wasQueued && !t.State.OnHost()) {
+			pool := tx.change.pool(t.Pool)
+			pool.Queue = append(pool.Queue, id)
+		}
+	}
+	for _, id := range tx.Hosts.changed {
+		if h := tx.Hosts.rows[id].value; h != nil {
+			for _, name := range h.Pools {
+				pool := tx.change.pool(name)
+				pool.Hosts = append(pool.Hosts, id)
+			}
+		}
+	}
+}
+
+// RoomChanged has dispatch run for a host's pools once the transaction is committed.
+func (tx *Tx) RoomChanged(h *record.Host) {
+	for _, name := range h.Pools {
+		tx.change.pool(name).Room = true
+	}
+}
+
 func anythingChanged() Change { return Change{Gap: true, Dispatch: true, Settings: true} }
 
 func (c *Change) concernsOthers() bool {
-	return len(c.Tasks) > 0 || len(c.Hosts) > 0 || c.Dispatch || c.Settings
+	return len(c.Tasks) > 0 || len(c.Hosts) > 0 || len(c.Pools) > 0 || c.Dispatch || c.Settings
 }
 
-// WakeDispatch has dispatch run once the transaction is committed.
+// WakeDispatch has dispatch run for every pool once the transaction is committed. A task that joins or leaves a queue
+// wakes its own pool without this.
 func (tx *Tx) WakeDispatch() { tx.change.Dispatch = true }
 
 // SettingsChanged has every process drop the settings and tokens that it has cached.

@@ -116,15 +116,23 @@ func (s Hosts) Evict(id string) { s.cache.evict(Change{Hosts: []string{id}}) }
 
 // GetCached is GetAll, with the same staleness as Hosts.GetCached.
 func (s Tasks) GetCached(ctx context.Context, ids []string) ([]record.Task, error) {
-	var tasks []record.Task
+	return cachedOrLoaded(ctx, &s.cache, s.tasks, ids)
+}
+
+// GetAllCached is GetCached for those of the hosts that exist.
+func (s Hosts) GetAllCached(ctx context.Context, ids []string) ([]record.Host, error) {
+	return cachedOrLoaded(ctx, &s.cache, s.hosts, ids)
+}
+
+func cachedOrLoaded[T any](ctx context.Context, c *commitCache, l *loader[T], ids []string) (records []T, err error) {
 	var others []string
 	for _, id := range ids {
-		if t, found := cached[record.Task](&s.cache, id); found {
-			tasks = append(tasks, t)
+		if value, found := cached[T](c, id); found {
+			records = append(records, value)
 		} else {
 			others = append(others, id)
 		}
 	}
-	read, err := s.GetAll(ctx, others)
-	return append(tasks, read...), err
+	read, err := l.all(ctx, others...)
+	return append(records, read...), err
 }

@@ -56,12 +56,6 @@ func (s Hosts) InState(ctx context.Context, pool string, state model.HostState) 
 	return s.hostsByState(ctx, bson.M{"state": state, "pools": pool})
 }
 
-// WithRoom returns the hosts that serve one of the pools, or soon will, and have a CPU that no user's task holds.
-func (s Hosts) WithRoom(ctx context.Context, pools []string) ([]record.Host, error) {
-	up := oneOf(record.HostStates(func(s *record.StateTraits) bool { return s.Up })...)
-	return s.hostsByState(ctx, bson.M{"state": up, "pools": oneOf(pools...), "full": false})
-}
-
 // BootTimes returns how long those of the pool's latest hosts that were ordered and have joined took to do so.
 func (s Hosts) BootTimes(ctx context.Context, pool string, latest int) ([]time.Duration, error) {
 	joined := bson.M{"pools": pool, "physical": bson.M{"$ne": true}, "joined_at": bson.M{"$exists": true}}
@@ -104,4 +98,10 @@ func (s Hosts) Tally(ctx context.Context) ([]HostTally, error) {
 	return aggregate[HostTally](ctx, s.db.Collection(hostsName),
 		bson.M{"$match": bson.M{"state": liveHosts()}},
 		bson.M{"$group": bson.M{"_id": bson.M{"pools": "$pools", "state": "$state", "busy": bson.M{"$not": "$idle_since"}}, "count": bson.M{"$sum": 1}}})
+}
+
+// WithRoom returns the hosts that serve the pool, or soon will, and have a CPU that no user's task holds.
+func (s Hosts) WithRoom(ctx context.Context, pool string) ([]record.Host, error) {
+	up := oneOf(record.HostStates(func(s *record.StateTraits) bool { return s.Up })...)
+	return findReadable[record.Host](ctx, s.db.Collection(hostsName), bson.M{"state": up, "pools": pool, "full": false}, options.Find().SetHint(hostStateIndex()))
 }

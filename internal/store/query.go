@@ -5,6 +5,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
 	"github.com/pkg/errors"
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
@@ -107,3 +109,24 @@ func ascending(fields ...string) bson.D {
 }
 
 func isNotFound(err error) bool { return errors.Is(err, ErrNotFound) }
+
+// findReadable is findAll for work that one damaged record must not stop. It logs such a record, and leaves it out.
+func findReadable[T any](ctx context.Context, collection *mongo.Collection, filter bson.M, opts ...*options.FindOptions) ([]T, error) {
+	documents, err := findAll[bson.Raw](ctx, collection, filter, opts...)
+	return decodeReadable[T](ctx, documents), err
+}
+
+func decodeReadable[T any](ctx context.Context, documents []bson.Raw) []T {
+	found := make([]T, 0, len(documents))
+	for _, document := range documents {
+		var value T
+		if err := decode(document, &value); err != nil {
+			grip.Warning(ctx, message.WrapError(err, message.Fields{
+				"message": "passing over a record that cannot be read: muster check lists them", "id": document.Lookup("_id").String(),
+			}))
+			continue
+		}
+		found = append(found, value)
+	}
+	return found
+}

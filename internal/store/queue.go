@@ -85,31 +85,38 @@ func waitingEntry(entry bson.Raw, before *record.Queued) (q record.Queued) {
 	return q
 }
 
-// First returns up to limit queued tasks of all pools, lane by lane and oldest first.
-func (s Queue) First(ctx context.Context, limit int) ([]record.Queued, error) {
-	return s.inLanes(ctx, inAnyLane(), limit)
+// First returns up to limit of a pool's queued tasks, lane by lane and oldest first.
+func (s Queue) First(ctx context.Context, pool string, limit int) ([]record.Queued, error) {
+	return s.inLanes(ctx, bson.M{"pool": pool, "lane": bson.M{"$gt": ""}}, limit)
 }
 
 // LaneFront returns a lane's oldest tasks.
-func (s Queue) LaneFront(ctx context.Context, lane string, limit int) ([]record.Queued, error) {
-	return s.inLanes(ctx, bson.M{"lane": lane}, limit)
+func (s Queue) LaneFront(ctx context.Context, pool, lane string, limit int) ([]record.Queued, error) {
+	return s.inLanes(ctx, bson.M{"pool": pool, "lane": lane}, limit)
 }
 
 func (s Queue) inLanes(ctx context.Context, filter bson.M, limit int) ([]record.Queued, error) {
-	return findAll[record.Queued](ctx, s.db.Collection(tasksName), filter, options.Find().SetProjection(queuedFields).
-		SetSort(laneIndex()).SetHint(laneIndex()).SetLimit(int64(limit)).SetBatchSize(int32(limit)))
+	return findReadable[record.Queued](ctx, s.db.Collection(tasksName), filter, options.Find().SetProjection(queuedFields).
+		SetSort(laneIndex()[1:]).SetHint(laneIndex()).SetLimit(int64(limit)).SetBatchSize(int32(limit)))
 }
 
-// LaneHeads returns the oldest task of each lane that sorts after the given one. MongoDB answers by skipping through
-// the index, so the cost follows the number of lanes and not their length.
-func (s Queue) LaneHeads(ctx context.Context, after string) ([]record.Queued, error) {
-	return aggregate[record.Queued](ctx, s.db.Collection(tasksName), laneHeadsPipeline(after)...)
+// Among returns those of the tasks that are queued.
+func (s Queue) Among(ctx context.Context, ids []string) ([]record.Queued, error) {
+	return findReadable[record.Queued](ctx, s.db.Collection(tasksName), bson.M{"_id": oneOf(ids...), "state": model.TaskQueued},
+		options.Find().SetProjection(queuedFields).SetHint(ascending("_id")))
 }
 
-func laneHeadsPipeline(after string) []bson.M {
+// LaneHeads returns the oldest task of each of a pool's lanes that sorts after the given one. MongoDB answers by
+// skipping through the index, so the cost follows the number of lanes and not their length.
+func (s Queue) LaneHeads(ctx context.Context, pool, after string) ([]record.Queued, error) {
+	documents, err := aggregate[bson.Raw](ctx, s.db.Collection(tasksName), laneHeadsPipeline(pool, after)...)
+	return decodeReadable[record.Queued](ctx, documents), err
+}
+
+func laneHeadsPipeline(pool, after string) []bson.M {
 	return []bson.M{
-		{"$match": bson.M{"lane": bson.M{"$gt": after}}},
-		{"$sort": laneIndex()},
+		{"$match": bson.M{"pool": pool, "lane": bson.M{"$gt": after}}},
+		{"$sort": laneIndex()[1:]},
 		{"$group": bson.M{"_id": "$lane", "head": bson.M{"$first": "$$ROOT"}}},
 		{"$replaceWith": "$head"},
 		{"$project": queuedFields},

@@ -58,7 +58,7 @@ func (s *Store) prepare(ctx context.Context, steps []migration, ciSystems []stri
 }
 
 // Indexes that queries name.
-func laneIndex() bson.D      { return ascending("lane", "_id") }
+func laneIndex() bson.D      { return ascending("pool", "lane", "_id") }
 func waitingIndex() bson.D   { return ascending("waits_in", "ready_at", "_id", "lane", "name") }
 func taskStateIndex() bson.D { return ascending("state", "pool", "_id") }
 func hostStateIndex() bson.D { return ascending("state", "pools", "full") }
@@ -82,7 +82,7 @@ func schema(ciSystems []string) map[string][]mongo.IndexModel {
 	}
 	const day = 24 * time.Hour
 	collections := map[string][]mongo.IndexModel{
-		tasksName:       {sparse(laneIndex()), {Keys: taskStateIndex()}, index("pool", "_id"), index("user", "_id"), sparse(ascending("host", "_id")), unique("idle_key"), sparse(waitingIndex())},
+		tasksName:       {{Keys: laneIndex(), Options: options.Index().SetPartialFilterExpression(inAnyLane())}, {Keys: taskStateIndex()}, index("pool", "_id"), index("user", "_id"), sparse(ascending("host", "_id")), unique("idle_key"), sparse(waitingIndex())},
 		hostsName:       {{Keys: hostStateIndex()}, index("pools", "_id"), unique("live_name"), unique("live_mac"), dated("terminated_at")},
 		tokensName:      {unique("hash")},
 		eventsName:      {index("subject", "_id"), index("pool", "_id"), index("type", "_id")},

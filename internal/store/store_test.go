@@ -135,14 +135,14 @@ func TestLaneHeadsSkipsThroughTheIndex(t *testing.T) {
 		}
 	})
 	var heads []string
-	for _, head := range must(s.Queue.LaneHeads(ctx, "")) {
+	for _, head := range must(s.Queue.LaneHeads(ctx, "", "")) {
 		heads = append(heads, head.ID)
 	}
 	assert.ElementsMatch(t, all[:lanes], heads)
 
-	after := must(s.Queue.First(ctx, 1))[0].Lane
-	assert.Len(t, must(s.Queue.LaneHeads(ctx, after)), lanes-1)
-	query := bson.D{{Key: "aggregate", Value: tasksName}, {Key: "pipeline", Value: laneHeadsPipeline(after)}, {Key: "cursor", Value: bson.M{}}}
+	after := must(s.Queue.First(ctx, "", 1))[0].Lane
+	assert.Len(t, must(s.Queue.LaneHeads(ctx, "", after)), lanes-1)
+	query := bson.D{{Key: "aggregate", Value: tasksName}, {Key: "pipeline", Value: laneHeadsPipeline("", after)}, {Key: "cursor", Value: bson.M{}}}
 	plan := must(s.db.RunCommand(ctx, bson.D{{Key: "explain", Value: query}, {Key: "verbosity", Value: "executionStats"}}).Raw()).String()
 	assert.Contains(t, plan, "DISTINCT_SCAN")
 	assert.Regexp(t, `"totalDocsExamined": \{"\$numberInt":"9"\}`, plan)

@@ -25,8 +25,8 @@ type Table[T any] struct {
 }
 
 type row[T any] struct {
-	value   *T // nil when there is no such record
-	stored  bool
+	value   *T       // nil when there is no such record
+	read    bson.Raw // as it was stored, if it was
 	changed bool
 	written bson.Raw // as it was flushed
 }
@@ -63,12 +63,12 @@ func (t *Table[T]) find(filter bson.M) {
 	t.tx.fail(err)
 	for _, document := range documents {
 		id := document.Lookup("_id").StringValue()
-		if known := t.rows[id]; known != nil && known.stored {
+		if known := t.rows[id]; known != nil && known.read != nil {
 			continue
 		}
 		value := new(T)
 		t.tx.fail(errors.Wrapf(decode(document, value), "decoding %s of %s", id, t.collection.Name()))
-		t.rows[id] = &row[T]{value: value, stored: true}
+		t.rows[id] = &row[T]{value: value, read: document}
 	}
 }
 
@@ -142,7 +142,7 @@ func (t *Table[T]) touch(id string) *row[T] {
 func (t *Table[T]) updated() []string {
 	var ids []string
 	for _, id := range t.changed {
-		if t.rows[id].stored {
+		if t.rows[id].read != nil {
 			ids = append(ids, id)
 		}
 	}
@@ -165,10 +165,10 @@ func (t *Table[T]) flush(ctx context.Context) error {
 		}
 		document := bson.Raw(encoded)
 		r.written = document
-		if _, err := document.LookupErr("_id"); err == nil && !r.stored {
+		if _, err := document.LookupErr("_id"); err == nil && r.read == nil {
 			inserts = append(inserts, mongo.NewInsertOneModel().SetDocument(document))
 		} else {
-			replaces = append(replaces, mongo.NewReplaceOneModel().SetFilter(byID(id)).SetReplacement(document).SetUpsert(!r.stored))
+			replaces = append(replaces, mongo.NewReplaceOneModel().SetFilter(byID(id)).SetReplacement(document).SetUpsert(r.read == nil))
 		}
 	}
 	return bulkWrite(ctx, t.collection, slices.Concat(deletes, replaces, inserts))

@@ -122,8 +122,7 @@ func (tx *Tx) append(collection string, write mongo.WriteModel) {
 }
 
 func (tx *Tx) flush(process string) error {
-	tx.change.Tasks, tx.change.Hosts = tx.Tasks.updated(), tx.Hosts.updated()
-	if tx.change.concernsOthers() {
+	if tx.describeChange(); tx.change.concernsOthers() {
 		document := noticeDocument{Change: tx.change, Time: tx.Now, Serial: tx.NewID(EventID)}
 		tx.append(noticesName, mongo.NewReplaceOneModel().SetFilter(byID(process)).SetReplacement(document).SetUpsert(true))
 	}

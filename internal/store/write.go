@@ -14,7 +14,7 @@ const (
 	// A transaction takes further writes until it has this many, or they are expected to touch this many records, or
 	// they bring this many bytes. All of it must fit in a part of MongoDB's cache.
 	maxBatchWrites  = 512
-	maxBatchRecords = 2000
+	maxBatchRecords = 600
 	maxBatchBytes   = 8 << 20
 
 	transactionTimeout = 30 * time.Second
@@ -106,7 +106,7 @@ func (s *Store) gather(w *write) []*write {
 func (s *Store) commit(ctx context.Context, batch []*write) {
 	tx, err := s.transact(ctx, batch)
 	const tooLargeForCache = 388
-	if len(batch) > 1 && (errors.As(err, &badRecord{}) || hasCode(err, tooLargeForCache)) {
+	if len(batch) > 1 && (IsBadRecord(err) || hasCode(err, tooLargeForCache)) {
 		// The other writes need not share its fate.
 		for _, w := range batch {
 			s.commit(ctx, []*write{w})
@@ -129,6 +129,10 @@ func (s *Store) commit(ctx context.Context, batch []*write) {
 type badRecord struct{ error }
 
 func (b badRecord) Unwrap() error { return b.error }
+
+// IsBadRecord reports whether a write failed for what it read or wrote, and not for the database being away. The same
+// write will fail again, and one with other records may not.
+func IsBadRecord(err error) bool { return errors.As(err, new(badRecord)) }
 
 func blameRecord(err error) error {
 	var labelled mongo.LabeledError
@@ -226,7 +230,7 @@ func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
 func (w *write) run(tx *Tx) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = recovery.HandlePanicWithError(cause, nil, "changing records")
+			err = badRecord{recovery.HandlePanicWithError(cause, nil, "changing records")}
 		}
 	}()
 	return w.change(tx)

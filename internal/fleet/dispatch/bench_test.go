@@ -32,7 +32,7 @@ func BenchmarkPickNextTask(b *testing.B) {
 		}
 		b.Run(fmt.Sprint(1000*each, "-tasks"), func(b *testing.B) {
 			for b.Loop() {
-				placements, err := dispatch.Plan(f.Dispatcher, ctx)
+				placements, err := dispatch.Plan(ctx, f.Dispatcher)
 				require.NoError(b, err)
 				require.Len(b, placements, 1)
 			}

@@ -82,7 +82,7 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		if err := s.work(ctx); err != nil {
 			return err
 		}
-		s.run(ctx, dispatch.New(s.backend.Fleet, s.backend.DB).Run)
+		s.run(ctx, dispatch.New(s.backend.Fleet, s.backend.DB).AsServer(endpoint.record.ID).Run)
 		s.run(ctx, s.backend.Units.RunIntervals)
 		s.run(ctx, s.backend.View.History.Record)
 		return nil
