@@ -12,6 +12,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/spec"
+	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
 
@@ -40,6 +41,9 @@ func problem(ctx context.Context, operation string, err error) huma.StatusError 
 		return huma.Error422UnprocessableEntity("the request was refused whole, and nothing was changed", details...)
 	}
 	grip.WarningWhen(ctx, !errors.Is(ctx.Err(), context.Canceled), message.WrapError(err, message.Fields{"message": "a request failed", "operation": operation}))
+	if store.IsBadRecord(err) {
+		return huma.Error500InternalServerError("a record could not be read or stored: see the server's log, and run muster check")
+	}
 	return huma.Error503ServiceUnavailable("the server could not complete the request, most likely because its database did not answer: try again, and see its log")
 }
 

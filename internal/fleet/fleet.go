@@ -63,7 +63,7 @@ func New(db *store.Store, options Options) *Fleet {
 		s.Watchers.wake(change)
 	})
 	return &Fleet{
-		Config: &Config{shared: s, describe: options.Describe}, Tasks: &Tasks{s}, Hosts: &Hosts{s}, Pools: &Pools{s}, Agents: &Agents{s},
+		Config: &Config{shared: s, describe: options.Describe}, Tasks: &Tasks{s}, Hosts: &Hosts{s}, Pools: &Pools{s}, Agents: &Agents{shared: s},
 		Scaling: &Scaling{s}, Machines: &Machines{s}, IdleWork: &IdleWork{s}, shared: s,
 	}
 }

@@ -135,11 +135,14 @@ func (tx Tx) loseAttempt(h *record.Host, a record.Assignment, reason string) {
 
 // CurrentTask returns the task if this attempt, on this host, is the one that counts.
 func (tx Tx) CurrentTask(h *record.Host, task string, attempt int) *record.Task {
-	t := tx.Tasks.Get(task)
-	if t == nil || !t.State.OnHost() || t.Host != h.ID || len(t.Attempts) != attempt {
-		return nil
+	if t := tx.Tasks.Get(task); t != nil && isCurrent(t, h.ID, attempt) {
+		return t
 	}
-	return t
+	return nil
+}
+
+func isCurrent(t *record.Task, host string, attempt int) bool {
+	return t.State.OnHost() && t.Host == host && len(t.Attempts) == attempt
 }
 
 // retire decommissions a host that has no work. Its groups' teardowns still run.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
@@ -15,7 +16,11 @@ import (
 )
 
 // Agents takes agents' requests.
-type Agents struct{ *shared }
+type Agents struct {
+	*shared
+	// failedReports holds, by host, when an entry of its reports was last said to have failed.
+	failedReports sync.Map
+}
 
 const (
 	minHostSecret = len(protocol.HostSecretPrefix) + 26

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
+
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
@@ -15,7 +18,7 @@ import (
 
 const maxReasonBytes = 1000
 
-// Report stores an agent's news. Output and result are stored together, so a finished task's output is complete.
+// Report stores an agent's news. A result is stored with its output or after it, so a finished task's output is complete.
 func (f *Agents) Report(ctx context.Context, id string, report protocol.Report) (protocol.Acks, error) {
 	f.Heartbeats.Record(id)
 	if len(report.Attempts)+len(report.Left) > 2*protocol.MaxReportEntries {
@@ -26,14 +29,59 @@ func (f *Agents) Report(ctx context.Context, id string, report protocol.Report) 
 		return protocol.Acks{}, err
 	}
 	r := reporter{settings: settings, skew: f.clock.Since(report.SentAt)}
+	acks, err := f.storeReport(ctx, id, r, report)
+	if !store.IsBadRecord(err) {
+		return acks, err
+	}
+	// One bad entry must not keep the host's other results from being stored.
+	if _, err := f.storeReport(ctx, id, r, protocol.Report{Reclaimed: report.Reclaimed, Left: report.Left}); err != nil {
+		return protocol.Acks{}, err
+	}
+	for _, p := range report.Attempts {
+		one, err := f.storeReport(ctx, id, r, protocol.Report{Attempts: []protocol.Progress{p}})
+		if store.IsBadRecord(err) {
+			one, err = f.failEntry(ctx, id, p, err)
+		}
+		if err != nil {
+			return protocol.Acks{}, err
+		}
+		acks.Attempts = append(acks.Attempts, one.Attempts...)
+	}
+	return acks, nil
+}
+
+// failEntry has the agent keep an entry that cannot be stored, and shows the fault among the host's events.
+func (f *Agents) failEntry(ctx context.Context, id string, p protocol.Progress, cause error) (protocol.Acks, error) {
+	reason := fmt.Sprintf("the report on attempt %d of %.40s cannot be stored, so it keeps its room: see the server's log, and run muster check", p.Attempt, p.Task)
+	acks := protocol.Acks{Attempts: []protocol.Ack{{Offset: p.Offset, Failed: reason}}}
+	// The agent repeats the entry, and an old one does so without a pause.
+	if last, told := f.failedReports.Load(id); told && f.clock.Since(last.(time.Time)) < time.Minute {
+		return acks, nil
+	}
+	f.failedReports.Store(id, f.clock.Now())
+	grip.Warning(ctx, message.WrapError(cause, message.Fields{"message": "could not store an entry of a report", "host": id, "task": p.Task}))
+	return acks, f.Write(ctx, store.Reads{Hosts: []string{id}}, func(tx Tx) error {
+		if h := tx.Hosts.Get(id); h != nil {
+			tx.Record("host.report_failed", id, h.Pool, reason)
+		}
+		return nil
+	})
+}
+
+func (f *Agents) storeReport(ctx context.Context, id string, r reporter, report protocol.Report) (_ protocol.Acks, err error) {
+	if r.storedAhead, err = f.storeOutputAhead(ctx, id, r.settings, report.Attempts); err != nil {
+		return protocol.Acks{}, err
+	}
 	reads := store.Reads{Hosts: []string{id}}
 	for _, p := range report.Attempts {
-		reads.Tasks, reads.Bytes = append(reads.Tasks, p.Task), reads.Bytes+len(p.Output)
+		if reads.Tasks = append(reads.Tasks, p.Task); r.storedAhead[p.Ref] == (span{}) {
+			reads.Bytes += len(p.Output)
+		}
 	}
 	return WriteFor(ctx, f.Writer, reads, func(tx Tx, acks *protocol.Acks) error {
 		r.Tx, r.host = tx, tx.Hosts.Get(id)
-		if r.host == nil || r.host.State == model.HostTerminated {
-			return Refuse(Gone, "host %s is terminated", id)
+		if r.host == nil || !r.host.Live() {
+			return store.Unchanged(Refuse(Gone, "host %s is terminated", id))
 		}
 		booted := r.host.BootID
 		tx.reclaim(r.host, report.Reclaimed)
@@ -55,6 +103,8 @@ type reporter struct {
 	settings *Settings
 	host     *record.Host
 	skew     time.Duration // from the agent's clock to ours
+	// storedAhead is the output that is in the database already, though no task counts it yet.
+	storedAhead map[protocol.Ref]span
 }
 
 func (r *reporter) progress(p protocol.Progress) protocol.Ack {
@@ -104,21 +154,6 @@ func (r *reporter) localTime(at, notBefore time.Time) time.Time {
 		return notBefore
 	}
 	return at
-}
-
-// output stores what is new. It returns where the agent should go on, and false if there was a gap.
-func (r *reporter) output(t *record.Task, p protocol.Progress) (next int64, whole bool) {
-	attempt, limit := t.Current(), int64(r.settings.Pool(t.Pool).MaxOutput)
-	stored, end := attempt.OutputSize, p.Offset+int64(len(p.Output))
-	if p.Offset < 0 || p.Offset > stored && stored < limit {
-		return stored, false
-	}
-	if kept := min(end, limit); kept > stored {
-		r.AppendOutput(t.ID, attempt.Number, stored, p.Output[stored-p.Offset:kept-p.Offset])
-		attempt.OutputSize = kept
-		r.Tasks.Save(t.ID, t)
-	}
-	return max(end, stored), true
 }
 
 func describe(result *protocol.Result) string {

@@ -127,7 +127,7 @@ func TestLaunchRecordsSurviveDisorder(t *testing.T) {
 
 func TestBacklogIsDispatchedInPriorityOrder(t *testing.T) {
 	p := start(t)
-	const priorities, each, dispatchBatch = 20, 60, 500
+	const priorities, each, dispatchBatch = 20, 60, 250
 	backlog := make([]model.TaskSpec, priorities*each)
 	for i := range backlog {
 		// Three lanes share each priority.
@@ -136,7 +136,8 @@ func TestBacklogIsDispatchedInPriorityOrder(t *testing.T) {
 	tasks := p.submit("lab", backlog...)
 	p.enrol("large", 630)
 	require.Equal(t, dispatchBatch, p.dispatch())
-	require.Equal(t, 630-dispatchBatch, p.dispatch())
+	require.Equal(t, dispatchBatch, p.dispatch())
+	require.Equal(t, 630-2*dispatchBatch, p.dispatch())
 	var want, got []string
 	for priority := priorities - 1; priority >= 0; priority-- {
 		for i := priority; i < len(tasks); i += priorities {

@@ -48,7 +48,7 @@ func EventTypes() (types []string) {
 		types = append(types, "host."+string(state))
 	}
 	return append(types,
-		"host.launched", "host.missing", "host.found", "host.updated", "host.resized", "host.topology", "host.unrecorded_work",
+		"host.launched", "host.missing", "host.found", "host.updated", "host.resized", "host.topology", "host.unrecorded_work", "host.report_failed",
 		"host.cordoned", "host.uncordoned", "host.draining", "host.kept", "host.unkept",
 		"host.group_entered", "host.group_leaving", "host.group_left",
 		"pool.created", "pool.updated", "pool.deleting", "pool.removed", "pool.held", "pool.backoff", "pool.breaker_open", "pool.breaker_closed",

@@ -127,6 +127,7 @@ func (s *Store) streamNotices(ctx context.Context) error {
 		if err := stream.Decode(&event); err != nil {
 			return errors.WithStack(err)
 		}
+		s.turns.noteOthersCommit()
 		s.handleRemoteChange(event.Change)
 	}
 	return errors.WithStack(stream.Err())

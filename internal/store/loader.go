@@ -116,7 +116,7 @@ func (l *loader[T]) serve(ctx context.Context, batch []*load[T]) {
 		for _, key := range slices.Compact(slices.Sorted(slices.Values(request.keys))) {
 			if document, exists := byKey[key]; exists && failure == nil {
 				request.found = append(request.found, *new(T))
-				failure = errors.Wrapf(decode(document, &request.found[len(request.found)-1]), "decoding a record of %s", l.collection.Name())
+				failure = blameRecord(errors.Wrapf(decode(document, &request.found[len(request.found)-1]), "decoding %s of %s", key, l.collection.Name()))
 			}
 		}
 		request.done <- failure

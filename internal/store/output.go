@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.mongodb.org/mongo-driver/bson"
@@ -36,14 +37,39 @@ func chunksOf(task string) bson.M {
 	return bson.M{"_id": bson.M{"$gt": task + "/", "$lt": task + "/~"}}
 }
 
-// AppendOutput stores output that starts where the attempt's stored output ends.
-func (tx *Tx) AppendOutput(task string, attempt int, offset int64, data []byte) {
-	for len(data) > 0 {
-		size := min(len(data), maxChunkBytes)
-		piece := chunk{ID: chunkID(task, attempt, offset+int64(size)), Offset: offset, Data: data[:size]}
-		tx.append(outputName, mongo.NewInsertOneModel().SetDocument(piece))
-		offset, data = offset+int64(size), data[size:]
+// OutputPiece is output that starts where the attempt's stored output ends.
+type OutputPiece struct {
+	Task    string
+	Attempt int
+	Offset  int64
+	Data    []byte
+}
+
+// writes may be repeated, also with other boundaries, since overlapping chunks hold the same bytes.
+func (p OutputPiece) writes() (writes []mongo.WriteModel) {
+	offset := p.Offset
+	for data := range slices.Chunk(p.Data, maxChunkBytes) {
+		piece := chunk{ID: chunkID(p.Task, p.Attempt, offset+int64(len(data))), Offset: offset, Data: data}
+		writes = append(writes, mongo.NewReplaceOneModel().SetFilter(byID(piece.ID)).SetReplacement(piece).SetUpsert(true))
+		offset += int64(len(data))
 	}
+	return writes
+}
+
+// AppendOutput stores output with the transaction's changes.
+func (tx *Tx) AppendOutput(piece OutputPiece) {
+	for _, write := range piece.writes() {
+		tx.append(outputName, write)
+	}
+}
+
+// StoreOutput stores output outside any transaction, and returns once a majority has it.
+func (s Tasks) StoreOutput(ctx context.Context, pieces []OutputPiece) error {
+	var writes []mongo.WriteModel
+	for _, piece := range pieces {
+		writes = append(writes, piece.writes()...)
+	}
+	return bulkWrite(ctx, s.db.Collection(outputName), writes)
 }
 
 // Output returns some of an attempt's output from the offset on, and nothing if that part is no longer stored.
@@ -54,10 +80,9 @@ func (s Tasks) Output(ctx context.Context, task string, attempt int, offset int6
 	var data []byte
 	for _, c := range chunks {
 		skip := offset + int64(len(data)) - c.Offset
-		if skip < 0 {
-			break
+		if skip >= 0 {
+			data = append(data, c.Data[skip:]...)
 		}
-		data = append(data, c.Data[skip:]...)
 	}
 	return data, err
 }

@@ -71,6 +71,7 @@ type Store struct {
 	process string // tells this process's notices from the others'
 	writes  chan *write
 	pending pendingWrites
+	turns   turns
 	ids     *IDs
 
 	stop       context.CancelFunc
@@ -113,7 +114,7 @@ func newStore(ctx context.Context, db *mongo.Database, clock clockwork.Clock) (*
 	s := &Store{
 		Tasks: Tasks{c}, Queue: Queue{c}, Groups: Groups{c}, Users: Users{c}, Hosts: Hosts{c}, Pools: Pools{c}, Servers: Servers{c},
 		Tokens: Tokens{c}, Sessions: Sessions{c}, Events: Events{c}, History: History{c}, Audit: Audit{c},
-		connection: c, process: rand.Text(), writes: make(chan *write), ids: NewIDs(clock),
+		connection: c, process: rand.Text(), writes: make(chan *write), ids: NewIDs(clock), turns: turns{othersCommitted: make(chan struct{}, 1)},
 	}
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	c.hosts, c.tasks = startLoader[record.Host](ctx, s, hostsName, "_id"), startLoader[record.Task](ctx, s, tasksName, "_id")

@@ -208,7 +208,7 @@ func TestABatchIsBoundedInWritesRecordsAndBytes(t *testing.T) {
 		for range cap(s.writes) {
 			s.writes <- &write{reads: reads}
 		}
-		assert.Len(t, s.gather(<-s.writes), want)
+		assert.Len(t, s.gather([]*write{<-s.writes}), want)
 	}
 }
 
@@ -219,8 +219,8 @@ func TestPrune(t *testing.T) {
 	live := s.ids.New(HostID)
 	put(t, s, func(tx *Tx) {
 		ended, running = addTask(tx, record.Task{FinishedAt: tx.Now}), addTask(tx, record.Task{State: model.TaskRunning})
-		tx.AppendOutput(ended, 1, 0, make([]byte, 3*maxChunkBytes))
-		tx.AppendOutput(running, 1, 0, []byte("kept"))
+		tx.AppendOutput(OutputPiece{Task: ended, Attempt: 1, Data: make([]byte, 3*maxChunkBytes)})
+		tx.AppendOutput(OutputPiece{Task: running, Attempt: 1, Data: []byte("kept")})
 		tx.Hosts.Save(live, &record.Host{ID: live, State: model.HostRunning})
 		// The second is an orphan's id, which is not made from a time.
 		for _, id := range []string{s.ids.New(HostID), "h-0fedcba987654321"} {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/mongodb/grip/recovery"
@@ -31,6 +30,14 @@ type Reads struct {
 	Creates int
 	// Bytes is how much it stores of what a user or a task wrote.
 	Bytes int
+}
+
+func (r *Reads) records() int {
+	records := len(r.Tasks) + len(r.Hosts) + r.Creates
+	for _, keys := range r.CIJobs {
+		records += len(keys)
+	}
+	return records
 }
 
 type write struct {
@@ -79,37 +86,43 @@ func (s *Store) commitWrites(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case first := <-s.writes:
-			s.commit(ctx, s.gather(first))
+			s.commit(ctx, []*write{first}, true)
 		}
 	}
 }
 
-func (s *Store) gather(w *write) []*write {
-	var batch []*write
-	for records, bytes := 0, 0; ; {
-		batch = append(batch, w)
-		records += len(w.reads.Tasks) + len(w.reads.Hosts) + w.reads.Creates
-		for _, keys := range w.reads.CIJobs {
-			records += len(keys)
+// gather adds the writes that are waiting, until the batch is full.
+func (s *Store) gather(batch []*write) []*write {
+	records, bytes := 0, 0
+	for i := 0; ; i++ {
+		if i == len(batch) {
+			if i == maxBatchWrites || records >= maxBatchRecords || bytes >= maxBatchBytes {
+				return batch
+			}
+			select {
+			case w := <-s.writes:
+				batch = append(batch, w)
+			default:
+				return batch
+			}
 		}
-		if bytes += w.reads.Bytes; len(batch) == maxBatchWrites || records >= maxBatchRecords || bytes >= maxBatchBytes {
-			return batch
-		}
-		select {
-		case w = <-s.writes:
-		default:
-			return batch
-		}
+		records, bytes = records+batch[i].reads.records(), bytes+batch[i].reads.Bytes
 	}
 }
 
-func (s *Store) commit(ctx context.Context, batch []*write) {
-	tx, err := s.transact(ctx, batch)
+// commit answers each write of the batch and, if it is open, those that arrive before its transaction begins.
+func (s *Store) commit(ctx context.Context, batch []*write, open bool) {
+	tx, err := s.transact(ctx, func() []*write {
+		if open {
+			batch = s.gather(batch)
+		}
+		return batch
+	})
 	const tooLargeForCache = 388
 	if len(batch) > 1 && (IsBadRecord(err) || hasCode(err, tooLargeForCache)) {
 		// The other writes need not share its fate.
 		for _, w := range batch {
-			s.commit(ctx, []*write{w})
+			s.commit(ctx, []*write{w}, false)
 		}
 		return
 	}
@@ -143,7 +156,7 @@ func blameRecord(err error) error {
 	return badRecord{err}
 }
 
-func (s *Store) transact(ctx context.Context, batch []*write) (*Tx, error) {
+func (s *Store) transact(ctx context.Context, batch func() []*write) (*Tx, error) {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
 	session, err := s.db.Client().StartSession()
@@ -161,17 +174,21 @@ func (s *Store) transact(ctx context.Context, batch []*write) (*Tx, error) {
 	_, err = session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) {
 		// The driver repeats a conflicting transaction at once, which would only conflict again.
 		if pause > 0 {
-			s.clock.Sleep(rand.N(pause))
+			s.awaitTurn(pause)
 			others.endAbandoned(outside)
 		}
 		pause = min(2*pause+2*time.Millisecond, maxConflictPause)
-		if tx = s.apply(ctx, batch); tx.err != nil {
+		if err := s.takeTurn(ctx); err != nil {
+			return nil, err
+		}
+		if tx = s.apply(ctx, batch()); tx.err != nil {
 			return nil, blameRecord(tx.err)
 		}
 		err := tx.flush(s.process)
 		committing = committing || err == nil
 		return nil, blameRecord(err)
 	}, transactionOptions())
+	s.turns.lastEnded = s.clock.Now()
 	if err != nil {
 		if committing {
 			s.handleRemoteChange(anythingChanged()) // it may have been stored after all

@@ -44,7 +44,7 @@ func TestFailedWriteLeavesNoTraceAndSparesItsBatch(t *testing.T) {
 				return end(tx)
 			}})
 		}
-		s.commit(ctx, batch)
+		s.commit(ctx, batch, false)
 		assert.NoError(t, <-batch[0].done, name)
 		assert.Error(t, <-batch[1].done, name)
 		assert.NoError(t, <-batch[2].done, name)
