@@ -107,8 +107,7 @@ func (a *agent) runLoops(ctx context.Context) error {
 	}
 	grip.Infof(ctx, "agent running as host %s", a.identity.Host)
 	loops.Go(func() { a.ledger.watchSupervisor(ctx) })
-	reporter := newReporter(a.ledger, a.server, a.identity.Secret)
-	loops.Go(func() { reporter.run(ctx) })
+	a.startReporters(ctx, &loops)
 	if a.options.SpotNoticeURL != "" {
 		a.spotNoticed = make(chan struct{})
 		loops.Go(func() { a.watchSpot(ctx) })

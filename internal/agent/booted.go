@@ -68,7 +68,7 @@ func (b bootedAgent) runLoops(ctx context.Context) error {
 		return err
 	}
 	loops.Go(func() { b.ledger.watchSupervisor(ctx) })
-	loops.Go(func() { newReporter(b.ledger, b.server, b.task.Credential).run(ctx) })
+	b.startReporters(ctx, &loops)
 	err := b.startTask(ctx)
 	if err == nil {
 		err = b.retryCall(ctx, func(again bool) error { return b.pollUntilFailure(ctx, again) })

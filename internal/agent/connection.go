@@ -41,7 +41,7 @@ type connection struct {
 
 	mu        sync.Mutex
 	current   int
-	lostSince time.Time // zero while in contact
+	lostSince time.Time // zero while polls succeed
 	// abort is closed and replaced when a call times out, which cancels the other calls to the same hung server.
 	abort chan struct{}
 }
@@ -119,7 +119,6 @@ func call[Answer, Request any](ctx context.Context, c *connection, path, token s
 	}
 	if err != nil && Refusal(err) == 0 && ctx.Err() == nil {
 		c.failOver(tried, abort, errors.Is(err, context.DeadlineExceeded))
-		c.markUnreachable(ctx, err)
 	}
 	return answer, err
 }

@@ -1,22 +1,37 @@
 package agent
 
 import (
+	"context"
 	"slices"
 	"time"
+
+	"github.com/mongodb/grip"
 
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
-// reportRetryDelay is how long an attempt is left out of reports after one of which the server stored nothing.
-const reportRetryDelay = time.Second
+const (
+	// reportRetryDelay is how long an attempt is left out of reports after one of which the server stored nothing.
+	reportRetryDelay = time.Second
+	// startDelay holds back the news of a start, so that a short task's start and end cost the server one write.
+	startDelay = 50 * time.Millisecond
+)
 
 // delivery is how much of an attempt the server has.
 type delivery struct {
-	offset      int64
-	startKnown  bool
-	refused     bool // the server takes no more output, only the result
-	reportAfter time.Time
+	offset     int64
+	startKnown bool
+	startDue   time.Time // when its start is worth a report of its own
+	startTimer *time.Timer
+	refused    bool // the server takes no more output, only the result
+	retries
+}
+
+// departure is a group that has been left, until the server knows.
+type departure struct {
+	protocol.Left
+	retries
 }
 
 // entry is one attempt's part in a report.
@@ -26,39 +41,58 @@ type entry struct {
 	length   int64
 }
 
-// unreported returns the progress and the left groups that the server does not have yet, up to maxEntries entries and
-// room bytes of output. It also reports whether those limits left anything out.
-func (l *ledger) unreported(maxEntries int, room int64) (entries []entry, left []protocol.Left, more bool) {
+// batch is the content of one report.
+type batch struct {
+	entries []entry
+	left    []*departure
+}
+
+func (b batch) size() int { return len(b.entries) + len(b.left) }
+
+// unreported returns what the server does not have yet, up to maxEntries entries and room bytes of output, but nothing that
+// has been set apart. It also reports whether those limits left anything out.
+func (l *ledger) unreported(maxEntries int, room int64) (b batch, more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
-	left = slices.Clone(l.left[:min(len(l.left), maxEntries)])
-	more = len(left) < len(l.left)
+	b.left = slices.DeleteFunc(slices.Clone(l.left), (*departure).apart)
+	b.left, more = b.left[:min(len(b.left), maxEntries)], len(b.left) > maxEntries
 	// A map's order varies, so no attempt is always last in line.
 	for _, a := range l.attempts {
-		offset := min(a.offset, a.status.Output)
-		if a.refused {
-			offset = a.status.Output
-		}
-		unsent := a.status.Output - offset
-		newlyStarted := !a.startKnown && !a.status.StartedAt.IsZero()
-		if now.Before(a.reportAfter) || (unsent == 0 && !newlyStarted && !a.ended()) {
+		if a.apart() || !a.hasNews(now) {
 			continue
 		}
-		if len(entries)+len(left) == maxEntries || (unsent > 0 && room == 0) {
+		if b.size() == maxEntries || (a.unsent() > 0 && room == 0) {
 			more = true
 			continue
 		}
-		next := entry{attempt: a, length: min(unsent, room), progress: protocol.Progress{Ref: a.Ref, StartedAt: a.status.StartedAt, Offset: offset}}
-		if next.length == unsent {
-			next.progress.Result = a.status.Result
-		} else {
-			more = true
-		}
-		room -= next.length
-		entries = append(entries, next)
+		next := a.nextEntry(room)
+		room, more = room-next.length, more || next.length < a.unsent()
+		b.entries = append(b.entries, next)
 	}
-	return entries, left, more
+	return b, more
+}
+
+func (a *attempt) unsent() int64 {
+	if a.refused {
+		return 0
+	}
+	return max(a.status.Output-a.offset, 0)
+}
+
+func (a *attempt) hasNews(now time.Time) bool {
+	newlyStarted := !a.startKnown && !a.status.StartedAt.IsZero() && !now.Before(a.startDue)
+	return !now.Before(a.reportAfter) && (a.unsent() > 0 || newlyStarted || a.ended())
+}
+
+func (a *attempt) nextEntry(room int64) entry {
+	unsent := a.unsent()
+	next := entry{attempt: a, length: min(unsent, room)}
+	next.progress = protocol.Progress{Ref: a.Ref, StartedAt: a.status.StartedAt, Offset: a.status.Output - unsent}
+	if next.length == unsent {
+		next.progress.Result = a.status.Result
+	}
+	return next
 }
 
 func (l *ledger) mostlyEnded() bool {
@@ -68,12 +102,23 @@ func (l *ledger) mostlyEnded() bool {
 }
 
 // acknowledge records the answer to a report, and returns the folders that are no longer needed.
-func (l *ledger) acknowledge(entries []entry, acks []protocol.Ack, left int) (done []supervisor.Folder) {
+func (l *ledger) acknowledge(ctx context.Context, b batch, acks []protocol.Ack) (done []supervisor.Folder) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.left = l.left[left:]
+	l.left = slices.DeleteFunc(l.left, func(left *departure) bool { return slices.Contains(b.left, left) })
 	for i, ack := range acks {
-		a, sent := entries[i].attempt, entries[i].progress
+		a, sent := b.entries[i].attempt, b.entries[i].progress
+		if ack.Failed != "" {
+			l.setApart(ctx, &a.retries, "task "+a.Task, ack.Failed)
+			continue
+		}
+		if a.apart() {
+			if a.logged {
+				grip.Infof(ctx, "the server has now stored the report of task %s", a.Task)
+			}
+			a.retries = retries{}
+			notify(l.stateChanged) // it may have more to report
+		}
 		if ack.Done && sent.Result != nil {
 			delete(l.attempts, a.folder)
 			l.finished.add(a.Ref)
@@ -85,14 +130,9 @@ func (l *ledger) acknowledge(entries []entry, acks []protocol.Ack, left int) (do
 		switch {
 		case a.offset < sent.Offset && !a.refused:
 			notify(l.outputReady) // the server has a gap
-		case sent.Result != nil, entries[i].length > 0 && a.offset == sent.Offset:
-			l.delayReport(a)
+		case sent.Result != nil, b.entries[i].length > 0 && a.offset == sent.Offset:
+			l.delayReport(&a.retries, reportRetryDelay)
 		}
 	}
 	return done
-}
-
-func (l *ledger) delayReport(a *attempt) {
-	a.reportAfter = time.Now().Add(reportRetryDelay)
-	time.AfterFunc(reportRetryDelay, func() { notify(l.stateChanged) })
 }

@@ -95,10 +95,10 @@ func (l *ledger) updateSetup(ctx context.Context, g *group, status supervisor.St
 func (l *ledger) leave(ctx context.Context, id string) bool {
 	g := l.groups[id]
 	switch {
-	case slices.ContainsFunc(l.left, func(left protocol.Left) bool { return left.Group == id }):
+	case slices.ContainsFunc(l.left, func(left *departure) bool { return left.Group == id }):
 		return false
 	case g == nil:
-		l.left = append(l.left, protocol.Left{Group: id})
+		l.left = append(l.left, &departure{Left: protocol.Left{Group: id}})
 		notify(l.stateChanged)
 	case g.Leaving:
 		return false
@@ -157,7 +157,7 @@ func (l *ledger) updateTeardown(ctx context.Context, status supervisor.Status) {
 			}
 		}
 		delete(l.groups, id)
-		l.left = append(l.left, left)
+		l.left = append(l.left, &departure{Left: left})
 		notify(l.stateChanged)
 	}
 }

@@ -91,6 +91,8 @@ func (a *agent) join(ctx context.Context) error {
 			a.server.markUnreachable(ctx, err) // a restored database may yet adopt this host
 		case status != 0:
 			return joined, backoff.Permanent(errors.Wrap(err, "joining"))
+		case err != nil:
+			a.server.markUnreachable(ctx, err)
 		}
 		if err != nil && a.abandoned() {
 			return joined, backoff.Permanent(errAbandoned)

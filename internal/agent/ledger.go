@@ -23,6 +23,7 @@ type ledger struct {
 	runner       *supervisor.Runner
 	stateChanged chan struct{} // signalled when an attempt starts or ends, or a group is left
 	outputReady  chan struct{}
+	retryDue     chan struct{} // signalled when there may be something to report apart
 
 	enforcement enforcement
 
@@ -33,7 +34,7 @@ type ledger struct {
 	attempts    map[supervisor.Folder]*attempt
 	waiting     []*attempt // not yet given to the runner, oldest first
 	groups      map[string]*group
-	left        []protocol.Left // not yet reported
+	left        []*departure // not yet reported
 	finished    recentSet
 	lastBusy    time.Time
 	reclaimed   string // the spot notice, once there is one
@@ -72,7 +73,7 @@ func (a *attempt) groupID() string {
 func newLedger(dir dataDir, runner *supervisor.Runner, specs specBuilder) *ledger {
 	return &ledger{
 		dir: dir, runner: runner, specBuilder: specs,
-		stateChanged: make(chan struct{}, 1), outputReady: make(chan struct{}, 1),
+		stateChanged: make(chan struct{}, 1), outputReady: make(chan struct{}, 1), retryDue: make(chan struct{}, 1),
 		attempts: map[supervisor.Folder]*attempt{}, groups: map[string]*group{},
 	}
 }
@@ -122,10 +123,16 @@ func (l *ledger) update(ctx context.Context, status supervisor.Status) {
 		l.updateTeardown(ctx, status)
 		return
 	}
-	if status.Result != nil || !status.StartedAt.Equal(a.status.StartedAt) {
+	if status.Result != nil {
 		notify(l.stateChanged)
-	} else {
+		if a.startTimer != nil {
+			a.startTimer.Stop()
+		}
+	} else if status.Output > a.status.Output {
 		notify(l.outputReady)
+	}
+	if status.Result == nil && !status.StartedAt.Equal(a.status.StartedAt) {
+		a.startDue, a.startTimer = time.Now().Add(startDelay), time.AfterFunc(startDelay, func() { notify(l.stateChanged) })
 	}
 	if a.status = status; a.ended() {
 		_ = os.Remove(a.paramsFile()) // it may never have started

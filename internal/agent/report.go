@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mongodb/grip"
@@ -19,7 +20,7 @@ import (
 const (
 	// maxReportOutput bounds the agent's memory: a report is copied several times on its way out.
 	maxReportOutput = protocol.MaxReportOutput / 4
-	// outputDelay batches the output of a task that prints often. Starts and results do not wait for it.
+	// outputDelay batches the output of a task that prints often. Results do not wait for it.
 	outputDelay = 50 * time.Millisecond
 	// A report costs the server far more than an entry in it does. So after a report with several entries, the reporter
 	// waits this long for each, to batch the next ones.
@@ -38,33 +39,44 @@ type reporter struct {
 	secret     string
 	halvings   int
 	rejectedAt time.Time
+	failures   int // reports in a row that have failed while polls succeeded
 }
 
-func newReporter(l *ledger, server *connection, secret string) *reporter {
-	return &reporter{ledger: l, server: server, secret: secret}
+// startReporters starts one reporter for the entries that are set apart, and one for all the others.
+func (a *agent) startReporters(ctx context.Context, loops *sync.WaitGroup) {
+	first := reporter{ledger: a.ledger, server: a.server, secret: a.identity.Secret}
+	second := first
+	loops.Go(func() { first.run(ctx) })
+	loops.Go(func() { second.runRetries(ctx) })
 }
 
 func (r *reporter) run(ctx context.Context) {
 	for delays := newBackoff(); ctx.Err() == nil; {
-		if time.Since(r.rejectedAt) > smallReportsFor {
-			r.halvings = 0
-		}
-		room := max(int64(maxReportOutput)>>r.halvings, minReportOutput)
-		began := time.Now()
-		entries, left, more := r.ledger.unreported(max(protocol.MaxReportEntries>>r.halvings, 1), room)
-		if len(entries)+len(left) > 0 {
-			if err := r.send(ctx, entries, left); err != nil {
-				r.failed(ctx, entries, err)
+		began, pollsSucceed := time.Now(), r.server.outage() == 0
+		b, more := r.ledger.unreported(r.limits())
+		if b.size() > 0 {
+			if err := r.send(ctx, b); err != nil {
+				if r.failed(ctx, b, err, pollsSucceed) {
+					delays.Reset()
+				}
 				pause(ctx, delays.NextBackOff())
 				continue
 			}
+			r.failures = 0
 			delays.Reset()
 		}
 		if !more {
 			r.awaitChange(ctx)
-			r.awaitBatch(ctx, began.Add(min(time.Duration(len(entries)-1)*batchDelayPerEntry, maxBatchDelay)))
+			r.awaitBatch(ctx, began.Add(min(time.Duration(len(b.entries)-1)*batchDelayPerEntry, maxBatchDelay)))
 		}
 	}
+}
+
+func (r *reporter) limits() (maxEntries int, room int64) {
+	if time.Since(r.rejectedAt) > smallReportsFor {
+		r.halvings = 0
+	}
+	return max(protocol.MaxReportEntries>>r.halvings, 1), max(int64(maxReportOutput)>>r.halvings, minReportOutput)
 }
 
 func (r *reporter) awaitChange(ctx context.Context) {
@@ -93,23 +105,24 @@ func (r *reporter) awaitBatch(ctx context.Context, until time.Time) {
 	}
 }
 
-func (r *reporter) send(ctx context.Context, entries []entry, left []protocol.Left) error {
-	report := protocol.Report{Left: left, Reclaimed: r.ledger.reclaimNotice(), Attempts: make([]protocol.Progress, len(entries))}
-	for i := range entries {
-		entries[i].readOutput(ctx)
-		report.Attempts[i] = entries[i].progress
+func (r *reporter) send(ctx context.Context, b batch) error {
+	report := protocol.Report{Reclaimed: r.ledger.reclaimNotice(), Attempts: make([]protocol.Progress, len(b.entries))}
+	for i := range b.entries {
+		b.entries[i].readOutput(ctx)
+		report.Attempts[i] = b.entries[i].progress
+	}
+	for _, left := range b.left {
+		report.Left = append(report.Left, left.Left)
 	}
 	report.SentAt = time.Now()
 	acks, err := call[protocol.Acks](ctx, r.server, protocol.ReportPath, r.secret, report, 2*requestTimeout)
 	if err != nil {
 		return err
 	}
-	if len(acks.Attempts) != len(entries) {
-		err := errors.Errorf("the server acknowledged %d of a report's %d attempts", len(acks.Attempts), len(entries))
-		r.server.markUnreachable(ctx, err)
-		return err
+	if len(acks.Attempts) != len(b.entries) {
+		return errors.Errorf("the server acknowledged %d of a report's %d attempts", len(acks.Attempts), len(b.entries))
 	}
-	for _, folder := range r.ledger.acknowledge(entries, acks.Attempts, len(left)) {
+	for _, folder := range r.ledger.acknowledge(ctx, b, acks.Attempts) {
 		// The record is removed first. Left alone in the folder, it would look like an attempt that has yet to start.
 		if err := os.Remove(folder.Path(attemptFile)); err == nil || os.IsNotExist(err) {
 			grip.Warning(ctx, disk.RemoveTree(string(folder)))
@@ -118,19 +131,36 @@ func (r *reporter) send(ctx context.Context, entries []entry, left []protocol.Le
 	return nil
 }
 
-// failed makes reports smaller after one was rejected. Outages, and refusals of the whole host, are handled by the
-// poll.
-func (r *reporter) failed(ctx context.Context, entries []entry, err error) {
+// failed keeps one bad entry from holding up the rest, and reports whether it has set the report's entries apart. Outages,
+// and refusals of the whole host, are handled by the poll.
+func (r *reporter) failed(ctx context.Context, b batch, err error, pollsSucceed bool) (split bool) {
+	switch rejected := r.shrinkIfRejected(ctx, err); {
+	case rejected && b.size() == 1 && len(b.entries) == 1:
+		r.ledger.mu.Lock()
+		defer r.ledger.mu.Unlock()
+		r.ledger.delayReport(&b.entries[0].attempt.retries, reportRetryDelay)
+	case rejected && b.size() > 1: // the next report is smaller
+	case !pollsSucceed || ctx.Err() != nil:
+		r.failures = 0
+	default:
+		if r.failures++; r.failures == failuresBeforeSplit {
+			grip.WarningWhen(ctx, b.size() > 1, "a report keeps failing, so its entries are sent one by one: "+err.Error())
+			r.ledger.split(ctx, b, err)
+			r.failures = 0
+			return true
+		}
+	}
+	return false
+}
+
+// shrinkIfRejected halves the next reports if the error refuses this report, and not the whole host.
+func (r *reporter) shrinkIfRejected(ctx context.Context, err error) (rejected bool) {
 	if slices.Contains([]int{0, http.StatusUnauthorized, http.StatusGone, http.StatusUpgradeRequired}, Refusal(err)) {
-		return
+		return false
 	}
 	grip.WarningWhen(ctx, r.halvings == 0, "a report was rejected, so smaller ones follow: "+err.Error())
 	r.halvings, r.rejectedAt = min(r.halvings+1, 16), time.Now()
-	if len(entries) == 1 {
-		r.ledger.mu.Lock()
-		defer r.ledger.mu.Unlock()
-		r.ledger.delayReport(entries[0].attempt)
-	}
+	return true
 }
 
 // readOutput gives up on a spool that cannot be read, rather than never reporting the result.

@@ -189,6 +189,9 @@ type Result struct {
 	ExitCode *int          `json:"exit_code,omitempty"`
 	Reason   string        `json:"reason,omitempty"` // a phrase, such as "killed by signal SIGSEGV"
 	EndedAt  time.Time     `json:"ended_at"`
+	// RunTime is from the start to the end, by the host's monotonic clock. Without it, as from an older supervisor or for
+	// a lost attempt, the server takes the difference of the host's two times.
+	RunTime time.Duration `json:"run_time_ns,omitempty"`
 }
 
 // Left says that a group's teardown has ended.

@@ -39,6 +39,9 @@ type State struct {
 	Slots   int   // if not zero, the most attempts that are given out at once
 	Refused int   // requests that got Status
 
+	// BeforeReport sees each report first, without the lock, and may wait. If it returns a status, that is the answer.
+	BeforeReport func(protocol.Report) int
+
 	Secrets   map[string]bool
 	Joins     []protocol.Join
 	LastPoll  protocol.Poll
@@ -59,6 +62,8 @@ type State struct {
 type Attempt struct {
 	protocol.Start
 	Stop    string
+	Fail    string // if set, nothing is stored, and this is the Ack's Failed
+	Failed  int    // entries that got that answer
 	Started bool
 	Output  string
 	Result  *protocol.Result
@@ -120,6 +125,15 @@ func answer[Question, Answer any](s *Server, w http.ResponseWriter, r *http.Requ
 	var question Question
 	if json.NewDecoder(r.Body).Decode(&question) != nil {
 		return // the agent was killed while sending
+	}
+	s.mu.Lock()
+	before := s.state.BeforeReport
+	s.mu.Unlock()
+	if report, ok := any(question).(protocol.Report); ok && before != nil {
+		if status := before(report); status != 0 {
+			w.WriteHeader(status)
+			return
+		}
 	}
 	for r.Context().Err() == nil {
 		s.mu.Lock()
@@ -219,6 +233,10 @@ func (s *Server) record(progress protocol.Progress) protocol.Ack {
 	a := s.state.Attempts[progress.Ref]
 	if a == nil || a.Result != nil {
 		return protocol.Ack{Refused: "not the current attempt", Done: progress.Result != nil}
+	}
+	if a.Fail != "" {
+		a.Failed++
+		return protocol.Ack{Offset: progress.Offset, Failed: a.Fail}
 	}
 	a.Started = a.Started || !progress.StartedAt.IsZero()
 	known := int64(len(a.Output)) - progress.Offset

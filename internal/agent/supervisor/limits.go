@@ -77,10 +77,12 @@ func (r *run) launch(command []string, output *os.File, cgroup confine.Cgroup) (
 	if changed, err := disk.Read[storedLimits](r.Folder.Path(limitsFile)); err == nil {
 		r.Limits = changed.Limits
 	}
+	began := time.Now() // the command may be well under way when spawn returns
 	process, err := r.spawn(command, output, cgroup)
 	if err != nil {
 		return nil, err
 	}
+	r.progress.StartedAt = cmp.Or(r.progress.StartedAt, began)
 	r.progress.Group, r.progress.Mark, r.progress.Cgroup, r.progress.CPUs = process.Pid, r.Mark, cgroup, r.Limits.CPUs
 	if err := r.saveProgress(); err != nil {
 		r.interrupt(model.OutcomeHostError, "recording its start: "+err.Error())

@@ -116,6 +116,9 @@ func (r *run) saveProgress() error {
 
 // finish tells the agent even when the disk is full, and keeps trying the disk until the agent has removed the folder.
 func (r *run) finish(result *protocol.Result) {
+	if started := r.progress.StartedAt; !started.IsZero() {
+		result.RunTime = max(result.EndedAt.Sub(started), 0) // both were read in this process, so this is monotonic
+	}
 	err := disk.Write(r.Folder.Path(resultFile), result)
 	r.publish(func(n *update) { n.Output, n.Result = r.spool.size, result })
 	for err != nil && !errors.Is(err, fs.ErrNotExist) {
