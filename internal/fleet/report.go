@@ -78,6 +78,9 @@ func (r *reporter) progress(p protocol.Progress) protocol.Ack {
 		attempt.StartedAt = r.localTime(p.Result.EndedAt, attempt.AssignedAt)
 	}
 	end.At = r.localTime(p.Result.EndedAt, cmp.Or(attempt.StartedAt, attempt.AssignedAt))
+	if !p.StartedAt.IsZero() {
+		end.At = r.fitRunTime(t, p)
+	}
 	r.EndAttempt(t, end)
 	return protocol.Ack{Offset: offset, Done: true}
 }
@@ -104,6 +107,22 @@ func (r *reporter) localTime(at, notBefore time.Time) time.Time {
 		return notBefore
 	}
 	return at
+}
+
+// fitRunTime returns an attempt's end, and moves its start, so that they are as far apart as the host measured. A delayed
+// report makes the times in it look late, never early, so the earlier of the two estimates decides.
+func (r *reporter) fitRunTime(t *record.Task, p protocol.Progress) time.Time {
+	attempt, runTime := t.Current(), cmp.Or(p.Result.RunTime, p.Result.EndedAt.Sub(p.StartedAt))
+	runTime = max(min(runTime, r.Now.Sub(attempt.AssignedAt)), 0).Truncate(time.Millisecond)
+	start := r.localTime(p.Result.EndedAt, attempt.AssignedAt).Add(-runTime)
+	if start.After(attempt.StartedAt) {
+		start = attempt.StartedAt
+	}
+	if start.Before(attempt.AssignedAt) {
+		start = attempt.AssignedAt
+	}
+	t.StartedAt, attempt.StartedAt = start, start
+	return start.Add(runTime)
 }
 
 // output stores what is new. It returns where the agent should go on, and false if there was a gap.
