@@ -101,9 +101,16 @@ lint:
 soak:
 	go test -tags soak -count 1 -timeout 90m -v -run Soak ./test/e2e
 
-# docs/performance.md says what it needs.
+# Every benchmark. Those against a peer need its programs, which docs/performance.md lists. The rest need only mongod, as
+# the tests do, and an idle machine.
 bench: build
 	go test -run '^$$' -bench . -timeout 60m -p 1 ./...
+
+# The bystander's loads at SCALE times their size. At ten times, the tasks print 5 GB, which is stored under TMPDIR.
+.PHONY: bench-scaled
+SCALE ?= 10
+bench-scaled:
+	go test -run '^$$' -bench Bystander -benchtime 1x -timeout 0 ./test/e2e -scale $(SCALE)
 
 clean:
 	rm -rf bin dist

@@ -139,8 +139,8 @@ func writeFile(t testing.TB, name, content string) string {
 // gate holds tasks at a point in their script until the test opens it, or ends.
 type gate struct{ path string }
 
-func newGate(t *testing.T) gate { return gate{writeFile(t, "gate", "")} }
+func newGate(t testing.TB) gate { return gate{writeFile(t, "gate", "")} }
 
 func (g gate) script() string { return fmt.Sprintf("while [ -e '%s' ]; do sleep 0.1; done", g.path) }
 
-func (g gate) open(t *testing.T) { require.NoError(t, os.Remove(g.path)) }
+func (g gate) open(t testing.TB) { require.NoError(t, os.Remove(g.path)) }

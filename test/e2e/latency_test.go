@@ -21,9 +21,7 @@ func benchFleet(b testing.TB) (*fleet, *client.Client) {
 	f := fleetIn(filepath.Join(b.TempDir(), "data"))
 	b.Cleanup(func() { require.NoError(b, f.close()) })
 	require.NoError(b, f.serve())
-	api, err := client.New(f.url, f.read(b, "admin-token"))
-	require.NoError(b, err)
-	return f, api
+	return f, newClient(b, f.url, f.read(b, "admin-token"))
 }
 
 func applyPools(b testing.TB, api *client.Client, pools ...model.Pool) {
@@ -41,8 +39,12 @@ func runOne(b *testing.B, api *client.Client, pool string) model.Task {
 }
 
 func reportSpread(b *testing.B, samples []time.Duration) {
+	reportPercentiles(b, samples, map[string]int{"median-ms": 50, "p95-ms": 95, "max-ms": 100})
+}
+
+func reportPercentiles(b *testing.B, samples []time.Duration, ranks map[string]int) {
 	slices.Sort(samples)
-	for unit, rank := range map[string]int{"median-ms": 50, "p95-ms": 95, "max-ms": 100} {
+	for unit, rank := range ranks {
 		b.ReportMetric(samples[(len(samples)*rank+99)/100-1].Seconds()*1000, unit)
 	}
 	b.ReportMetric(0, "ns/op")

@@ -80,7 +80,7 @@ func (s shell) ok(t testing.TB, args ...string) string {
 }
 
 // query runs a command with --json.
-func query[T any](t *testing.T, s shell, args ...string) (value T) {
+func query[T any](t testing.TB, s shell, args ...string) (value T) {
 	t.Helper()
 	require.NoError(t, json.Unmarshal([]byte(s.ok(t, slices.Concat(args, []string{"--json"})...)), &value))
 	return value
@@ -163,7 +163,7 @@ func (t *transcript) String() string {
 }
 
 // eventually calls the condition on the test's own goroutine, so that it may use require.
-func eventually(t *testing.T, what string, condition func() bool) {
+func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !condition(); time.Sleep(150 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "gave up waiting until %s", what)

@@ -107,35 +107,6 @@ func bareTransactions(b *testing.B, f *fleet) (best float64) {
 	return best
 }
 
-// A lifecycle is a submission, an assignment, a poll, a report of the start and a report of the end, all over HTTP.
-func BenchmarkLifecycles(b *testing.B) {
-	const tasks = 10_000
-	for _, c := range []struct{ machines, slots, perSubmission, submitters int }{{50, 8, 100, 2}, {400, 1, 1, 64}} {
-		b.Run(fmt.Sprintf("%d hosts of %d slots, %d tasks a request", c.machines, c.slots, c.perSubmission), func(b *testing.B) {
-			f, api := benchFleet(b)
-			floor, pool := bareTransactions(b, f), applyMany(b, api, model.ProviderStatic, 1)
-			agents := simulate(b, f.url, f.read(b, "admin-token"), pool, c.machines, c.slots)
-			members := family(f.server.cmd.Process.Pid)
-			serverBefore, mongodBefore, began := cpuSeconds(b, members[0]), cpuSeconds(b, members[1:]...), time.Now()
-			var group errgroup.Group
-			group.SetLimit(c.submitters)
-			for range tasks / c.perSubmission {
-				group.Go(func() error {
-					_, err := api.Submit(b.Context(), model.Submission{Pool: pool[0], Tasks: trivialTasks(c.perSubmission)})
-					return err
-				})
-			}
-			require.NoError(b, group.Wait())
-			require.Eventually(b, func() bool { return agents.ended.Load() >= tasks }, 5*time.Minute, 5*time.Millisecond)
-			rate := tasks / time.Since(began).Seconds()
-			b.ReportMetric(1000*(cpuSeconds(b, members[0])-serverBefore)/tasks, "server-cpu-ms/task")
-			b.ReportMetric(1000*(cpuSeconds(b, members[1:]...)-mongodBefore)/tasks, "mongod-cpu-ms/task")
-			requireAllSucceeded(b, api, pool[0], tasks)
-			reportRatio(b, "a-second", rate, floor, rate/floor)
-		})
-	}
-}
-
 func requireAllSucceeded(b testing.TB, api *client.Client, pool string, want int) {
 	found := 0
 	for task, err := range api.Tasks(b.Context(), model.Filter{Pool: pool, Limit: 1000}) {

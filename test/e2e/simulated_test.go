@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,15 +28,16 @@ import (
 // crowd is physical machines whose agents speak the real protocol and run nothing. Each keeps one poll open, and
 // reports a task first as started and then, in a later report, as ended.
 type crowd struct {
-	url    string
 	client *http.Client
 	polls  atomic.Int64 // that were answered
 	ended  atomic.Int64 // results that were acknowledged
 }
 
-// simulate enrols the machines, spread over the pools, and keeps them working until the benchmark ends.
-func simulate(b testing.TB, url, token string, pools []string, machines, slots int) *crowd {
-	c := &crowd{url: url, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * machines}}}
+// simulate enrols the machines, and keeps them working until the benchmark ends. They are spread over the pools, and
+// over the servers, whose URLs have commas between them.
+func simulate(b testing.TB, urls, token string, pools []string, machines, slots int) *crowd {
+	servers := strings.Split(urls, ",")
+	c := &crowd{client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * machines}}}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	b.Cleanup(func() {
@@ -53,9 +55,9 @@ func simulate(b testing.TB, url, token string, pools []string, machines, slots i
 	var joins errgroup.Group
 	joins.SetLimit(128)
 	for i := range machines {
-		a := &simulatedAgent{crowd: c, secret: protocol.HostSecretPrefix + rand.Text(), news: make(chan struct{}, 1)}
+		a := &simulatedAgent{crowd: c, url: servers[i%len(servers)], secret: protocol.HostSecretPrefix + rand.Text(), news: make(chan struct{}, 1)}
 		joins.Go(func() error {
-			_, err := exchange[protocol.Joined](ctx, c, protocol.JoinPath, token, protocol.Join{
+			_, err := exchange[protocol.Joined](ctx, c, a.url+protocol.JoinPath, token, protocol.Join{
 				Secret: a.secret, Name: fmt.Sprint("sim", i), Pools: []string{pools[i%len(pools)]},
 				Capacity: model.Resources{CPUs: model.CPU(slots) * model.Core, Memory: model.Bytes(slots) * model.GiB},
 			})
@@ -71,12 +73,12 @@ func simulate(b testing.TB, url, token string, pools []string, machines, slots i
 	return c
 }
 
-func exchange[Answer, Question any](ctx context.Context, c *crowd, path, token string, question Question) (answer Answer, err error) {
+func exchange[Answer, Question any](ctx context.Context, c *crowd, url, token string, question Question) (answer Answer, err error) {
 	body, err := json.Marshal(question)
 	if err != nil {
 		return answer, errors.WithStack(err)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return answer, errors.WithStack(err)
 	}
@@ -90,13 +92,14 @@ func exchange[Answer, Question any](ctx context.Context, c *crowd, path, token s
 	}
 	defer response.Body.Close()
 	if body, err = io.ReadAll(response.Body); err != nil || response.StatusCode/100 != 2 {
-		return answer, errors.Errorf("%s: %d %s %v", path, response.StatusCode, body, err)
+		return answer, errors.Errorf("%s: %d %s %v", url, response.StatusCode, body, err)
 	}
 	return answer, errors.WithStack(json.Unmarshal(body, &answer))
 }
 
 type simulatedAgent struct {
 	*crowd
+	url    string
 	secret string
 	news   chan struct{}
 
@@ -116,7 +119,7 @@ func (a *simulatedAgent) pollOnce(ctx context.Context, prompt bool) error {
 	a.mutex.Lock()
 	poll := protocol.Poll{NoWait: prompt, BootID: "first", Held: slices.Clone(a.held)}
 	a.mutex.Unlock()
-	orders, err := exchange[protocol.Orders](ctx, a.crowd, protocol.PollPath, a.secret, poll)
+	orders, err := exchange[protocol.Orders](ctx, a.crowd, a.url+protocol.PollPath, a.secret, poll)
 	a.polls.Add(1)
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -152,7 +155,7 @@ func (a *simulatedAgent) report(ctx context.Context) error {
 				continue
 			}
 		}
-		acks, err := exchange[protocol.Acks](ctx, a.crowd, protocol.ReportPath, a.secret, report)
+		acks, err := exchange[protocol.Acks](ctx, a.crowd, a.url+protocol.ReportPath, a.secret, report)
 		if err != nil {
 			return err
 		}
