@@ -84,6 +84,8 @@ type connection struct {
 	clock clockwork.Clock
 	cache commitCache
 
+	runTimes *runTimeBuffer
+
 	hosts  *loader[record.Host]
 	tasks  *loader[record.Task]
 	tokens *loader[Token]
@@ -103,13 +105,14 @@ func Open(ctx context.Context, uri string, clock clockwork.Clock, ciSystems ...s
 	}
 	s.stopped = running.Done()
 	s.background.Go(func() error { s.commitWrites(running); return nil })
+	s.background.Go(func() error { s.writeRunTimes(running); return nil })
 	s.background.Go(func() error { s.followNotices(running); return nil })
 	return s, nil
 }
 
 // newStore also returns a context that lasts until Close.
 func newStore(ctx context.Context, db *mongo.Database, clock clockwork.Clock) (*Store, context.Context) {
-	c := &connection{db: db, clock: clock, cache: commitCache{clock: clock}}
+	c := &connection{db: db, clock: clock, cache: commitCache{clock: clock}, runTimes: newRunTimeBuffer()}
 	s := &Store{
 		Tasks: Tasks{c}, Queue: Queue{c}, Groups: Groups{c}, Users: Users{c}, Hosts: Hosts{c}, Pools: Pools{c}, Servers: Servers{c},
 		Tokens: Tokens{c}, Sessions: Sessions{c}, Events: Events{c}, History: History{c}, Audit: Audit{c},

@@ -129,7 +129,6 @@ func (tx *Tx) flush(process string) error {
 	}
 	tx.appendEvents()
 	tx.appendCosts()
-	tx.appendRunTimes()
 	for _, flush := range tx.flushes {
 		if err := flush(tx.ctx); err != nil {
 			return err

@@ -114,6 +114,7 @@ func (s *Store) commit(ctx context.Context, batch []*write) {
 		return
 	}
 	if err == nil {
+		s.runTimes.add(tx.runTimes)
 		s.Feeds.publish(tx)
 	}
 	for _, w := range batch {

@@ -71,6 +71,7 @@ func NewSample(t testing.TB, f *Fleet, github GitHub) *Sample {
 	s.addPins()
 	s.addRunners()
 	s.addBookkeeping()
+	require.NoError(t, s.DB.FlushRunTimes(s.ctx))
 	return s
 }
 
