@@ -9,11 +9,39 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// bookHostTime adds a host's time so far to the costs. It comes before every change to its state, work or drain.
+// maxUnbooked is how many entries of time a host's record keeps.
+const maxUnbooked = 16
+
+// bookHostTime accounts for a host's time so far. It comes before every change to its state, work or drain. The current
+// hour's time stays in the host's record, which is being written anyway, so that a task costs no write to the costs.
 func (tx Tx) bookHostTime(h *record.Host) {
-	if hadMachine(h) {
-		AddUnbookedTime(tx.Costs, h, time.Time{}, tx.Now)
-		h.AccountedAt = tx.Now
+	if !hadMachine(h) || !tx.Now.After(h.AccountedAt) {
+		return
+	}
+	costs := store.Costs{}
+	AddUnbookedTime(costs, h, time.Time{}, tx.Now)
+	h.AccountedAt, h.Unbooked = tx.Now, nil
+	for key, spent := range costs {
+		if key.Hour.Equal(tx.Now.Truncate(time.Hour)) && len(costs) <= maxUnbooked {
+			h.Unbooked = append(h.Unbooked, record.HostTime{User: key.User, Phase: key.Phase, Seconds: spent.Seconds})
+		} else {
+			tx.Costs.Add(key, spent)
+		}
+	}
+}
+
+// flushHostTime moves all of a host's time so far to the costs. It comes before the host changes pool or ends.
+func (tx Tx) flushHostTime(h *record.Host) {
+	tx.bookHostTime(h)
+	AddUnbookedTime(tx.Costs, h, time.Time{}, tx.Now)
+	h.Unbooked = nil
+}
+
+// setHostPool is the only place where a stored host's own pool changes.
+func (tx Tx) setHostPool(h *record.Host, pool string) {
+	if h.Pool != pool {
+		tx.flushHostTime(h)
+		h.Pool = pool
 	}
 }
 
@@ -21,8 +49,17 @@ func (tx Tx) bookHostTime(h *record.Host) {
 func hadMachine(h *record.Host) bool { return h.MachineID != "" || !h.JoinedAt.IsZero() }
 
 // AddUnbookedTime adds the part of a host's time from since to to that the stored costs lack. Busy time is split among
-// the host's users by their CPUs.
+// the host's users by their CPUs. since must be the start of an hour.
 func AddUnbookedTime(costs store.Costs, h *record.Host, since, to time.Time) {
+	add := func(hour time.Time, t record.HostTime) {
+		key := store.CostKey{Hour: hour.UTC(), Pool: h.Pool, Size: h.Size, User: t.User, Phase: t.Phase}
+		costs.Add(key, store.Spent{Seconds: t.Seconds, Cost: t.Seconds * h.Price / time.Hour.Seconds()})
+	}
+	if !h.AccountedAt.Before(since) {
+		for _, t := range h.Unbooked {
+			add(h.AccountedAt.Truncate(time.Hour), t)
+		}
+	}
 	phase, from := h.Phase(), cmp.Or(h.AccountedAt, h.CreatedAt)
 	if from.Before(since) {
 		from = since
@@ -42,9 +79,7 @@ func AddUnbookedTime(costs store.Costs, h *record.Host, since, to time.Time) {
 	for hour := from.Truncate(time.Hour); hour.Before(to); hour = hour.Add(time.Hour) {
 		seconds := (min(to.Sub(hour), time.Hour) - max(from.Sub(hour), 0)).Seconds()
 		for user, part := range parts {
-			share := seconds * float64(part) / float64(whole)
-			key := store.CostKey{Hour: hour.UTC(), Pool: h.Pool, Size: h.Size, User: user, Phase: phase}
-			costs.Add(key, store.Spent{Seconds: share, Cost: share * h.Price / time.Hour.Seconds()})
+			add(hour, record.HostTime{User: user, Phase: phase, Seconds: seconds * float64(part) / float64(whole)})
 		}
 	}
 }

@@ -37,6 +37,7 @@ func (tx Tx) SetHostState(h *record.Host, state model.HostState, reason string) 
 		tx.supplyChanged(h)
 	case model.HostTerminated:
 		h.TerminatedAt, h.Groups = tx.Now, nil
+		tx.flushHostTime(h)
 		tx.supplyChanged(h)
 	case model.HostRunning:
 		// Reconcile names its own next run, by the heartbeats that it now has to watch.

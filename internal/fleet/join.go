@@ -141,7 +141,8 @@ func (tx Tx) SetPools(h *record.Host, names []string) error {
 	if len(names) == 0 || len(names) > maxHostPools {
 		return Refuse(Invalid, "a machine must serve between 1 and %d pools", maxHostPools)
 	}
-	h.Pool, h.Pools = names[0], nil
+	tx.setHostPool(h, names[0])
+	h.Pools = nil
 	for _, name := range names {
 		pool := tx.Pools.Get(name)
 		switch {

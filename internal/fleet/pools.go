@@ -94,7 +94,7 @@ func (tx Tx) leavePool(h *record.Host, name string) {
 	switch {
 	case len(h.Pools) > 1:
 		h.Pools = slices.DeleteFunc(h.Pools, func(pool string) bool { return pool == name })
-		h.Pool = h.Pools[0]
+		tx.setHostPool(h, h.Pools[0])
 		tx.Hosts.Save(h.ID, h)
 		tx.Record("host.updated", h.ID, name, reason)
 	case !h.Busy():

@@ -56,10 +56,19 @@ type Host struct {
 	TerminatedAt time.Time `bson:"terminated_at,omitempty"`
 	// ServingAt is when contact last put it in service. That contact's heartbeat is stored only a moment later.
 	ServingAt time.Time `bson:"serving_at,omitempty"`
-	// AccountedAt is how far its time has been added to the costs.
+	// AccountedAt is how far its time has been added to the costs or to Unbooked.
 	AccountedAt time.Time `bson:"accounted_at,omitempty"`
+	// Unbooked is time that the costs lack. All of it is in Pool, and in the hour of AccountedAt.
+	Unbooked []HostTime `bson:"unbooked,omitempty"`
 	// LastSeen is stored apart, with the heartbeats.
 	LastSeen time.Time `bson:"-"`
+}
+
+// HostTime is how long a host spent in a phase. Only busy time has a user.
+type HostTime struct {
+	User    string      `bson:"user,omitempty"`
+	Phase   model.Phase `bson:"phase"`
+	Seconds float64     `bson:"seconds"`
 }
 
 // Serves reports whether the host takes the pool's tasks.
