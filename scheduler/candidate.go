@@ -14,6 +14,7 @@ import (
 // Grant is what a task gets of a host.
 type Grant struct {
 	Charge  model.Resources
+	Slots   float64           // what its user is charged
 	Zones   []model.ZoneShare // none for a pinned task when the host is to choose
 	Preempt []string          // the idle tasks that must give way
 }
@@ -67,6 +68,7 @@ type candidate struct {
 	host      *record.Host
 	free      model.Resources
 	available model.Resources // free, and what its idle work holds
+	places    int             // how many more users' tasks it may have
 	idleWork  []*record.Assignment
 	idleSince time.Time // zero while it has a user's task
 	busy      bool
@@ -83,7 +85,7 @@ type candidate struct {
 
 func newCandidate(host *record.Host) candidate {
 	c := candidate{host: host, kind: host.Kind(), free: host.Free(), idleSince: host.IdleSince, busy: host.Busy()}
-	c.available = c.free
+	c.available, c.places = c.free, host.Places()
 	for i := range host.Work {
 		c.pinned = c.pinned || host.Work[i].Pin.Pinned()
 		if work := &host.Work[i]; work.Idle && !work.Yielding() {
@@ -100,13 +102,18 @@ func (c *candidate) fits(task *Task, group Group) (score float64, ok bool) {
 	if task.ForHost != "" {
 		room = &c.free
 	}
-	if !room.Holds(task.Resources) || !c.suits(task, group) {
+	if !room.Holds(task.Resources) || c.places <= 0 || !c.suits(task, group) {
 		return 0, false
 	}
 	if score, ok = c.zonesFit(task); !task.Pin.Pinned() {
 		score = numa.Score(task.Placement, task.Resources, *room)
 	}
-	return score, ok
+	return score, ok && c.withinLimit(task)
+}
+
+// hasRoom reports whether a user's task fits the host's totals, whatever its zones allow.
+func (c *candidate) hasRoom(task *Task) bool {
+	return c.places > 0 && c.available.Holds(task.Resources)
 }
 
 // suits checks every condition for placing the task here other than room.
@@ -154,6 +161,7 @@ func (c *candidate) victims(task *Task) []*record.Assignment {
 
 // take places the task here, preempting idle work if it must.
 func (c *candidate) take(task *Task) (grant Grant) {
+	grant.Slots = c.slotsFor(task)
 	for _, victim := range c.victims(task) {
 		c.free, c.preempted, grant.Preempt = c.free.Plus(victim.Resources), append(c.preempted, victim), append(grant.Preempt, victim.Task)
 		c.idleWork = slices.DeleteFunc(c.idleWork, func(work *record.Assignment) bool { return work == victim })
@@ -163,6 +171,7 @@ func (c *candidate) take(task *Task) (grant Grant) {
 	c.free, c.reserved = c.free.Minus(grant.Charge), c.host.SingleUse
 	if task.ForHost == "" {
 		c.available, c.idleSince, c.busy = c.available.Minus(grant.Charge), time.Time{}, true
+		c.places--
 	}
 	if c.host.Report != nil {
 		c.added = append(c.added, record.Assignment{Pin: task.Pin, Resources: grant.Charge, Zones: grant.Zones})

@@ -68,7 +68,7 @@ type batchIndex struct {
 }
 
 func (d *demand) batchFor(s *Snapshot, task *Task, index batchIndex) *taskBatch {
-	needs := requirementsOf(&task.Shape)
+	needs := requirementsOf(task)
 	id := needs.key()
 	class := index.classes[id]
 	if class == nil {
@@ -94,7 +94,7 @@ func (d *demand) addClass(s *Snapshot, needs requirements) *taskClass {
 }
 
 func (b *taskBatch) matches(task *Task) bool {
-	return task.Group == b.group && task.Priority == b.priority && b.class.sameAs(&task.Shape)
+	return task.Group == b.group && task.Priority == b.priority && b.class.sameAs(task)
 }
 
 func (t *taskClass) fits(room model.Resources, labels model.Labels) bool {

@@ -37,20 +37,16 @@ func Dispatch(in DispatchInput) DispatchPlan {
 	d := dispatcher{board: newBoard(in), limit: in.Limit}
 	order := newFairOrder(in.Lanes, in.Users)
 	for _, lane := range order.grouped {
-		for lane.user.mayRun(lane.shape) && d.placeNext(lane, true) {
+		for d.placeNext(lane, true) {
 		}
 	}
 	for order.start(); order.more() && len(d.plan.Placements) < d.limit; {
 		switch lane := order.next(); {
-		case !lane.user.mayRun(lane.shape):
-			if !lane.done() && lane.user.mayEverRun(lane.shape) && d.board.couldHold(lane.shape) {
-				// Hold back the user's smaller tasks too, or they could keep the user at max_slots and starve this one.
-				order.dropUser()
-			} else {
-				order.dropLane()
-			}
 		case d.placeNext(lane, false):
 			order.advance()
+		case d.waitsForLimit(lane):
+			// Hold back the user's smaller tasks too, or they could keep the user at max_slots and starve this one.
+			order.dropUser()
 		default:
 			d.reserveFor(lane)
 			order.dropLane()
@@ -69,12 +65,12 @@ type dispatcher struct {
 	plan  DispatchPlan
 }
 
-// placeNext places a lane's oldest task, if any host has room for it.
+// placeNext places a lane's oldest task, if any host has room for it within its user's limit.
 func (d *dispatcher) placeNext(lane *laneCursor, withinGroup bool) bool {
-	if len(d.plan.Placements) >= d.limit || lane.done() {
+	if len(d.plan.Placements) >= d.limit || lane.done() || !lane.user.HasRoomFor(lane.shape.Slots) {
 		return false
 	}
-	best, reason := d.board.choose(lane.shape, withinGroup)
+	best, reason := d.board.choose(lane.user.Constrain(lane.shape), withinGroup)
 	if best == nil {
 		return false
 	}
@@ -83,13 +79,22 @@ func (d *dispatcher) placeNext(lane *laneCursor, withinGroup bool) bool {
 		return false
 	}
 	task := lane.take()
-	d.board.give(best, task)
+	lane.user.Running += d.board.give(best, task).Slots
 	d.plan.Placements = append(d.plan.Placements, Placement{Task: task.ID, Host: best.host.ID, Reason: reason})
 	return true
 }
 
+// waitsForLimit reports whether the user's limit keeps the lane's next task off every host, and will no longer once
+// their other tasks have ended.
+func (d *dispatcher) waitsForLimit(lane *laneCursor) bool {
+	couldRun := func(user *User) bool {
+		return user.HasRoomFor(lane.shape.Slots) && d.board.couldHold(user.Constrain(lane.shape))
+	}
+	return lane.user.MaxSlots > 0 && !lane.done() && !couldRun(&lane.user.User) && couldRun(lane.user.withNothingRunning())
+}
+
 func (d *dispatcher) reserveFor(lane *laneCursor) {
-	if !lane.done() && d.board.reserve(lane.shape) && lane.empty() {
+	if !lane.done() && lane.user.HasRoomFor(lane.shape.Slots) && d.board.reserve(lane.user.Constrain(lane.shape)) && lane.empty() {
 		d.needsMore(lane)
 	}
 }

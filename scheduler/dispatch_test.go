@@ -20,6 +20,7 @@ func (f *fleet) dispatchInput(depth int) scheduler.DispatchInput {
 	in := scheduler.DispatchInput{Now: f.Now, Hosts: f.Hosts, Groups: f.Groups, Users: f.Users, Limit: 1000}
 	for _, task := range f.Queue {
 		task.Pool, task.ID, task.Slots = f.Pool.Name, fmt.Sprintf("t%06s", task.ID[1:]), task.Resources.Slots(f.Pool.Slot)
+		task.Slot = f.Pool.Slot
 		key := fmt.Sprint(task.Key(), task.Kernel)
 		i := slices.IndexFunc(in.Lanes, func(lane scheduler.Lane) bool { return lane.Key == key })
 		if i < 0 {

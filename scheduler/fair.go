@@ -15,8 +15,6 @@ const (
 	// Each running slot is charged this much in advance. A task that has just started has used no time, so without
 	// this the user who is behind would take every slot that comes free at one moment.
 	chargedAhead = time.Minute
-	// Sums of fractional slots are not exact.
-	slotTolerance = 1e-6
 )
 
 // User is what the scheduler knows of a user, over all pools. The zero value is a newcomer with the default share.
@@ -37,39 +35,6 @@ func UsageAfter(used, running float64, elapsed time.Duration) float64 {
 // weightedUsage is lowest for the user who is furthest below their share.
 func (u *User) weightedUsage() float64 {
 	return (u.Used + u.Running*chargedAhead.Seconds()) / cmp.Or(u.Weight, 1)
-}
-
-func (u *User) mayRun(task *Task) bool { return u.HasRoomFor(task.Slots) }
-
-func (u *User) mayEverRun(task *Task) bool { return (&User{MaxSlots: u.MaxSlots}).mayRun(task) }
-
-// HasRoomFor reports whether the user's limit allows so many more slots.
-func (u *User) HasRoomFor(slots float64) bool {
-	return u.MaxSlots == 0 || u.Running+slots <= u.MaxSlots+slotTolerance
-}
-
-// WithinLimits returns the queue without the tasks that their users' max_slots hold back, so that no host is ordered
-// for those.
-func WithinLimits(queue []Task, users map[string]User) []Task {
-	limited := map[string]*User{}
-	for name, user := range users {
-		if user.MaxSlots > 0 {
-			limited[name] = &user
-		}
-	}
-	if len(limited) == 0 {
-		return queue
-	}
-	return slices.DeleteFunc(slices.Clone(queue), func(task Task) bool {
-		user := limited[task.User]
-		if user == nil || !user.mayEverRun(&task) {
-			return user != nil
-		}
-		// A task that does not fit is counted too, since it holds back those behind it.
-		held := !user.mayRun(&task)
-		user.Running += task.Slots
-		return held
-	})
 }
 
 // userTurn is a user with their lanes, the most urgent on top.
@@ -168,6 +133,7 @@ func Ahead(queue []Task, users map[string]User, task *Task) (ahead []*Task) {
 			continue
 		}
 		next := lane.take()
+		lane.user.Running += next.Slots
 		if next.ID == task.ID {
 			return ahead
 		}

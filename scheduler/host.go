@@ -28,9 +28,9 @@ func CanBoot(kind *record.HostKind, task *Task) bool {
 	return task.Kernel != OwnKernel
 }
 
-// CouldHold reports whether the host's resources and zones would hold the task if it ran nothing else.
+// CouldHold reports whether the host's resources and zones would hold the task, within its SlotsLeft, if it ran nothing else.
 func CouldHold(host *record.Host, task *Task) bool {
-	if !host.Capacity.Holds(task.Resources) {
+	if !host.Capacity.Holds(task.Resources) || task.SlotsLeft > 0 && !task.allows(task.slotsOn(host)) {
 		return false
 	}
 	if !task.Pin.Pinned() || host.Report == nil {

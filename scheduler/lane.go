@@ -23,7 +23,6 @@ func (l *laneCursor) done() bool  { return l.empty() && !l.More }
 func (l *laneCursor) take() *Task {
 	task := &l.Tasks[l.taken]
 	l.taken++
-	l.user.Running += task.Slots
 	return task
 }
 

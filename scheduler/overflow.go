@@ -89,7 +89,7 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 		return time.Time{}
 	}
 	fits := func(c *candidate) bool {
-		return c.available.Holds(task.Resources) && c.suits(task, Group{}) && l.zonesAllow(c, task)
+		return c.hasRoom(task) && c.suits(task, Group{}) && l.zonesAllow(c, task)
 	}
 	var host *candidate
 	for i := 0; i < len(l.hosts) && host == nil; i++ {
@@ -102,6 +102,7 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 	for host == nil && possible && l.endings.Len() > 0 && !l.endings.items[0].at.After(deadline) {
 		end := heap.Pop(&l.endings).(ending)
 		l.clock, end.host.available, l.unplaced = end.at, end.host.available.Plus(end.frees), nil
+		end.host.places++
 		if fits(end.host) {
 			host = end.host
 		}
@@ -115,6 +116,7 @@ func (l *lookahead) start(task *Task, deadline time.Time) time.Time {
 		charge = host.take(task).Charge
 	} else {
 		host.available = host.available.Minus(charge)
+		host.places--
 	}
 	heap.Push(&l.endings, ending{at: l.clock.Add(l.estimates.Of(task.Name).Mean), host: host, frees: charge})
 	return l.clock
@@ -127,11 +129,11 @@ func (l *lookahead) zonesAllow(c *candidate, task *Task) bool {
 		return CouldHold(c.host, task)
 	}
 	_, fits := c.zonesFit(task)
-	return fits
+	return fits && c.withinLimit(task)
 }
 
 // sameNeeds reports whether the same machines can run both tasks.
 func sameNeeds(a, b *Task) bool {
-	needs := requirementsOf(&a.Shape)
-	return a.Kernel == b.Kernel && (a.Group == "") == (b.Group == "") && needs.sameAs(&b.Shape)
+	needs := requirementsOf(a)
+	return a.Kernel == b.Kernel && (a.Group == "") == (b.Group == "") && needs.sameAs(b)
 }

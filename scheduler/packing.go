@@ -42,6 +42,8 @@ type packing struct {
 	demand *demand
 
 	bins      []hostBin
+	room      roomIndex
+	ofSize    map[string]int   // how many bins there are of each size; nil until it is asked
 	nextFree  []int            // by class: no bin before this one has room for it
 	nextLarge []int            // by class: no bin before this one would hold it even when empty
 	members   map[string][]int // by group: the bins that are in it
@@ -95,7 +97,7 @@ func (p *packing) settle() {
 }
 
 func (p *packing) reset(bins []hostBin) {
-	p.bins, p.slotsOnOrders = bins, 0
+	p.bins, p.room, p.ofSize, p.slotsOnOrders = bins, newRoomIndex(bins), nil, 0
 	clear(p.onOrders[:])
 	p.nextFree, p.nextLarge = make([]int, len(p.demand.classes)), make([]int, len(p.demand.classes))
 	p.outcomes = make([]BatchOutcome, len(p.demand.batches))
@@ -185,7 +187,7 @@ func (p *packing) fill(class *taskClass, group string, n int, need hostNeed) int
 	}
 	for next := &p.nextFree[class.index]; n > 0 && *next < len(p.bins); {
 		if !p.hasRoom(&p.bins[*next], class) {
-			*next++
+			*next = min(p.room.next(*next+1, class.resources), len(p.bins))
 			continue
 		}
 		if p.mayEnter(group) == 0 {
@@ -234,6 +236,10 @@ func (p *packing) addHost(size int, purpose orderPurpose) int {
 	p.market.spend(size)
 	p.orders = append(p.orders, hostOrder{size, purpose})
 	p.bins = append(p.bins, orderedBin(&p.s.Pool, size))
+	p.room.update(p.bins, len(p.bins)-1)
+	if p.ofSize != nil {
+		p.ofSize[p.s.Pool.Sizes[size].Name]++
+	}
 	return len(p.bins) - 1
 }
 
@@ -246,10 +252,12 @@ func (p *packing) put(index int, class *taskClass, n int, need hostNeed) int {
 	if bin.once {
 		n = min(n, 1)
 	}
-	n = p.chargeZones(bin, class, class.countIn(bin.free, n))
+	n = p.chargeZones(bin, class, class.countIn(bin.free, min(n, bin.places)))
+	bin.places -= n
 	if bin.free = bin.free.Minus(class.times(n)); bin.once && n > 0 {
 		bin.free = model.Resources{}
 	}
+	p.room.update(p.bins, index)
 	bin.need = max(bin.need, need)
 	if bin.host < 0 {
 		p.onOrders[need] += n

@@ -48,12 +48,12 @@ func (p *packing) zonesOf(bin *hostBin, class *taskClass) *numa.Ledger {
 
 // hasRoom reports whether one more of the class fits in the bin.
 func (p *packing) hasRoom(bin *hostBin, class *taskClass) bool {
-	if !class.fits(bin.free, bin.labels) {
+	if bin.places <= 0 || !class.fits(bin.free, bin.labels) {
 		return false
 	}
 	if zones := p.zonesOf(bin, class); zones != nil {
 		_, fits := zones.Fit(new(class.request()))
-		return fits
+		return fits && (class.limited == nil || class.pin != model.PinExclusive || class.limited.allows(class.limited.slotsIn(zones, bin.capacity)))
 	}
 	return true
 }
@@ -64,7 +64,7 @@ func (p *packing) wouldHold(bin *hostBin, class *taskClass) bool {
 		return fits
 	}
 	topology := p.topologyOf(bin)
-	return topology != nil && topologyHolds(topology, class.request())
+	return topology != nil && topologyHolds(topology, class.request()) && class.withinLimitOn(topology, bin.capacity)
 }
 
 // chargeZones returns how many of n tasks, which fit the bin's totals, fit its zones too.
@@ -103,10 +103,14 @@ func countPerSize(s *Snapshot, class *taskClass) []int {
 			continue
 		}
 		if counts[i] = 1; !s.Pool.SingleUse {
-			counts[i] = max(size.Count(class.resources), 1)
+			counts[i] = min(max(size.Count(class.resources), 1), record.MaxHostTasks)
 		}
-		if class.pin.Pinned() {
-			counts[i] = pinUpTo(new(numa.New(layoutOf(size, s.Layouts[size.Name]), nil, nil)), class.request(), counts[i])
+		if !class.pin.Pinned() {
+			continue
+		}
+		layout := layoutOf(size, s.Layouts[size.Name])
+		if counts[i] = pinUpTo(new(numa.New(layout, nil, nil)), class.request(), counts[i]); !class.withinLimitOn(layout, size.Resources) {
+			counts[i] = 0
 		}
 	}
 	return counts

@@ -97,14 +97,15 @@ func (b *board) couldHold(task *Task) bool {
 	return slices.ContainsFunc(b.open[task.Pool], holds) || slices.ContainsFunc(b.open[task.Overflow], holds)
 }
 
-func (b *board) give(c *candidate, task *Task) {
-	c.take(task)
+func (b *board) give(c *candidate, task *Task) Grant {
+	grant := c.take(task)
 	if task.Group != "" && !c.within(task.Group) {
 		c.entered = append(c.entered, task.Group)
 		group := b.groups[task.Group]
 		group.Hosts++
 		b.groups[task.Group] = group
 	}
+	return grant
 }
 
 // reserve sets a host aside for a task that fits nowhere yet, and reports whether it found one. Otherwise small tasks
@@ -114,7 +115,7 @@ func (b *board) reserve(task *Task) bool {
 	group := b.groups[task.Group]
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.booting[pool] {
-			if c.available.Holds(task.Resources) && c.suits(task, group) && CouldHold(c.host, task) {
+			if c.hasRoom(task) && c.suits(task, group) && CouldHold(c.host, task) {
 				c.take(task)
 				return true
 			}
@@ -123,7 +124,7 @@ func (b *board) reserve(task *Task) bool {
 	var nearest fit
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.open[pool] {
-			if c.available.CPUs <= 0 || !c.suits(task, group) || !CouldHold(c.host, task) {
+			if c.available.CPUs <= 0 || c.places <= 0 || !c.suits(task, group) || !CouldHold(c.host, task) {
 				continue
 			}
 			f := fit{candidate: c, score: numa.Score(model.PlaceSpread, task.Resources, c.available)}

@@ -149,6 +149,9 @@ func (*utilization) orderReason(s *Snapshot, tasks int) string {
 
 // surplus caps a pool whose short tasks would fill less than a quarter of the time that its slots have free.
 func (u *utilization) surplus(p *packing) *Cap {
+	if len(p.orders) > 0 {
+		return nil
+	}
 	var short, long float64
 	for i, batch := range p.demand.batches {
 		ready := float64(p.outcomes[i].Ready()) / float64(len(batch.tasks))
@@ -156,7 +159,7 @@ func (u *utilization) surplus(p *packing) *Cap {
 		long += u.loads[batch].long * ready
 	}
 	slots := usableSlots(p) + u.soonFree - long
-	if len(p.orders) > 0 || slots <= roundingSlack || short/slots >= lowUtilization-roundingSlack {
+	if slots <= roundingSlack || short/slots >= lowUtilization-roundingSlack {
 		return nil
 	}
 	used, up := short/slots, p.census.up

@@ -39,16 +39,17 @@ func (p *packing) planSizes(class *taskClass, n, limit int) (plan []int) {
 
 const maxOvershoot = 4096
 
-func (p *packing) countOfSize(name string) (count int) {
+func (p *packing) countOfSize(name string) int {
 	if p.s.Pool.Strategy == model.StrategyPrice {
 		return 0 // this strategy ignores the existing hosts
 	}
-	for i := range p.bins {
-		if p.bins[i].size == name {
-			count++
+	if p.ofSize == nil {
+		p.ofSize = map[string]int{}
+		for i := range p.bins {
+			p.ofSize[p.bins[i].size]++
 		}
 	}
-	return count
+	return p.ofSize[name]
 }
 
 func (p *packing) priceOf(sizes []int) (price int64) {

@@ -19,6 +19,10 @@ type Task struct {
 	Kernel   Kernel
 	// Placement is its pool's rule for choosing among hosts.
 	Placement model.Placement
+	// Slot is its pool's, in which it is charged.
+	Slot model.Resources
+	// SlotsLeft keeps it off hosts on which it would be charged more. 0 is no limit. User.Constrain sets it.
+	SlotsLeft float64
 }
 
 // Kernel says whether a task can, or must, run on a machine that boots from the network.

@@ -91,10 +91,19 @@ func (s *splitter) byShares(n int, shares []int) {
 
 func (s *splitter) decaying() {
 	widest := slices.MaxFunc(s.offers, func(a, b Offer) int { return a.Slots - b.Slots }).Slots
+	portion := func(i int) int { return widest * len(s.offers) / (i + 1) }
+	// While more than the largest portion will be left, every round is the same, so those rounds are added at once.
+	perRound := 0
+	for i, offer := range s.offers {
+		perRound += portion(i) / offer.Slots * offer.Slots
+	}
+	rounds := max(s.left-portion(0), 0) / perRound
+	for i, offer := range s.offers {
+		s.add(i, rounds*(portion(i)/offer.Slots))
+	}
 	for i := 0; s.left > 0; i = (i + 1) % len(s.offers) {
 		// The portion is never smaller than a machine, so none fits only when one would finish the order.
-		portion := widest * len(s.offers) / (i + 1)
-		s.add(i, max(min(s.left, portion)/s.offers[i].Slots, 1))
+		s.add(i, max(min(s.left, portion(i))/s.offers[i].Slots, 1))
 	}
 }
 

@@ -66,6 +66,7 @@ type hostBin struct {
 	capacity model.Resources
 	unused   model.Resources // what running tasks leave
 	free     model.Resources // what running and packed tasks leave
+	places   int             // how many more tasks it may have
 	need     hostNeed
 
 	size   string
@@ -100,7 +101,7 @@ func readSupply(s *Snapshot, orders []hostOrder, sorted bool) []hostBin {
 func (b *hostBin) describe(index int, host *record.Host) {
 	b.host, b.tier, b.labels, b.size, b.once = index, tierOf(host), host.Labels, host.Size, host.SingleUse
 	b.capacity, b.free = host.Capacity, host.Free()
-	b.unused = b.free
+	b.unused, b.places = b.free, host.Places()
 	for i := range host.Work {
 		b.pinned = b.pinned || host.Work[i].Pin.Pinned()
 	}
@@ -118,7 +119,10 @@ func (o binOrder) Swap(i, j int)      { o.bins[i], o.bins[j] = o.bins[j], o.bins
 
 func orderedBin(pool *model.Pool, size int) hostBin {
 	all := pool.Sizes[size].Resources
-	return hostBin{host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all, size: pool.Sizes[size].Name, once: pool.SingleUse}
+	return hostBin{
+		host: -1, tier: tierStarting, labels: pool.Labels, capacity: all, unused: all, free: all, places: record.MaxHostTasks,
+		size: pool.Sizes[size].Name, once: pool.SingleUse,
+	}
 }
 
 func tierOf(host *record.Host) binTier {

@@ -66,6 +66,21 @@ func (h *Host) Busy() bool {
 	return slices.ContainsFunc(h.Work, func(a Assignment) bool { return !a.Idle })
 }
 
+// MaxHostTasks is how many users' tasks a host may have at once. Its record holds them all, and is written whenever
+// one starts or ends.
+const MaxHostTasks = 1000
+
+// Places returns how many more users' tasks the host may have, whatever their size.
+func (h *Host) Places() int {
+	places := MaxHostTasks
+	for i := range h.Work {
+		if !h.Work[i].Idle {
+			places--
+		}
+	}
+	return places
+}
+
 // Free returns what the host's work leaves of its capacity, once the idle work that is yielding has gone.
 func (h *Host) Free() model.Resources {
 	return h.capacityLess(func(a *Assignment) bool { return !a.Yielding() })

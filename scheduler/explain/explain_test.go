@@ -199,3 +199,13 @@ func TestQueuedReasonNamesWhatAPhysicalPoolLacks(t *testing.T) {
 	f.Hosts[0].Cordoned = true
 	assert.Contains(t, why(scheduler.Task{Shape: record.Shape{Resources: pooltest.Cores(1)}}), "cordoned")
 }
+
+func TestWhyNamesAHostsLimitOnTasks(t *testing.T) {
+	f := pooltest.New()
+	f.Pool.Sizes[0].Resources = pooltest.Cores(8)
+	f.AddIdle(0).Work = make([]record.Assignment, record.MaxHostTasks)
+	f.Enqueue(1, scheduler.Task{})
+	assert.Contains(t, text(whyQueued(inputOf(f), "t1")), "at most 1000 tasks at once")
+	f.Pool = model.NewPool(f.Pool.Name, model.ProviderStatic)
+	assert.Contains(t, text(whyQueued(inputOf(f), "t1")), "already has 1000 tasks")
+}

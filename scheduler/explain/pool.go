@@ -60,7 +60,7 @@ func (in *Input) whyStatic() []model.Reason {
 	}
 	if len(in.Queue) > 0 {
 		first := &in.Queue[0]
-		r := whyNoHost(first, in.Groups[first.Group], in.Users[first.User], &in.Pool, in.Hosts, nil)
+		r := whyNoHost(first, in.Groups[first.Group], &in.Pool, in.Hosts, nil)
 		r.Text = "the most urgent task, " + first.ID + ", waits because " + r.Text
 		reasons = append(reasons, r)
 	}

@@ -21,8 +21,11 @@ func WhyQueued(in, overflow *Input, stored *record.Task, task *scheduler.Task) [
 		return sentences(because("it is idle work for %s, and starts once that host has room that no user's task wants", task.ForHost))
 	}
 	user := in.Users[task.User]
-	main := whyNoHost(task, in.Groups[task.Group], user, &in.Pool, in.Hosts, in.Trouble.Shortfall)
-	if !user.HasRoomFor(task.Slots) {
+	task = user.Constrain(task)
+	main, limited := whyLimited(task, user, scheduler.Supply{Hosts: in.Hosts, Pool: &in.Pool, Layouts: in.Layouts})
+	if !limited {
+		main = whyNoHost(task, in.Groups[task.Group], &in.Pool, in.Hosts, in.Trouble.Shortfall)
+	} else if overflow == nil || !overflow.holds(task) {
 		return sentences(main)
 	}
 	if user.MaxSlots > 0 && !in.holds(task) && (overflow == nil || !overflow.holds(task)) && main.Setting != "sizes" {
@@ -36,6 +39,9 @@ func WhyQueued(in, overflow *Input, stored *record.Task, task *scheduler.Task) [
 		var sizing []model.Reason
 		if sizing, served = in.sizingFor(task, ahead); len(sizing) > 0 {
 			reasons = sizing
+			if slices.ContainsFunc(in.Hosts, func(h record.Host) bool { return h.Places() <= 0 }) {
+				reasons = append(reasons, because("a host may have at most %d tasks at once, however small they are", record.MaxHostTasks))
+			}
 		}
 		runnable = runnable || scheduler.Launchable(task, &in.Pool)
 	case overflow == nil:

@@ -12,18 +12,40 @@ import (
 // QueuedReason says in one line why a queued task has no host, given its pool's hosts that are not terminated. It does
 // not size the pool, so it is cheap enough for every row of a listing.
 func QueuedReason(task *scheduler.Task, group scheduler.Group, user scheduler.User, pool *model.Pool, hosts []record.Host, short *model.Shortfall) string {
-	return whyNoHost(task, group, user, pool, hosts, short).Text
+	if r, limited := whyLimited(task, user, scheduler.Supply{Hosts: hosts, Pool: pool}); limited {
+		return r.Text
+	}
+	return whyNoHost(user.Constrain(task), group, pool, hosts, short).Text
 }
 
 func overLimit(r model.Reason, task *scheduler.Task, user scheduler.User) model.Reason {
 	return advise(r, "users.max_slots", "raise max_slots of %s under users, which is %g", task.User, user.MaxSlots)
 }
 
-func whyNoHost(task *scheduler.Task, group scheduler.Group, user scheduler.User, pool *model.Pool, hosts []record.Host, short *model.Shortfall) model.Reason {
-	if !user.HasRoomFor(task.Slots) {
-		return overLimit(because("user %s is at their limit: max_slots is %g, with %g in use and %g more for this task", task.User, user.MaxSlots, user.Running, task.Slots), task, user)
+// whyLimited says why the user's max_slots keeps the task off every host and size of its pool, if it does.
+func whyLimited(task *scheduler.Task, user scheduler.User, supply scheduler.Supply) (r model.Reason, limited bool) {
+	if user.MaxSlots == 0 {
+		return r, false
 	}
+	slots := supply.LeastSlots(*task)
+	if user.HasRoomFor(slots) {
+		return r, false
+	}
+	if slots == task.Slots {
+		return overLimit(because("user %s is at their limit: max_slots is %g, with %g in use and %g more for this task", task.User, user.MaxSlots, user.Running, slots), task, user), true
+	}
+	whole := "a whole network-booted machine"
+	if task.Pin == model.PinExclusive {
+		whole = "whole zones"
+	}
+	r = because("it takes %s, so in pool %s it would be charged %g slots or more, and the max_slots of %s is %g, with %g in use",
+		whole, supply.Pool.Name, slots, task.User, user.MaxSlots, user.Running)
+	return overLimit(r, task, user), true
+}
+
+func whyNoHost(task *scheduler.Task, group scheduler.Group, pool *model.Pool, hosts []record.Host, short *model.Shortfall) model.Reason {
 	var example string
+	var crowded *record.Host
 	var bootable, labelled, large, open, booting int
 	for i := range hosts {
 		host := &hosts[i]
@@ -40,7 +62,9 @@ func whyNoHost(task *scheduler.Task, group scheduler.Group, user scheduler.User,
 		case scheduler.Fits(host, task, group):
 			return because("a host has room for it, and it is waiting for its turn")
 		case host.TakesWork():
-			open++
+			if open++; host.Places() <= 0 && host.Available().Holds(task.Resources) {
+				crowded = host
+			}
 		case scheduler.Starting(host) && !host.Cordoned && !host.Draining:
 			booting++
 		case host.Up():
@@ -53,6 +77,8 @@ func whyNoHost(task *scheduler.Task, group scheduler.Group, user scheduler.User,
 	switch {
 	case group.MaxHosts > 0 && group.Hosts >= group.MaxHosts:
 		return advise(because("its group is on as many hosts as its max_hosts of %d allows, and they have no room", group.MaxHosts), "groups.max_hosts", "submit the group with a higher max_hosts")
+	case crowded != nil && booting == 0:
+		return because("host %s has the resources for it, but already has %d tasks, the most that a host may have at once", cmp.Or(crowded.Name, crowded.ID), record.MaxHostTasks)
 	case booting > 0 && !pool.Physical() && len(hosts) >= pool.MaxHosts:
 		return because("no running host has room for it; hosts booting: %d, and pool %s is at its max_hosts of %d", booting, pool.Name, pool.MaxHosts)
 	case booting > 0:
