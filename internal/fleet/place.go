@@ -33,16 +33,19 @@ func (tx Tx) Place(settings *Settings, placements []scheduler.Placement) (assign
 
 // makeRoom reports whether the host can take the task, and if so pre-empts the idle work that is in the way.
 func (tx Tx) makeRoom(settings *Settings, h *record.Host, t *record.Task) (scheduler.Grant, bool) {
+	task := new(settings.WaitingTask(t))
 	if share := settings.Share(t.User); share.MaxSlots > 0 && !t.Idle {
-		if user := SchedulerUser(tx.user(t.User), share, tx.Now); !user.HasRoomFor(t.Slots) {
+		user := SchedulerUser(tx.user(t.User), share, tx.Now)
+		if !user.HasRoomFor(t.Slots) {
 			return scheduler.Grant{}, false
 		}
+		task = user.Constrain(task)
 	}
 	var group scheduler.Group
 	if t.Group != "" {
 		group = schedulerGroup(tx.Groups.Get(t.Group))
 	}
-	grant, ok := scheduler.Admit(h, new(settings.WaitingTask(t)), group)
+	grant, ok := scheduler.Admit(h, task, group)
 	for _, id := range grant.Preempt {
 		if idle := tx.Tasks.Get(id); idle != nil {
 			tx.Cancel(idle, fmt.Sprintf("pre-empted by %s of %s", t.ID, t.User))
@@ -53,12 +56,7 @@ func (tx Tx) makeRoom(settings *Settings, h *record.Host, t *record.Task) (sched
 
 // assign starts a new attempt on a host that has room for it.
 func (tx Tx) assign(t *record.Task, h *record.Host, grant scheduler.Grant, reason string) {
-	attempt := model.Attempt{Number: len(t.Attempts) + 1, Host: h.ID, AssignedAt: tx.Now, Slots: t.Slots}
-	if !t.Resources.Holds(grant.Charge) {
-		if pool := tx.Pools.Get(t.Pool); pool != nil {
-			attempt.Slots = max(t.Slots, grant.Charge.Slots(pool.Settings.Slot))
-		}
-	}
+	attempt := model.Attempt{Number: len(t.Attempts) + 1, Host: h.ID, AssignedAt: tx.Now, Slots: max(t.Slots, grant.Slots)}
 	t.Attempts, t.Host, t.ExitCode, t.StartedAt = append(t.Attempts, attempt), h.ID, nil, time.Time{}
 	tx.SetTaskState(t, model.TaskAssigned, fmt.Sprintf("given to %s: %s", h.ID, reason))
 	tx.addWork(h, record.Assignment{

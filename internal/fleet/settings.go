@@ -58,7 +58,7 @@ func (s *Settings) Waiting(queued []record.Queued) []scheduler.Task {
 		q, pool := &queued[i], s.Pool(queued[i].Pool)
 		tasks[i] = scheduler.Task{
 			ID: q.ID, Name: q.Name, ReadyAt: q.ReadyAt, Shape: q.Shape,
-			Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot), Placement: pool.Placement,
+			Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot), Placement: pool.Placement, Slot: pool.Slot,
 		}
 	}
 	return tasks

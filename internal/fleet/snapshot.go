@@ -75,13 +75,8 @@ func (f *Snapshots) loadDemand(ctx context.Context, s *Snapshot, settings *Setti
 		sortQueue(s.Queue)
 	}
 	s.Waiting = s.Queue
-	if s.Queue, err = f.withinLimits(ctx, settings, s.Queue); err != nil {
+	if s.Queue, s.Layouts, err = f.withinLimits(ctx, settings, s.Queue, s.Hosts, &s.Pool); err != nil {
 		return err
-	}
-	if slices.ContainsFunc(s.Queue, func(t scheduler.Task) bool { return t.Pin.Pinned() }) {
-		if s.Layouts, err = f.db.Pools.Layouts(ctx, &s.Pool); err != nil {
-			return err
-		}
 	}
 	if s.Groups, err = f.Groups(ctx, s.Queue, s.Hosts); err != nil || s.Pool.Policy == model.PolicyReactive {
 		return err
@@ -100,7 +95,8 @@ func (f *Snapshots) overflow(ctx context.Context, settings *Settings, pool *mode
 	if s.Hosts, err = f.db.Hosts.Live(ctx, pool.Name); err != nil {
 		return nil, next, err
 	}
-	if s.Queue, err = f.withinLimits(ctx, settings, scheduler.Runnable(s.Queue, s.Hosts, settings.Pool(pool.Overflow))); err != nil {
+	into := settings.Pool(pool.Overflow)
+	if s.Queue, _, err = f.withinLimits(ctx, settings, scheduler.Runnable(s.Queue, s.Hosts, into), s.Hosts, into); err != nil {
 		return nil, next, err
 	}
 	err = f.AddRunTimes(ctx, &s)
@@ -113,15 +109,6 @@ func (f *Snapshots) queue(ctx context.Context, settings *Settings, pool string) 
 	tasks := settings.Waiting(queued)
 	sortQueue(tasks)
 	return tasks, err
-}
-
-// withinLimits leaves out what users' limits hold back.
-func (f *Snapshots) withinLimits(ctx context.Context, settings *Settings, tasks []scheduler.Task) ([]scheduler.Task, error) {
-	if len(settings.Users) == 0 {
-		return tasks, nil
-	}
-	users, err := f.Users(ctx, settings, tasks)
-	return scheduler.WithinLimits(tasks, users), err
 }
 
 func sortQueue(tasks []scheduler.Task) {

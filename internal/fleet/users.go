@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"cmp"
+	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/musterfleet/muster/internal/record"
@@ -20,6 +22,21 @@ func SchedulerUser(record *store.User, share model.Share, now time.Time) schedul
 		Weight: share.Weight, MaxSlots: share.MaxSlots, Running: running,
 		Used: scheduler.UsageAfter(record.Used, running, now.Sub(record.UsedAt)),
 	}
+}
+
+// withinLimits leaves out the tasks that users' limits keep off the hosts and the pool's sizes. If a task is pinned, it
+// also returns the sizes' layouts.
+func (f *Snapshots) withinLimits(ctx context.Context, settings *Settings, tasks []scheduler.Task, hosts []record.Host, pool *model.Pool) (
+	_ []scheduler.Task, layouts map[string]*model.Topology, err error,
+) {
+	if slices.ContainsFunc(tasks, func(t scheduler.Task) bool { return t.Pin.Pinned() }) {
+		layouts, err = f.db.Pools.Layouts(ctx, pool)
+	}
+	if err != nil || len(settings.Users) == 0 {
+		return tasks, layouts, err
+	}
+	users, err := f.Users(ctx, settings, tasks)
+	return scheduler.Supply{Hosts: hosts, Pool: pool, Layouts: layouts}.WithinLimits(tasks, users), layouts, err
 }
 
 func (tx Tx) user(name string) *store.User {
