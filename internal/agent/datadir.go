@@ -66,34 +66,31 @@ func (d dataDir) create() error {
 // succeeds, so that a failed or interrupted call is repeated at the next start.
 func (d dataDir) bootID(onReboot func() error) (string, error) {
 	type boot struct {
-		Machine string `json:"machine"`
-		ID      string `json:"id"`
+		Boot string `json:"boot"`
+		ID   string `json:"id"`
+		// Machine is the previous release's name for Boot. Its agent cannot read journals. Finding no Machine, it acts as
+		// after a reboot, and so starts nothing twice.
+		Machine string `json:"machine,omitempty"`
 	}
-	if last, err := disk.Read[boot](d.boot()); err == nil && last.Machine == proc.Boot() {
-		return last.ID, nil
+	last, err := disk.Read[boot](d.boot())
+	current := boot{Boot: proc.Boot(), ID: last.ID}
+	switch {
+	case err == nil && last.Boot == current.Boot:
+		return current.ID, nil
+	case err == nil && last.Machine == current.Boot:
+		_ = disk.Write(d.boot(), current) // a full disk must not keep the agent from its tasks
+		return current.ID, nil
 	}
 	if err := onReboot(); err != nil {
 		return "", err
 	}
-	current := boot{Machine: proc.Boot(), ID: rand.Text()}
+	current.ID = rand.Text()
 	return current.ID, disk.Write(d.boot(), current)
-}
-
-func (d dataDir) runFolders() ([]supervisor.Folder, error) {
-	entries, err := os.ReadDir(d.runs())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.WithStack(err)
-	}
-	folders := make([]supervisor.Folder, len(entries))
-	for i, entry := range entries {
-		folders[i] = supervisor.Folder(filepath.Join(d.runs(), entry.Name()))
-	}
-	return folders, nil
 }
 
 // clear kills every task and removes all trace of it. The caller holds the lock.
 func (d dataDir) clear(ctx context.Context) error {
-	folders, err := d.runFolders()
+	folders, err := supervisor.List(d.runs())
 	if err != nil {
 		return err
 	}

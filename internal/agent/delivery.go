@@ -11,19 +11,13 @@ import (
 	"github.com/musterfleet/muster/internal/protocol"
 )
 
-const (
-	// reportRetryDelay is how long an attempt is left out of reports after one of which the server stored nothing.
-	reportRetryDelay = time.Second
-	// startDelay holds back the news of a start, so that a short task's start and end cost the server one write.
-	startDelay = 50 * time.Millisecond
-)
+// reportRetryDelay is how long an attempt is left out of reports after one of which the server stored nothing.
+const reportRetryDelay = time.Second
 
 // delivery is how much of an attempt the server has.
 type delivery struct {
 	offset     int64
 	startKnown bool
-	startDue   time.Time // when its start is worth a report of its own
-	startTimer *time.Timer
 	refused    bool // the server takes no more output, only the result
 	retries
 }
@@ -81,7 +75,7 @@ func (a *attempt) unsent() int64 {
 }
 
 func (a *attempt) hasNews(now time.Time) bool {
-	newlyStarted := !a.startKnown && !a.status.StartedAt.IsZero() && !now.Before(a.startDue)
+	newlyStarted := !a.startKnown && !a.status.StartedAt.IsZero()
 	return !now.Before(a.reportAfter) && (a.unsent() > 0 || newlyStarted || a.ended())
 }
 

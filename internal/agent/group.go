@@ -1,8 +1,8 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -115,8 +115,8 @@ func (l *ledger) startTeardowns(ctx context.Context) (running bool) {
 		if g.Leaving && !g.tearingDown && !l.hasMembers(g) {
 			g.tearingDown = true
 			spec, err := l.specBuilder.teardownSpec(g)
-			if err == nil {
-				err = os.MkdirAll(string(g.teardown), 0o700)
+			if err == nil && !g.teardown.Exists() {
+				err = supervisor.Create(g.teardown, struct{}{}) // its order is the group's record
 			}
 			if err != nil {
 				l.runner.Settle(ctx, spec, supervisor.Ended(model.OutcomeHostError, err.Error()))
@@ -149,12 +149,10 @@ func (l *ledger) updateTeardown(ctx context.Context, status supervisor.Status) {
 		}
 		left := protocol.Left{Group: id, Error: teardownError(status)}
 		grip.WarningWhen(ctx, left.Error != "", "the teardown of group "+g.Name+" failed: "+left.Error)
-		// The group's record is removed before the teardown's folder, so that a restart in between does not repeat the
+		// The group's record is removed before the teardown's, so that a restart in between does not repeat the
 		// teardown. The work folder still exists only if the teardown never started.
-		for _, path := range []string{l.groupFile(id), string(g.teardown), g.Dir} {
-			if err := disk.RemoveTree(path); err != nil {
-				grip.Warningf(ctx, "clearing up after group %s: %v", g.Name, err)
-			}
+		if err := cmp.Or(disk.Unlink(l.groupFile(id)), g.teardown.Remove(), disk.RemoveTree(g.Dir)); err != nil {
+			grip.Warningf(ctx, "clearing up after group %s: %v", g.Name, err)
 		}
 		delete(l.groups, id)
 		l.left = append(l.left, &departure{Left: left})

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
+	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -58,8 +58,6 @@ type attemptRecord struct {
 	Dir        string    `json:"dir"`
 	ReceivedAt time.Time `json:"received_at"`
 }
-
-const attemptFile = "attempt.json"
 
 func (a *attempt) ended() bool { return a.status.Result != nil }
 
@@ -123,19 +121,13 @@ func (l *ledger) update(ctx context.Context, status supervisor.Status) {
 		l.updateTeardown(ctx, status)
 		return
 	}
-	if status.Result != nil {
+	if status.Result != nil || !status.StartedAt.Equal(a.status.StartedAt) {
 		notify(l.stateChanged)
-		if a.startTimer != nil {
-			a.startTimer.Stop()
-		}
-	} else if status.Output > a.status.Output {
+	} else {
 		notify(l.outputReady)
 	}
-	if status.Result == nil && !status.StartedAt.Equal(a.status.StartedAt) {
-		a.startDue, a.startTimer = time.Now().Add(startDelay), time.AfterFunc(startDelay, func() { notify(l.stateChanged) })
-	}
 	if a.status = status; a.ended() {
-		_ = os.Remove(a.paramsFile()) // it may never have started
+		_ = disk.Unlink(a.paramsFile()) // it may never have started
 		l.cpuState.stale = l.cpuState.stale || a.pinned() || l.cpuState.pinsMustWait
 	}
 	if g := l.groups[a.groupID()]; g != nil && g.Entering == a.Ref {

@@ -2,12 +2,10 @@ package agent
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/mongodb/grip"
 
-	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -57,11 +55,7 @@ func (l *ledger) accept(ctx context.Context, start protocol.Start) bool {
 		return l.recordEnded(start.Ref, model.OutcomeHostError, "its order has no command")
 	}
 	a := &attempt{folder: folder, attemptRecord: attemptRecord{Start: start, Dir: l.specBuilder.folder(name), ReceivedAt: time.Now()}}
-	err := os.Mkdir(string(folder), 0o700)
-	if err == nil {
-		err = disk.Write(folder.Path(attemptFile), a.attemptRecord)
-	}
-	if err != nil {
+	if err := supervisor.Create(folder, a.attemptRecord); err != nil {
 		return l.recordEnded(start.Ref, model.OutcomeHostError, "recording it on the host: "+err.Error())
 	}
 	a.params, l.cpuState.stale = readParams(ctx, a), l.cpuState.stale || a.pinned()

@@ -7,7 +7,6 @@ import (
 	"github.com/mongodb/grip"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
-	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -47,7 +46,7 @@ func (l *ledger) remap(ctx context.Context, order protocol.Remap) bool {
 		}
 	}
 	if err == nil {
-		err = disk.Write(a.folder.Path(attemptFile), a.attemptRecord)
+		err = supervisor.ReplaceOrder(a.folder, a.attemptRecord)
 	}
 	if err != nil {
 		grip.Warningf(ctx, "the new parameters of task %s could not be stored: %v", a.Task, err)

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"net/http"
-	"os"
 	"slices"
 	"sync"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -123,10 +121,7 @@ func (r *reporter) send(ctx context.Context, b batch) error {
 		return errors.Errorf("the server acknowledged %d of a report's %d attempts", len(acks.Attempts), len(b.entries))
 	}
 	for _, folder := range r.ledger.acknowledge(ctx, b, acks.Attempts) {
-		// The record is removed first. Left alone in the folder, it would look like an attempt that has yet to start.
-		if err := os.Remove(folder.Path(attemptFile)); err == nil || os.IsNotExist(err) {
-			grip.Warning(ctx, disk.RemoveTree(string(folder)))
-		}
+		grip.Warning(ctx, folder.Remove())
 	}
 	return nil
 }

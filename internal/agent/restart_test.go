@@ -153,8 +153,9 @@ func TestNothingIsStartedAgainAfterAPowerCut(t *testing.T) {
 	bootID := h.Await("a poll", func(*agenttest.State) bool { return true }).LastPoll.BootID
 	first.end(syscall.SIGKILL)
 	require.NoError(t, proc.KillSession(t.Context(), supervisor))
-	require.NoError(t, os.Remove(h.path("data/state/runs/t-1.1/owner"))) // it never reached the disk
-	require.NoError(t, disk.Write(h.path("data/state/boot.json"), map[string]string{"machine": "another", "id": bootID}))
+	const journal = "data/state/runs/t-1.1.journal"
+	require.NoError(t, os.Truncate(h.path(journal), int64(strings.Index(h.read(journal), "\n")))) // only the order reached the disk
+	require.NoError(t, disk.Write(h.path("data/state/boot.json"), map[string]string{"boot": "another", "id": bootID}))
 
 	h.startAgent()
 	assert.Equal(t, "its host rebooted", h.Ended(ref).Result.Reason)

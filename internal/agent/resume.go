@@ -66,16 +66,16 @@ func (l *ledger) resumeGroups(ctx context.Context) error {
 }
 
 func (l *ledger) resumeAttempts(ctx context.Context) error {
-	folders, err := l.dir.runFolders()
+	folders, err := supervisor.List(l.dir.runs())
 	if err != nil {
 		return err
 	}
 	for _, folder := range folders {
-		if record, err := disk.Read[attemptRecord](folder.Path(attemptFile)); err == nil {
+		if record, err := supervisor.ReadOrder[attemptRecord](folder); err == nil && record.Task != "" {
 			l.resumeAttempt(ctx, &attempt{attemptRecord: record, folder: folder})
 		} else if !l.isTeardown(folder) {
 			// The last agent was making it or removing it.
-			if err := disk.RemoveTree(string(folder)); err != nil {
+			if err := folder.Remove(); err != nil {
 				return err
 			}
 		}
@@ -111,7 +111,7 @@ func (l *ledger) isTeardown(folder supervisor.Folder) bool {
 // resetAfterReboot marks every stored attempt as never to be started, because a power cut may have lost the record that
 // it had started. It also has each group set up again, because the effects of a set-up may be gone.
 func (l *ledger) resetAfterReboot() error {
-	folders, err := l.dir.runFolders()
+	folders, err := supervisor.List(l.dir.runs())
 	if err != nil {
 		return err
 	}

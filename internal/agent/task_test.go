@@ -164,6 +164,7 @@ func TestSpoolThatCannotBeWrittenEndsTheTask(t *testing.T) {
 	h, _ := runningHost(t)
 	ref := h.Submit(agenttest.Script(h.gate("go") + "echo lost; sleep 300"))
 	h.Await("the start", func(s *agenttest.State) bool { return s.Attempts[ref].Started })
+	require.NoError(t, os.Mkdir(h.path("data/state/runs/t-1.1"), 0o700))
 	require.NoError(t, os.Symlink(h.path("absent/output"), h.path("data/state/runs/t-1.1/output")))
 	h.open("go")
 	result := h.Ended(ref).Result

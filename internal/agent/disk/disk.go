@@ -2,6 +2,7 @@
 package disk
 
 import (
+	"cmp"
 	"encoding/json"
 	"io/fs"
 	"os"
@@ -38,9 +39,9 @@ func write[T any](path string, record T, finish func(draft *os.File) error) erro
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	draft, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	draft, err := Open(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
-		return errors.WithStack(err)
+		return err
 	}
 	if _, err = draft.Write(data); err == nil && finish != nil {
 		err = finish(draft)
@@ -52,6 +53,40 @@ func write[T any](path string, record T, finish func(draft *os.File) error) erro
 		return errors.WithStack(err)
 	}
 	return errors.WithStack(os.Rename(draft.Name(), path))
+}
+
+// Open opens a private file. It takes two system calls, where os.OpenFile takes six to find that a file cannot be polled.
+func Open(path string, flags int) (*os.File, error) {
+	for {
+		fd, err := syscall.Open(path, flags|syscall.O_CLOEXEC, 0o600)
+		if err == nil {
+			return os.NewFile(uintptr(fd), path), nil
+		}
+		if !errors.Is(err, syscall.EINTR) {
+			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
+}
+
+// Create makes a private file that must not exist, and leaves none if it fails. A reader may see a part of it.
+func Create(path string, data []byte) error {
+	file, err := Open(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = cmp.Or(err, file.Close()); err != nil {
+		_ = Unlink(path)
+	}
+	return errors.WithStack(err)
+}
+
+// Unlink removes a file, if it is there.
+func Unlink(path string) error {
+	if err := syscall.Unlink(path); !errors.Is(err, fs.ErrNotExist) {
+		return errors.Wrapf(err, "removing %s", path)
+	}
+	return nil
 }
 
 // Read reads a JSON file.

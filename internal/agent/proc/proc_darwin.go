@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"os"
 	"syscall"
 
 	"github.com/pkg/errors"
@@ -23,13 +24,13 @@ func Memory() (int64, error) {
 }
 
 // AwaitExit waits for a child to exit and leaves it unreaped, so that its pid and process group stay reserved.
-func AwaitExit(pid int) error {
+func AwaitExit(child *os.Process) error {
 	queue, err := unix.Kqueue()
 	if err != nil {
 		return errors.WithStack(err)
 	}
 	defer unix.Close(queue)
-	watch := []unix.Kevent_t{{Ident: uint64(pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD, Fflags: unix.NOTE_EXIT}}
+	watch := []unix.Kevent_t{{Ident: uint64(child.Pid), Filter: unix.EVFILT_PROC, Flags: unix.EV_ADD, Fflags: unix.NOTE_EXIT}}
 	for {
 		// A child that has already exited cannot be watched, which comes back at once as an event.
 		if _, err := unix.Kevent(queue, watch, make([]unix.Kevent_t, 1), nil); !errors.Is(err, unix.EINTR) {

@@ -30,12 +30,30 @@ func Memory() (int64, error) {
 }
 
 // AwaitExit waits for a child to exit and leaves it unreaped, so that its pid and process group stay reserved.
-func AwaitExit(pid int) error {
+func AwaitExit(child *os.Process) error {
+	_ = child.WithHandle(pollUntilExit) // without a pidfd, the call below does the waiting
 	for {
 		var info unix.Siginfo
-		if err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT, nil); !errors.Is(err, unix.EINTR) {
+		if err := unix.Waitid(unix.P_PID, child.Pid, &info, unix.WEXITED|unix.WNOWAIT, nil); !errors.Is(err, unix.EINTR) {
 			return errors.WithStack(err)
 		}
+	}
+}
+
+// pollUntilExit waits in Go's poller, since a blocking call would take a thread for each child.
+func pollUntilExit(pidfd uintptr) {
+	own, err := unix.FcntlInt(pidfd, unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	_ = unix.SetNonblock(own, true) // or else the file is not polled, and Read returns at once
+	file := os.NewFile(uintptr(own), "pidfd")
+	defer file.Close()
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) (done bool) {
+			var info unix.Siginfo
+			return unix.Waitid(unix.P_PIDFD, own, &info, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil) != nil || info.Signo != 0
+		})
 	}
 }
 

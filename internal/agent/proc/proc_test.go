@@ -28,7 +28,7 @@ func TestOnlyTheIdentifiedProcessIsKilled(t *testing.T) {
 	require.True(t, GroupAlive(id.PID))
 
 	require.NoError(t, child.Process.Signal(syscall.SIGTERM))
-	require.NoError(t, AwaitExit(id.PID))
+	require.NoError(t, AwaitExit(child.Process))
 	assert.False(t, id.Alive(), "a zombie has exited")
 	assert.False(t, GroupAlive(id.PID))
 	assert.EqualError(t, child.Wait(), "signal: terminated")

@@ -130,15 +130,14 @@ func KillAll(ctx context.Context, registry string, folders []Folder) error {
 
 // killOrphans ends what is left of a run whose supervisor has died.
 func (f Folder) killOrphans(ctx context.Context) error {
-	owner, _ := f.owner()
-	saved := f.progress()
-	if saved.Group <= 0 || f.Status().Result != nil {
+	saved := f.read()
+	if saved.Progress.Group <= 0 || saved.Result != nil {
 		return nil
 	}
-	if err := saved.Cgroup.Remove(ctx); err != nil {
+	if err := saved.Progress.Cgroup.Remove(ctx); err != nil {
 		return err
 	}
-	return proc.KillGroup(ctx, owner, saved.Group)
+	return proc.KillGroup(ctx, saved.owner(), saved.Progress.Group)
 }
 
 func pruneRegistry(registry string) {

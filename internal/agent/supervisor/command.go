@@ -20,6 +20,9 @@ import (
 )
 
 const (
+	// startDelay holds back the news of a start, so that a short run's start and end cost the agent one message and the
+	// server one write.
+	startDelay      = 50 * time.Millisecond
 	groupCheckEvery = 10 * time.Millisecond
 	killTimeout     = 5 * time.Second // how long to wait for killed processes; one stuck in the kernel may never exit
 )
@@ -126,10 +129,11 @@ func (r *run) await(process *os.Process) *protocol.Result {
 	leaderExited := make(chan struct{})
 	go func() {
 		defer close(leaderExited)
-		_ = proc.AwaitExit(group) // Wait, below, reports the same failure
+		_ = proc.AwaitExit(process) // Wait, below, reports the same failure
 	}()
 	cause := r.awaitInterrupt(leaderExited)
 	if cause != nil {
+		r.announce()
 		_ = syscall.Kill(-group, syscall.SIGTERM)
 		_ = syscall.Kill(-group, syscall.SIGCONT)
 		awaitGroup(group, leaderExited, r.KillGrace)
@@ -157,6 +161,8 @@ func (r *run) awaitInterrupt(leaderExited <-chan struct{}) *protocol.Result {
 	if r.Timeout > 0 {
 		timedOut = time.After(r.Timeout)
 	}
+	announcement := time.AfterFunc(startDelay, r.announce)
+	defer announcement.Stop()
 	select {
 	case <-leaderExited:
 		return nil

@@ -2,8 +2,8 @@
 //
 // An agent's Runner starts one supervisor process (Serve) in a session of its own, and talks to it over two pipes.
 // The supervisor is the parent of the commands, enforces their limits, and exits once its agent has gone and its
-// commands have ended. It also keeps each run's Status in the run's Folder, which is all that a later agent has to
-// go by. That agent may be of a later release, so the files in a Folder may gain fields but not change meaning.
+// commands have ended. It also keeps each run's Status in the run's journal and Folder, which are all that a later
+// agent has to go by. That agent may be of a later release, so those files may gain fields but not change meaning.
 //
 // Nothing is flushed to disk: only a reboot could lose it, and a reboot ends every run anyway.
 package supervisor

@@ -8,23 +8,22 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/proc"
-	"github.com/musterfleet/muster/internal/protocol"
 )
 
-// Folder is the private folder of one run, which the agent makes and removes.
+// Folder names a run, which the agent creates and removes. It is the path of the run's private folder, which is made only
+// once there is output, a stop or a change to put in it. The rest is in the run's journal.
 type Folder string
 
 const (
-	ownerFile    = "owner"
-	progressFile = "progress.json"
-	outputFile   = "output"
-	stopFile     = "stop.json"
-	limitsFile   = "limits.json"
-	resultFile   = "result.json"
+	orderFile  = "attempt.json"
+	outputFile = "output"
+	stopFile   = "stop.json"
+	limitsFile = "limits.json"
 )
 
 // progress is what is recorded of a run before it has a result.
@@ -40,22 +39,62 @@ type progress struct {
 // Path returns the path of a file in the folder.
 func (f Folder) Path(name string) string { return filepath.Join(string(f), name) }
 
-// claim succeeds only once for a run, so that none starts twice. It makes a symbolic link, because that is created
-// atomically with its content.
-func (f Folder) claim(owner proc.ID) error {
-	return errors.WithStack(os.Symlink(owner.String(), f.Path(ownerFile)))
+func (f Folder) make() error {
+	if err := os.Mkdir(string(f), 0o700); !errors.Is(err, fs.ErrExist) {
+		return errors.WithStack(err)
+	}
+	return nil
 }
 
-func (f Folder) owner() (owner proc.ID, claimed bool) {
-	target, err := os.Readlink(f.Path(ownerFile))
-	return proc.Parse(target), err == nil
+func writeInFolder[T any](f Folder, name string, record T) error {
+	if err := f.make(); err != nil {
+		return err
+	}
+	return disk.Write(f.Path(name), record)
 }
+
+// Exists reports whether the run is stored.
+func (f Folder) Exists() bool { return f.use(func(records) error { return nil }) == nil }
+
+// Remove removes a run. Its claim goes last, and its order first if that is in the folder, so that what a crash leaves
+// never looks like a run that has yet to start.
+func (f Folder) Remove() error {
+	if err := unix.Rmdir(string(f)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := disk.Unlink(f.Path(orderFile)); err != nil && !errors.Is(err, unix.ENOTDIR) {
+			return err
+		}
+		if err := disk.RemoveTree(string(f)); err != nil {
+			return err
+		}
+	}
+	return disk.Unlink(f.journalPath())
+}
+
+func (f Folder) use(action func(records) error) error {
+	opened, err := f.open()
+	if err != nil {
+		return err
+	}
+	defer opened.close()
+	return action(opened)
+}
+
+func (f Folder) claim(owner proc.ID) error {
+	return f.use(func(r records) error { return r.claim(owner) })
+}
+
+func (f Folder) read() (all entry) {
+	if opened, err := f.open(); err == nil {
+		defer opened.close()
+		all = opened.read()
+	}
+	return all
+}
+
+func (e entry) owner() proc.ID { return proc.Parse(e.Owner) }
 
 // Claimed reports whether the run is past the point where it could be started.
-func (f Folder) Claimed() bool {
-	_, claimed := f.owner()
-	return claimed
-}
+func (f Folder) Claimed() bool { return f.read().Owner != "" }
 
 // Forbid claims a run from before a reboot, so that it is reported lost and never started.
 func (f Folder) Forbid() error {
@@ -65,12 +104,6 @@ func (f Folder) Forbid() error {
 	return nil
 }
 
-// progress is zero before the run has started.
-func (f Folder) progress() progress {
-	saved, _ := disk.Read[progress](f.Path(progressFile))
-	return saved
-}
-
 func (f Folder) stopReason() (reason string, stopped bool) {
 	reason, err := disk.Read[string](f.Path(stopFile))
 	return reason, err == nil
@@ -78,13 +111,9 @@ func (f Folder) stopReason() (reason string, stopped bool) {
 
 // Status reads the run's status.
 func (f Folder) Status() Status {
-	status := Status{Folder: f}
-	// The result is written last, so reading it first means that the rest is complete when it is there.
-	if result, err := disk.Read[protocol.Result](f.Path(resultFile)); err == nil {
-		status.Result = &result
-	}
-	saved := f.progress()
-	status.StartedAt, status.SetUp = saved.StartedAt, saved.SetUp
+	// The result is written last, so reading it first means that the output is complete when it is there.
+	saved := f.read()
+	status := Status{Folder: f, StartedAt: saved.Progress.StartedAt, SetUp: saved.Progress.SetUp, Result: saved.Result}
 	if info, err := os.Stat(f.Path(outputFile)); err == nil {
 		status.Output = info.Size()
 	}

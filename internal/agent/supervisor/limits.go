@@ -6,8 +6,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
+	"golang.org/x/sys/unix"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
 	"github.com/musterfleet/muster/internal/agent/disk"
@@ -20,12 +21,12 @@ const lockTimeout = time.Second
 
 // lock keeps a change of limits and the start of a command apart: either the command starts with the new limits, or the
 // agent finds its process in the run's progress and moves it.
-func (f Folder) lock() (unlock func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
-	defer cancel()
-	lock := flock.New(string(f), flock.SetFlag(os.O_RDONLY))
-	_, _ = lock.TryLockContext(ctx, time.Millisecond) // the caller's next step reports a folder that cannot be opened
-	return func() { _ = lock.Unlock() }
+func lock(r records) (unlock func()) {
+	fd := int(r.lockable().Fd())
+	for began := time.Now(); errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) && time.Since(began) < lockTimeout; {
+		time.Sleep(time.Millisecond)
+	}
+	return func() { _ = unix.Flock(fd, unix.LOCK_UN) }
 }
 
 // storedLimits is the content of limitsFile, which replaces the limits in the run's Spec.
@@ -57,23 +58,28 @@ func Relimit(changes map[Folder]confine.Limits) (failure error) {
 }
 
 func (f Folder) storeLimits(limits confine.Limits) (confine.Task, error) {
-	defer f.lock()()
-	saved := f.progress()
+	opened, err := f.open()
+	if err != nil {
+		return confine.Task{Limits: limits}, err
+	}
+	defer opened.close()
+	defer lock(opened)()
+	all := opened.read()
+	saved := all.Progress
 	last, err := disk.Read[storedLimits](f.Path(limitsFile))
 	if err != nil {
 		last = storedLimits{Limits: confine.Limits{CPUs: saved.CPUs}, Applied: true}
 	}
 	limits.CPUs = cmp.Or(limits.CPUs, last.CPUs)
-	owner, _ := f.owner()
 	return confine.Task{
-		Supervisor: owner, Leader: saved.Group, Mark: saved.Mark, Cgroup: saved.Cgroup, Limits: limits,
+		Supervisor: all.owner(), Leader: saved.Group, Mark: saved.Mark, Cgroup: saved.Cgroup, Limits: limits,
 		InPlace: last.Applied && last.CPUs == limits.CPUs,
-	}, disk.Write(f.Path(limitsFile), storedLimits{Limits: limits})
+	}, writeInFolder(f, limitsFile, storedLimits{Limits: limits})
 }
 
 // launch starts a command within the run's latest limits, and records it.
 func (r *run) launch(command []string, output *os.File, cgroup confine.Cgroup) (*os.Process, error) {
-	defer r.Folder.lock()()
+	defer lock(r.records)()
 	if changed, err := disk.Read[storedLimits](r.Folder.Path(limitsFile)); err == nil {
 		r.Limits = changed.Limits
 	}

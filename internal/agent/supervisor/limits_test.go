@@ -10,15 +10,19 @@ import (
 )
 
 // A supervisor and its agent may be of different releases, so the kind of lock must not change.
-func TestAFolderIsLockedWithFlockOnTheFolderItself(t *testing.T) {
+func TestARunWithoutAJournalIsLockedWithFlockOnTheFolderItself(t *testing.T) {
 	folder := Folder(t.TempDir())
 	other, err := os.Open(string(folder))
 	require.NoError(t, err)
 	defer other.Close()
 
-	unlock := folder.lock()
+	opened, err := folder.open()
+	require.NoError(t, err)
+	defer opened.close()
+
+	unlock := lock(opened)
 	assert.ErrorIs(t, unix.Flock(int(other.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
 	unlock()
 	assert.NoError(t, unix.Flock(int(other.Fd()), unix.LOCK_EX|unix.LOCK_NB))
-	folder.lock()() // gives up on a holder that has stalled
+	lock(opened)() // gives up on a holder that has stalled
 }

@@ -21,6 +21,7 @@ import (
 type run struct {
 	Spec
 	stdin      *os.File
+	records    records
 	spool      *spool
 	progress   progress
 	interrupts chan *protocol.Result
@@ -35,7 +36,7 @@ func newRun(spec Spec, stdin *os.File, changed *mailbox[*run]) *run {
 	return &run{
 		Spec:       spec,
 		stdin:      stdin,
-		spool:      newSpool(spec.Folder.Path(outputFile), spec.MaxOutput),
+		spool:      newSpool(spec.Folder, spec.MaxOutput),
 		interrupts: make(chan *protocol.Result, 1),
 		changed:    changed,
 		update:     update{Status: Status{Folder: spec.Folder}},
@@ -43,7 +44,13 @@ func newRun(spec Spec, stdin *os.File, changed *mailbox[*run]) *run {
 }
 
 func (r *run) runToEnd(self proc.ID) {
-	if err := r.Folder.claim(self); errors.Is(err, fs.ErrExist) {
+	var err error
+	if r.records, err = r.Folder.open(); err != nil {
+		r.publish(func(n *update) { n.Result = hostError(err, "recording its start") })
+		return
+	}
+	defer r.records.close()
+	if err := r.records.claim(self); errors.Is(err, fs.ErrExist) {
 		r.publish(func(n *update) { n.Taken = true })
 		return
 	} else if err != nil {
@@ -73,6 +80,7 @@ func (r *run) steps() *protocol.Result {
 		if err := r.saveProgress(); err != nil {
 			return hostError(err, "recording its set-up")
 		}
+		r.announce()
 	}
 	return r.executeInCgroup()
 }
@@ -109,21 +117,23 @@ func (r *run) saveProgress() error {
 	if r.progress.StartedAt.IsZero() {
 		r.progress.StartedAt = time.Now()
 	}
-	err := disk.Write(r.Folder.Path(progressFile), r.progress)
-	r.publish(func(n *update) { n.StartedAt, n.SetUp = r.progress.StartedAt, r.progress.SetUp })
+	err := r.records.save(entry{Progress: r.progress})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.update.StartedAt, r.update.SetUp = r.progress.StartedAt, r.progress.SetUp
 	return err
 }
 
-// finish tells the agent even when the disk is full, and keeps trying the disk until the agent has removed the folder.
+// finish tells the agent even when the disk is full, and keeps trying the disk until the agent has removed the run.
 func (r *run) finish(result *protocol.Result) {
 	if started := r.progress.StartedAt; !started.IsZero() {
 		result.RunTime = max(result.EndedAt.Sub(started), 0) // both were read in this process, so this is monotonic
 	}
-	err := disk.Write(r.Folder.Path(resultFile), result)
+	err := r.records.save(entry{Result: result})
 	r.publish(func(n *update) { n.Output, n.Result = r.spool.size, result })
 	for err != nil && !errors.Is(err, fs.ErrNotExist) {
 		time.Sleep(time.Second)
-		err = disk.Write(r.Folder.Path(resultFile), result)
+		err = r.records.save(entry{Result: result})
 	}
 }
 
@@ -163,6 +173,9 @@ func (r *run) publish(change func(*update)) {
 		r.changed.put(r)
 	}
 }
+
+// announce tells the agent of progress, which otherwise goes with the next output or the result.
+func (r *run) announce() { r.publish(func(*update) {}) }
 
 func (r *run) takeUpdate() update {
 	r.mu.Lock()

@@ -9,7 +9,6 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/proc"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -62,7 +61,7 @@ func (r *Runner) Start(ctx context.Context, spec Spec) {
 
 // Stop has a run sent SIGTERM, and SIGKILL after its grace.
 func (r *Runner) Stop(folder Folder, reason string) error {
-	err := disk.Write(folder.Path(stopFile), reason)
+	err := writeInFolder(folder, stopFile, reason)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, ours := r.active[folder]; !ours {
@@ -85,7 +84,7 @@ func (r *Runner) Settle(ctx context.Context, spec Spec, result *protocol.Result)
 func (r *Runner) Adopt(ctx context.Context, spec Spec) { go r.follow(ctx, spec) }
 
 func (r *Runner) follow(ctx context.Context, spec Spec) {
-	owner, _ := spec.Folder.owner()
+	owner := spec.Folder.read().owner()
 	var last Status
 	for ctx.Err() == nil {
 		alive := owner.Alive() // before the status, since it may write a result and exit in between
@@ -115,14 +114,14 @@ func (r *Runner) markLost(ctx context.Context, spec Spec) {
 	}
 	spec.removeScratch(ctx)
 	reason := "its supervisor process died"
-	if owner, _ := spec.Folder.owner(); owner.PID != 0 && owner.Boot != proc.Boot() {
+	if owner := spec.Folder.read().owner(); owner.PID != 0 && owner.Boot != proc.Boot() {
 		reason = "its host rebooted"
 	}
 	r.recordResult(spec.Folder, Ended(model.OutcomeLost, reason))
 }
 
 func (r *Runner) recordResult(folder Folder, result *protocol.Result) {
-	_ = disk.Write(folder.Path(resultFile), result) // without it, a later agent finds the run lost
+	_ = folder.use(func(r records) error { return r.save(entry{Result: result}) }) // without it, a later agent finds the run lost
 	status := folder.Status()
 	status.Result = result
 	r.updates.put(status)
@@ -151,7 +150,10 @@ func (r *Runner) ensureChild(ctx context.Context) error {
 func (r *Runner) receive(ctx context.Context, next update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	spec := r.active[next.Folder]
+	spec, active := r.active[next.Folder]
+	if !active { // an announcement that crossed the result
+		return
+	}
 	if next.Taken || next.Result != nil {
 		delete(r.active, next.Folder)
 	}

@@ -37,6 +37,10 @@ func Serve(ctx context.Context) error {
 			return errors.New("only an agent can start a supervisor: run \"muster agent\" instead")
 		}
 		unix.CloseOnExec(fd)
+		// Go then waits on it without holding a thread.
+		if err := unix.SetNonblock(fd, true); err != nil {
+			return errors.WithStack(err)
+		}
 	}
 	self, err := proc.Identify(os.Getpid())
 	if err != nil {

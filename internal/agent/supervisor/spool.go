@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/pkg/errors"
+
+	"github.com/musterfleet/muster/internal/agent/disk"
 )
 
 // A quarter of the limit, within these bounds, is kept for the end of the output, where errors usually are.
@@ -16,7 +18,7 @@ const (
 // spool stores output up to a limit. The file only grows, so that it can be sent while it is written: the head goes
 // straight to it, and the tail waits in memory for close.
 type spool struct {
-	path     string
+	folder   Folder
 	file     *os.File // nil until there is output
 	size     int64
 	headRoom int64
@@ -26,10 +28,10 @@ type spool struct {
 	midLine  bool
 }
 
-func newSpool(path string, limit int64) *spool {
+func newSpool(folder Folder, limit int64) *spool {
 	limit = max(limit, 0)
 	tailRoom := min(max(limit/4, minTail), maxTail, limit)
-	return &spool{path: path, headRoom: limit - tailRoom, tailRoom: int(tailRoom)}
+	return &spool{folder: folder, headRoom: limit - tailRoom, tailRoom: int(tailRoom)}
 }
 
 func (s *spool) write(data []byte) error {
@@ -75,9 +77,12 @@ func (s *spool) store(data []byte) error {
 		return nil
 	}
 	if s.file == nil {
-		file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+		if err := s.folder.make(); err != nil {
+			return err
+		}
+		file, err := disk.Open(s.folder.Path(outputFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND)
 		if err != nil {
-			return errors.WithStack(err)
+			return err
 		}
 		s.file = file
 	}

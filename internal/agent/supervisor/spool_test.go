@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,13 +12,14 @@ import (
 )
 
 func TestSpoolAccountsForEveryByte(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "output")
+	folder := Folder(t.TempDir())
+	path := folder.Path(outputFile)
 	gap := regexp.MustCompile(`^([a-z]*)\n?\[muster: (\d+) bytes dropped[^\n]*\n([a-z]*)$`)
 	rapid.Check(t, func(t *rapid.T) {
 		require.NoError(t, os.WriteFile(path, nil, 0o600))
 		limit := rapid.IntRange(0, 1000).Draw(t, "limit")
 		chunks := rapid.SliceOf(rapid.StringMatching("[a-z]{0,300}")).Draw(t, "chunks")
-		s := newSpool(path, int64(limit))
+		s := newSpool(folder, int64(limit))
 		for _, chunk := range chunks {
 			require.NoError(t, s.write([]byte(chunk)))
 		}
