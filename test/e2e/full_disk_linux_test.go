@@ -81,7 +81,7 @@ func testFullDisk(t *testing.T, disk smallDisk) {
 	// Its files give room back when they go, so the disk is filled again after that.
 	free()
 	eventually(t, "the cancelled task's files are gone", func() bool {
-		runs, err := os.ReadDir(filepath.Join(m.dir, "state", "runs"))
+		runs, err := filepath.Glob(filepath.Join(m.dir, "state", "runs", "*.journal"))
 		return err == nil && len(runs) == 2
 	})
 	_, free = disk.fill(t, m)
