@@ -116,6 +116,9 @@ func (c *candidate) hasRoom(task *Task) bool {
 	return c.places > 0 && c.available.Holds(task.Resources)
 }
 
+// spent reports whether the host can take no further user's task in this round.
+func (c *candidate) spent() bool { return c.reserved || c.available.CPUs <= 0 || c.places <= 0 }
+
 // suits checks every condition for placing the task here other than room.
 func (c *candidate) suits(task *Task, group Group) bool {
 	if c.reserved || !c.host.Labels.Match(task.Selector) || !CanBoot(c.kind, task) {

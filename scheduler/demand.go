@@ -50,10 +50,27 @@ func readDemand(s *Snapshot) *demand {
 		}
 		batch.tasks = append(batch.tasks, task)
 	}
-	slices.SortStableFunc(d.batches, func(a, b *taskBatch) int {
-		return cmp.Or(cmp.Compare(b.priority, a.priority), compareBulk(b.class.resources, a.class.resources))
-	})
+	sortBatches(d.batches)
 	return d
+}
+
+// sortBatches sorts copies of the keys, since following two pointers for each comparison is slow in a long queue.
+func sortBatches(batches []*taskBatch) {
+	type keyed struct {
+		priority, position int
+		resources          model.Resources
+		batch              *taskBatch
+	}
+	keys := make([]keyed, len(batches))
+	for i, batch := range batches {
+		keys[i] = keyed{batch.priority, i, batch.class.resources, batch}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), compareBulk(b.resources, a.resources), cmp.Compare(a.position, b.position))
+	})
+	for i := range keys {
+		batches[i] = keys[i].batch
+	}
 }
 
 type batchID struct {

@@ -40,7 +40,7 @@ func Dispatch(in DispatchInput) DispatchPlan {
 		for d.placeNext(lane, true) {
 		}
 	}
-	for order.start(); order.more() && len(d.plan.Placements) < d.limit; {
+	for order.start(); order.more() && d.board.hasRoom() && len(d.plan.Placements) < d.limit; {
 		switch lane := order.next(); {
 		case d.placeNext(lane, false):
 			order.advance()

@@ -15,6 +15,8 @@ type board struct {
 	open    map[string][]*candidate // by pool
 	booting map[string][]*candidate
 	groups  map[string]Group
+	// unspent holds every host that could still take a task or be reserved, and perhaps some that no longer could.
+	unspent []*candidate
 }
 
 func newBoard(in DispatchInput) *board {
@@ -27,7 +29,7 @@ func newBoard(in DispatchInput) *board {
 			continue
 		}
 		candidates[i] = newCandidate(host)
-		candidates[i].scratch = scratch
+		candidates[i].scratch, b.unspent = scratch, append(b.unspent, &candidates[i])
 		byPool := b.booting
 		if inService(host) {
 			byPool = b.open
@@ -37,6 +39,14 @@ func newBoard(in DispatchInput) *board {
 		}
 	}
 	return b
+}
+
+// hasRoom reports whether any host has room left for a user's task, however small.
+func (b *board) hasRoom() bool {
+	for len(b.unspent) > 0 && b.unspent[0].spent() {
+		b.unspent = b.unspent[1:]
+	}
+	return len(b.unspent) > 0
 }
 
 // fit is how well a host would serve a task. Its fields are compared in order.
@@ -124,7 +134,7 @@ func (b *board) reserve(task *Task) bool {
 	var nearest fit
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.open[pool] {
-			if c.available.CPUs <= 0 || c.places <= 0 || !c.suits(task, group) || !CouldHold(c.host, task) {
+			if c.spent() || !c.suits(task, group) || !CouldHold(c.host, task) {
 				continue
 			}
 			f := fit{candidate: c, score: numa.Score(model.PlaceSpread, task.Resources, c.available)}
