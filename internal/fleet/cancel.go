@@ -10,18 +10,23 @@ import (
 
 // Cancel ends a task that waits, and has the host stop one that runs. Cancelling twice is harmless.
 func (f *Tasks) Cancel(ctx context.Context, by, id string) (model.Task, error) {
-	return WriteFor(ctx, f.Writer, store.Reads{Tasks: []string{id}}, func(tx Tx, result *model.Task) error {
+	cancelled, err := WriteFor(ctx, f.Writer, store.Reads{Tasks: []string{id}}, func(tx Tx, result *[]record.Task) error {
 		t := tx.Tasks.Get(id)
 		switch {
 		case t == nil:
-			return NoSuch("task", id)
+			return store.Unchanged(NoSuch("task", id))
 		case t.State.Final() && t.State != model.TaskCancelled:
-			return Refuse(Conflict, "task %s has already ended: its state is %s", id, t.State)
+			return store.Unchanged(Refuse(Conflict, "task %s has already ended: its state is %s", id, t.State))
 		}
 		tx.Cancel(t, "cancelled by "+by)
-		*result = t.API()
+		*result = []record.Task{*t}
 		return nil
 	})
+	if err != nil {
+		return model.Task{}, err
+	}
+	err = f.db.Tasks.FillEdges(ctx, cancelled, EdgesListed)
+	return cancelled[0].API(), err
 }
 
 // Cancel ends a task that waits, or tells its host to stop it.

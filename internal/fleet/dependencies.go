@@ -2,76 +2,163 @@ package fleet
 
 import (
 	"fmt"
-	"slices"
+	"time"
 
 	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/store"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
-// link joins tasks to their dependencies. It returns, for each task, one that has already ended without success.
-// An unfinished parent is written, so that it cannot end unaware of a new dependent.
-func (s *submission) link(tx Tx, tasks []*record.Task) []*record.Task {
-	doomed := make([]*record.Task, len(tasks))
-	for i, t := range tasks {
-		for _, j := range s.within[i] {
-			t.DependsOn, t.WaitingOn = append(t.DependsOn, tasks[j].ID), append(t.WaitingOn, tasks[j].ID)
-			tasks[j].Dependents = append(tasks[j].Dependents, t.ID)
-		}
-		for _, id := range s.earlier[i] {
-			t.DependsOn = append(t.DependsOn, id)
-			parent := tx.Tasks.Get(id)
-			if parent.State == model.TaskSucceeded {
-				continue
-			}
-			t.WaitingOn = append(t.WaitingOn, id)
-			if parent.State.Final() {
-				doomed[i] = parent
-				continue
-			}
-			parent.Dependents = append(parent.Dependents, t.ID)
-			tx.Tasks.Save(id, parent)
-		}
+// link makes an edge. It writes a parent that has not ended, so that the parent cannot end unaware of the child.
+func (tx Tx) link(l store.Link) {
+	edge := &record.Edge{ID: record.EdgeID(l.Parent, l.Child), Parent: l.Parent, Child: l.Child, Position: l.Position}
+	tx.Edges.Add(edge)
+	if l.Met {
+		return
 	}
-	return doomed
+	child := tx.Tasks.Get(l.Child)
+	if child == nil || child.State != model.TaskBlocked {
+		return
+	}
+	child.Unlinked--
+	switch parent := tx.Tasks.Get(l.Parent); {
+	case parent == nil:
+		tx.finish(child, model.TaskSkipped, fmt.Sprintf("it depends on %s, which has been pruned", l.Parent))
+	case !parent.State.Final():
+		tx.openEdge(edge, parent, child)
+	case parent.State == model.TaskSucceeded:
+		tx.releaseIfReady(child)
+	default:
+		tx.finish(child, model.TaskSkipped, skipReason(parent))
+	}
 }
 
-// finish gives a task that holds no room its final state, and releases or skips all that waits for it.
+func (tx Tx) openEdge(edge *record.Edge, parent, child *record.Task) {
+	if edge.Rank == 0 {
+		parent.Children++
+		edge.Rank = parent.Children
+	}
+	edge.Open = true
+	child.OpenParents++
+	tx.Edges.Save(edge)
+	tx.Tasks.Save(parent.ID, parent)
+	tx.Tasks.Save(child.ID, child)
+}
+
+// finish gives a task that holds no room its final state. Those that wait for it are released or skipped as far as
+// the transaction's budget goes, and the rest is deferred. They stay blocked until then.
 func (tx Tx) finish(t *record.Task, state model.TaskState, reason string) {
 	tx.setFinalState(t, state, reason)
-	for wave := []*record.Task{t}; len(wave) > 0; {
-		var dependents []string
-		for _, parent := range wave {
-			dependents = append(dependents, parent.Dependents...)
-		}
-		tx.Tasks.Load(dependents...)
-		var skipped []*record.Task
-		for _, parent := range wave {
-			skipped = append(skipped, tx.settleDependents(parent)...)
-		}
-		wave = skipped
+	if t.Children > 0 {
+		tx.settle([]*record.Task{t}, tx.sharedBudget())
 	}
 }
 
-func (tx Tx) settleDependents(parent *record.Task) (skipped []*record.Task) {
-	for _, id := range parent.Dependents {
-		t := tx.Tasks.Get(id)
-		if t == nil || t.State != model.TaskBlocked || !slices.Contains(t.WaitingOn, parent.ID) {
-			continue
+// settle passes the ends of tasks on to their children, and those of skipped children on to theirs.
+func (tx Tx) settle(wave []*record.Task, b budget) {
+	for len(wave) > 0 && b.left() >= recordsPerEdge {
+		edges, cutAt := tx.openEdges(wave, b)
+		var skipped []*record.Task
+		for _, edge := range edges {
+			if child := tx.closeEdge(edge); child != nil && child.Children > 0 {
+				skipped = append(skipped, child)
+			}
 		}
-		if parent.State != model.TaskSucceeded {
-			tx.setFinalState(t, model.TaskSkipped, skipReason(parent))
-			skipped = append(skipped, t)
-			continue
+		for _, parent := range wave {
+			if cutAt != "" && parent.ID > cutAt {
+				continue
+			}
+			// One that has had its turn goes behind the other deferred tasks.
+			if parent.DeferredAt = (time.Time{}); parent.ID == cutAt {
+				parent.DeferredAt = tx.Now
+			}
+			tx.Tasks.Save(parent.ID, parent)
 		}
-		t.WaitingOn = slices.DeleteFunc(t.WaitingOn, func(id string) bool { return id == parent.ID })
-		if len(t.WaitingOn) == 0 {
-			tx.SetTaskState(t, model.TaskQueued, "its dependencies have succeeded")
-		} else {
-			t.Reason = blockReason(t)
-			tx.Tasks.Save(t.ID, t)
+		if wave = skipped; cutAt != "" {
+			tx.Defer()
 		}
 	}
-	return skipped
+	if len(wave) > 0 {
+		tx.Defer()
+	}
+}
+
+// openEdges reads as many of the parents' open edges as the budget allows, with their children. cutAt is the parent
+// at which the budget ran out, if it did.
+func (tx Tx) openEdges(parents []*record.Task, b budget) (edges []*record.Edge, cutAt string) {
+	if edge := tx.chainEdge(parents, b); edge != nil {
+		b.spend(recordsPerEdge)
+		return []*record.Edge{edge}, ""
+	}
+	ids := make([]string, len(parents))
+	for i, parent := range parents {
+		ids[i] = parent.ID
+	}
+	edges, more := tx.Edges.OpenFrom(ids, max(b.left()/recordsPerEdge, 1))
+	tx.loadChildren(edges)
+	b.spend(recordsPerRead + recordsPerEdge*len(edges))
+	if more {
+		cutAt = edges[len(edges)-1].Parent
+	}
+	return edges, cutAt
+}
+
+// chainEdge returns the only edge of a lone parent that did not succeed, or nil. It reads ahead along the chain that
+// may follow, which would otherwise cost two queries for each link.
+func (tx Tx) chainEdge(parents []*record.Task, b budget) *record.Edge {
+	parent := parents[0]
+	if len(parents) > 1 || parent.Children > 1 || parent.State == model.TaskSucceeded {
+		return nil
+	}
+	if tx.Edges.First(parent.ID) == nil {
+		b.spend(recordsPerRead)
+		tx.loadChildren(tx.Edges.LoadChain(parent.ID, max(b.left()/recordsPerEdge, 1)))
+	}
+	if edge := tx.Edges.First(parent.ID); edge != nil && edge.Open {
+		return edge
+	}
+	return nil
+}
+
+func (tx Tx) loadChildren(edges []*record.Edge) {
+	var children, groups []string
+	for _, edge := range edges {
+		children = append(children, edge.Child)
+	}
+	tx.Tasks.Load(children...)
+	for _, id := range children {
+		if t := tx.Tasks.Get(id); t != nil && t.Group != "" {
+			groups = append(groups, t.Group)
+		}
+	}
+	tx.Groups.Load(groups...)
+}
+
+// closeEdge tells a child that its parent has ended, and returns the child if that skips it.
+func (tx Tx) closeEdge(edge *record.Edge) *record.Task {
+	edge.Open = false
+	tx.Edges.Save(edge)
+	parent, child := tx.Tasks.Get(edge.Parent), tx.Tasks.Get(edge.Child)
+	if child == nil || child.State != model.TaskBlocked {
+		return nil
+	}
+	if parent.State != model.TaskSucceeded {
+		tx.setFinalState(child, model.TaskSkipped, skipReason(parent))
+		return child
+	}
+	child.OpenParents--
+	tx.releaseIfReady(child)
+	return nil
+}
+
+func (tx Tx) releaseIfReady(t *record.Task) {
+	if t.Awaited() == 0 {
+		tx.SetTaskState(t, model.TaskQueued, "its dependencies have succeeded")
+		return
+	}
+	t.Reason = blockReason(t)
+	tx.Tasks.Save(t.ID, t)
 }
 
 func skipReason(parent *record.Task) string {
@@ -83,8 +170,13 @@ func skipReason(parent *record.Task) string {
 }
 
 func blockReason(t *record.Task) string {
-	if others := len(t.WaitingOn) - 1; others > 0 {
-		return fmt.Sprintf("waiting for %s and %d more to succeed", t.WaitingOn[0], others)
+	return fmt.Sprintf("waiting for %s to succeed", words.Count(t.Awaited(), "more task"))
+}
+
+// firstBlockReason is for a task whose first awaited parent is at hand.
+func firstBlockReason(parent string, awaited int) string {
+	if awaited > 1 {
+		return fmt.Sprintf("waiting for %s and %d more to succeed", parent, awaited-1)
 	}
-	return fmt.Sprintf("waiting for %s to succeed", t.WaitingOn[0])
+	return fmt.Sprintf("waiting for %s to succeed", parent)
 }

@@ -15,14 +15,17 @@ import (
 )
 
 // Only the oldest blocked tasks are looked at, which are the nearest to being ready.
-const maxLookahead = 1000
+const (
+	maxLookahead      = 1000
+	maxLookaheadEdges = 10_000
+)
 
 func (f *Snapshots) loadForecast(ctx context.Context, s *scheduler.Snapshot) (err error) {
 	if s.Forecast, err = store.LoadForecast[forecast.State](ctx, f.db.Pools, s.Pool.Name); err != nil {
 		return err
 	}
 	s.Dependents = nil
-	blocked, err := f.db.Tasks.FirstBlocked(ctx, s.Pool.Name, maxLookahead)
+	blocked, err := f.db.Tasks.FirstBlocked(ctx, s.Pool.Name, maxLookahead, maxLookaheadEdges)
 	if err != nil || len(blocked) == 0 {
 		return err
 	}

@@ -88,48 +88,39 @@ func (tx Tx) memberEnded(t *record.Task) {
 	}
 	g.Unfinished--
 	g.LastSucceeded = t.State == model.TaskSucceeded
-	tx.Groups.Save(g.ID, g)
-	if g.Unfinished > 0 {
-		return
+	if g.LastSucceeded && g.SingleHost() {
+		noteDone(g, t)
 	}
-	g.FinishedAt = tx.Now
-	for _, id := range slices.Clone(g.Hosts) {
-		if h := tx.Hosts.Get(id); h != nil {
-			tx.leaveGroup(h, g.ID, "its last member has ended")
-		}
+	tx.Groups.Save(g.ID, g)
+	if g.Unfinished == 0 {
+		g.FinishedAt, g.Restart = tx.Now, nil
+		tx.advanceGroup(g, tx.sharedBudget())
 	}
 }
 
-// restartGroup runs a single-host group from its first member, because what the earlier ones left in the work
-// folder has gone with the host. It is the one case in which a task leaves a final state.
-func (tx Tx) restartGroup(g *store.Group, lost *record.Host) {
-	tx.Tasks.Load(g.Members...)
-	var done []*record.Task
-	var next *record.Task
-	for _, id := range g.Members {
-		if next = tx.Tasks.Get(id); next == nil || next.State != model.TaskSucceeded {
-			break
+// advanceGroup takes a group's restart or its end as far as the budget goes, and defers the rest.
+func (tx Tx) advanceGroup(g *store.Group, b budget) {
+	if g.Restart != nil {
+		tx.rewind(g, b)
+	} else if g.Unfinished == 0 {
+		tx.releaseHosts(g, b)
+	}
+	g.DeferredAt = time.Time{}
+	if g.Restart != nil || g.Unfinished == 0 && len(g.Hosts) > 0 {
+		g.DeferredAt = tx.Now
+		tx.Defer()
+	}
+	tx.Groups.Save(g.ID, g)
+}
+
+func (tx Tx) releaseHosts(g *store.Group, b budget) {
+	hosts := slices.Clone(g.Hosts[:min(len(g.Hosts), max(b.left(), 0))])
+	b.spend(len(hosts))
+	tx.Hosts.Load(hosts...)
+	g.Hosts = g.Hosts[len(hosts):]
+	for _, id := range hosts {
+		if h := tx.Hosts.Get(id); h != nil {
+			tx.leaveGroup(h, g.ID, "its last member has ended")
 		}
-		done = append(done, next)
-	}
-	if len(done) == 0 || next == nil || next.State.Final() {
-		return
-	}
-	why := fmt.Sprintf("group %s lost its host %s", g.Spec.Name, lost.ID)
-	if i := slices.IndexFunc(done, func(t *record.Task) bool { return t.Retries == 0 || t.RetriesUsed >= t.Retries && !lost.Reclaimed }); i >= 0 {
-		tx.finish(next, model.TaskFailed, fmt.Sprintf("%s and cannot start again, because %s has no retry left", why, done[i].ID))
-		return
-	}
-	g.Unfinished, g.LastSucceeded = g.Unfinished+len(done), false
-	for _, t := range done {
-		t.RetriesUsed += oneIf(!lost.Reclaimed)
-		t.Host, t.ExitCode, t.StartedAt, t.FinishedAt = "", nil, time.Time{}, time.Time{}
-	}
-	tx.SetTaskState(done[0], model.TaskQueued, why+" and starts again")
-	for i, t := range append(done[1:len(done):len(done)], next) {
-		if previous := done[i].ID; !slices.Contains(t.WaitingOn, previous) {
-			t.WaitingOn = append(t.WaitingOn, previous)
-		}
-		tx.SetTaskState(t, model.TaskBlocked, why+" and starts again; "+blockReason(t))
 	}
 }

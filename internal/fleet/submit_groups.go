@@ -10,25 +10,27 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-func (s *submission) addGroups(tx Tx, tasks []*record.Task) error {
+func (s *submission) planGroups(tx Tx, p *plan) error {
+	p.Groups = make([]store.Group, len(s.Groups))
 	groups := make(map[string]*store.Group, len(s.Groups))
-	for _, asked := range s.Groups {
-		g := &store.Group{ID: tx.NewID(store.GroupID), Spec: asked}
-		groups[asked.Name] = g
-		tx.Groups.Save(g.ID, g)
+	for i, asked := range s.Groups {
+		p.Groups[i] = store.Group{ID: tx.NewID(store.GroupID), Spec: asked}
+		groups[asked.Name] = &p.Groups[i]
 	}
 	inOrder := map[string][]*record.Task{}
-	for i, t := range tasks {
-		if g := groups[s.Tasks[i].Group]; g != nil {
+	for i := range p.Tasks {
+		if t, g := &p.Tasks[i], groups[s.Tasks[i].Group]; g != nil {
 			t.Group = g.ID
 			g.Unfinished++
+			g.Staged++
 			if g.SingleHost() {
-				g.Members, inOrder[g.Spec.Name] = append(g.Members, t.ID), append(inOrder[g.Spec.Name], t)
+				inOrder[g.Spec.Name] = append(inOrder[g.Spec.Name], t)
 			}
 		}
 	}
 	for i, asked := range s.Groups {
 		if members := inOrder[asked.Name]; len(members) > 0 {
+			p.leaders[members[0].ID] = true
 			if why := tx.unify(members, &tx.Pools.Get(members[0].Pool).Settings); why != "" {
 				return spec.Problems{{Path: fmt.Sprintf("groups[%d]", i), Message: "its members share one host, and " + why}}
 			}

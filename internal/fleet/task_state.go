@@ -88,7 +88,10 @@ func (tx Tx) setFinalState(t *record.Task, state model.TaskState, reason string)
 		tx.TriggerJob(model.JobAllocate, t.Pool)
 		tx.WakeDispatch()
 	}
-	t.FinishedAt, t.Cancelling, t.WaitingOn = tx.Now, false, nil
+	t.FinishedAt, t.Cancelling, t.OpenParents, t.Unlinked = tx.Now, false, 0, 0
+	if t.Children > 0 {
+		t.DeferredAt = tx.Now // until settle has closed its edges
+	}
 	tx.SetTaskState(t, state, reason)
 	if t.Group != "" {
 		tx.memberEnded(t)

@@ -26,9 +26,19 @@ type Task struct {
 	// Gates keep the current attempt from starting until whoever set them has opened them.
 	Gates []Gate `bson:"gates,omitempty"`
 
-	DependsOn  []string `bson:"depends_on,omitempty"`
-	WaitingOn  []string `bson:"waiting_on,omitempty"`
-	Dependents []string `bson:"dependents,omitempty"`
+	// Parents counts the tasks that it depends on, and Children those that have waited for it.
+	Parents  int `bson:"parents,omitempty"`
+	Children int `bson:"children,omitempty"`
+	// A blocked task waits for its OpenParents, whose edges are open, and for the Unlinked ones, whose edges are still
+	// to be stored or opened again.
+	OpenParents int `bson:"open_parents,omitempty"`
+	Unlinked    int `bson:"unlinked,omitempty"`
+	// DeferredAt is set while it has ended and some of its children may not have been told.
+	DeferredAt time.Time `bson:"deferred_at,omitempty"`
+	// These are not stored with the task. A reader that needs them has them filled from the edges.
+	DependsOn  []string `bson:"-"`
+	WaitingOn  []string `bson:"-"`
+	Dependents []string `bson:"-"`
 
 	Retries     int             `bson:"retries"`
 	RetriesUsed int             `bson:"retries_used,omitempty"`
@@ -50,6 +60,9 @@ func (t *Task) Current() *model.Attempt {
 	}
 	return &t.Attempts[len(t.Attempts)-1]
 }
+
+// Awaited is how many tasks a blocked one still waits for.
+func (t *Task) Awaited() int { return t.OpenParents + t.Unlinked }
 
 // API returns what readers may see of the task.
 func (t *Task) API() model.Task {

@@ -9,10 +9,12 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
+// MaxTaskDependencies is how many tasks one task may depend on.
+const MaxTaskDependencies = 100_000
+
 const (
-	maxTaskDependencies = 1000
-	maxDependencies     = 200_000
-	maxCycleShown       = 12
+	maxDependencies = 200_000
+	maxCycleShown   = 12
 )
 
 var taskIDPattern = regexp.MustCompile(`^t-[0-9a-z]{16}$`)
@@ -73,7 +75,7 @@ func (c *Checker) dependencies(submission *model.Submission) {
 		path := ItemPath("tasks", i) + ".depends_on"
 		within, earlier := resolver.resolve(i)
 		count := len(within) + len(earlier)
-		if !c.AtMost(path, count, maxTaskDependencies, "dependencies, counting every task of a repeated name") {
+		if !c.AtMost(path, count, MaxTaskDependencies, "dependencies, counting every task of a repeated name") {
 			return
 		}
 		if total += count; total > maxDependencies {

@@ -114,7 +114,14 @@ func TestSubmissionLimits(t *testing.T) {
 	require.NoError(t, stages(1000, 200))
 	require.ErrorContains(t, stages(0, 0), "there are no tasks")
 	require.ErrorContains(t, stages(10_001, 0), "the limit is 10000")
-	require.ErrorContains(t, stages(1001, 1), "the limit is 1000")
+	require.NoError(t, stages(9999, 1))
+	wide := model.TaskSpec{Command: model.Command{"a"}}
+	for i := range spec.MaxTaskDependencies + 1 {
+		wide.DependsOn = append(wide.DependsOn, fmt.Sprintf("t-%016d", i))
+	}
+	require.ErrorContains(t, spec.CheckSubmission(&model.Submission{Pool: "p", Tasks: []model.TaskSpec{wide}}), "the limit is 100000")
+	wide.DependsOn = wide.DependsOn[1:]
+	require.NoError(t, spec.CheckSubmission(&model.Submission{Pool: "p", Tasks: []model.TaskSpec{wide}}))
 	require.ErrorContains(t, stages(1000, 201), "over 200000 dependencies")
 
 	for count, last := range map[int]string{25: "and 5 more", 5000: "and at least 80 more"} {

@@ -44,6 +44,11 @@ func (s *Store) requireCurrentFormat(ctx context.Context) error {
 	case stored.Format < Format():
 		return errors.Errorf("the database has format %d, and this Muster reads format %d: start muster serve once, which migrates it", stored.Format, Format())
 	}
+	if state, err := s.migrationState(ctx); err != nil {
+		return err
+	} else if state != nil {
+		return errors.Errorf("the database's migration from format %d is not finished: start muster serve, which finishes it", state.Format)
+	}
 	return CheckFormat(stored.Format)
 }
 
@@ -98,7 +103,14 @@ func scan[T any](ctx context.Context, collection *mongo.Collection, encode func(
 
 // TaskOutlines returns, of those tasks that exist, the fields that other records must agree with.
 func (s Audit) TaskOutlines(ctx context.Context, ids []string) ([]record.Task, error) {
-	return readable[record.Task](ctx, s.connection, tasksName, bson.M{"_id": oneOf(ids...)}, "state", "host", "attempts", "dependents")
+	return readable[record.Task](ctx, s.connection, tasksName, bson.M{"_id": oneOf(ids...)}, "state", "host", "attempts", "children", deferredField)
+}
+
+// ChunksLeft counts the stored chunks of a submission that have not been applied.
+func (s Audit) ChunksLeft(ctx context.Context, staged Staged) (int, error) {
+	left := bson.M{"$gte": stagedChunkID(staged.ID, staged.Applied), "$lt": stagedChunkID(staged.ID, staged.Chunks)}
+	count, err := s.db.Collection(chunksName).CountDocuments(ctx, bson.M{"_id": left})
+	return int(count), errors.Wrap(err, "counting staged chunks")
 }
 
 // HostsWork returns the work of those hosts that exist.
@@ -115,7 +127,7 @@ func (s Audit) HostOutlines(ctx context.Context) ([]record.Host, error) {
 // OpenGroups returns the groups that have one of the ids, or that count a member or a host.
 func (s Audit) OpenGroups(ctx context.Context, ids []string) ([]Group, error) {
 	open := bson.M{"$or": []bson.M{{"_id": oneOf(ids...)}, {"unfinished": bson.M{"$ne": 0}}, {"hosts.0": bson.M{"$exists": true}}}}
-	return readable[Group](ctx, s.connection, groupsName, open, "hosts", "unfinished", "finished_at")
+	return readable[Group](ctx, s.connection, groupsName, open, "hosts", "unfinished", "staged", "finished_at", "restart", deferredField)
 }
 
 // readable passes over a document that cannot be decoded, so that one such does not end an audit.

@@ -16,6 +16,8 @@ type Feeds struct {
 	Triggers Feed[Trigger]
 	Events   Feed[model.Event]
 	Waits    Feed[Wait]
+	// Deferred has an item for each transaction that left work for later ones.
+	Deferred Feed[struct{}]
 }
 
 // Trigger asks for a job to run. A job for the whole fleet has no pool.
@@ -47,6 +49,9 @@ func (f *Feeds) publish(tx *Tx) {
 	f.Triggers.publish(tx.triggers...)
 	f.Events.publish(tx.events...)
 	f.Waits.publish(tx.waits...)
+	if tx.deferred {
+		f.Deferred.publish(struct{}{})
+	}
 }
 
 // Feed passes items to its subscribers.

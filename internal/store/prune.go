@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pkg/errors"
@@ -33,7 +35,8 @@ func (s *Store) Prune(ctx context.Context, cutoffs Cutoffs, dryRun bool) (Pruned
 	}
 	var pruned Pruned
 	pruned.Logs = p.output(ctx, later(cutoffs.Logs, cutoffs.Tasks))
-	pruned.Tasks = p.records(ctx, ended(TaskID, "finished_at", cutoffs.Tasks), tasksName)
+	pruned.Tasks = p.tasks(ctx, ended(TaskID, "finished_at", cutoffs.Tasks))
+	p.abandonedChunks(ctx)
 	// An orphan's id does not tell its age.
 	pruned.Hosts = p.records(ctx, bson.M{"terminated_at": bson.M{"$lt": cutoffs.Hosts}}, beatsName, tokensName, hostsName)
 	pruned.Events = p.events(ctx, ended(EventID, "time", cutoffs.Events))
@@ -59,6 +62,37 @@ type pruner struct {
 
 type identified struct {
 	ID string `bson:"_id"`
+}
+
+func idsOf(records []identified) []string {
+	ids := make([]string, len(records))
+	for i := range records {
+		ids[i] = records[i].ID
+	}
+	return ids
+}
+
+// tasks spares those whose children have not all been told of their end. An edge goes with its child.
+func (p *pruner) tasks(ctx context.Context, filter bson.M) (count int) {
+	filter[deferredField] = bson.M{"$exists": false}
+	p.eachBatch(ctx, tasksName, filter, func(batch []string) {
+		count += len(batch)
+		p.delete(ctx, edgesName, bson.M{"child": oneOf(batch...)})
+		p.delete(ctx, tasksName, bson.M{"_id": oneOf(batch...)})
+	})
+	return count
+}
+
+// abandonedChunks deletes the chunks of submissions that were never published.
+func (p *pruner) abandonedChunks(ctx context.Context) {
+	p.eachBatch(ctx, chunksName, bson.M{"_id": bson.M{"$lt": StagedID.At(p.store.clock.Now().Add(-sweepAfter))}}, func(chunks []string) {
+		var published []Staged
+		published, p.err = p.store.Tasks.AllStaged(ctx)
+		chunks = slices.DeleteFunc(chunks, func(id string) bool {
+			return slices.ContainsFunc(published, func(s Staged) bool { return strings.HasPrefix(id, s.ID) })
+		})
+		p.delete(ctx, chunksName, bson.M{"_id": oneOf(chunks...)})
+	})
 }
 
 // records deletes what the filter matches in the last collection, and the same ids in the others.
@@ -113,11 +147,8 @@ func (p *pruner) eachBatch(ctx context.Context, collection string, filter bson.M
 		if found, p.err = findAll[identified](ctx, p.store.db.Collection(collection), rest, opts); len(found) == 0 {
 			return
 		}
-		batch := make([]string, len(found))
-		for i, record := range found {
-			batch[i], after = record.ID, record.ID
-		}
-		visit(batch)
+		after = found[len(found)-1].ID
+		visit(idsOf(found))
 	}
 }
 

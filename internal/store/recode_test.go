@@ -55,6 +55,7 @@ func Recode[Memory any](ctx context.Context, s *Store, collection string, docume
 		groupsName: recodeWith(tx.Groups.encode), usersName: recodeWith(tx.Users.encode), layoutsName: recodeWith(tx.Layouts.encode),
 		tokensName: recodeWith(tx.Tokens.encode), submissionsName: recodeWith(tx.Submissions.encode),
 		github + ciJobsSuffix: recodeWith(tx.CI(github).Jobs.encode), github + ciRunnersSuffix: recodeWith(tx.CI(github).Runners.encode),
+		edgesName: recodeAs[record.Edge](), stagedName: recodeAs[Staged](), chunksName: recodeAs[Chunk](),
 		metaName:   recodeAs[Settings](),
 		eventsName: recodeEvents, outputName: recodeAs[chunk](), runTimesName: recodeAs[runTimes](), costsName: recodeAs[cost](),
 		beatsName: recodeAs[heartbeat](), serversName: recodeAs[Server](), sessionsName: recodeAs[Session](), historyName: recodeAs[Sample](),

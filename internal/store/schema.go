@@ -14,13 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// migration takes the stored data from one format to the next. It may be interrupted, and may run in two
-// processes at once, so it must be safe to repeat.
-type migration func(context.Context, *mongo.Database) error
-
-// migrations lists, at index i, the step from format i+1 to format i+2.
-func migrations() []migration { return nil }
-
 // Format is the data format that this release writes.
 func Format() int { return len(migrations()) + 1 }
 
@@ -46,21 +39,25 @@ func (s *Store) prepare(ctx context.Context, steps []migration, ciSystems []stri
 	if err := checkFormat(stored.Format, latest); err != nil {
 		return err
 	}
-	for format := stored.Format; format < latest; format++ {
-		if err := steps[format-1](ctx, s.db); err != nil {
-			return errors.Wrapf(err, "migrating the database from format %d", format)
-		}
-		if _, err := meta.UpdateByID(ctx, settingsID, bson.M{"$max": bson.M{"format": format + 1}}); err != nil {
-			return errors.Wrapf(err, "recording format %d", format+1)
+	if stored.Format < latest {
+		if err := s.announceFormat(ctx, latest); err != nil {
+			return errors.Wrap(err, "raising the database's format")
 		}
 	}
-	return s.createCollections(ctx, schema(ciSystems))
+	if err := s.awaitOlderProcesses(ctx); err != nil {
+		return err
+	}
+	if err := s.createCollections(ctx, schema(ciSystems)); err != nil {
+		return err
+	}
+	return s.migrate(ctx, steps)
 }
 
 // Indexes that queries name.
 func laneIndex() bson.D      { return ascending("lane", "_id") }
 func waitingIndex() bson.D   { return ascending("waits_in", "ready_at", "_id", "lane", "name") }
 func taskStateIndex() bson.D { return ascending("state", "pool", "_id") }
+func memberIndex() bson.D    { return ascending("group", "_id") }
 func hostStateIndex() bson.D { return ascending("state", "pools", "full") }
 
 func schema(ciSystems []string) map[string][]mongo.IndexModel {
@@ -82,7 +79,7 @@ func schema(ciSystems []string) map[string][]mongo.IndexModel {
 	}
 	const day = 24 * time.Hour
 	collections := map[string][]mongo.IndexModel{
-		tasksName:       {sparse(laneIndex()), {Keys: taskStateIndex()}, index("pool", "_id"), index("user", "_id"), sparse(ascending("host", "_id")), unique("idle_key"), sparse(waitingIndex())},
+		tasksName:       {sparse(laneIndex()), {Keys: taskStateIndex()}, index("pool", "_id"), index("user", "_id"), sparse(ascending("host", "_id")), unique("idle_key"), sparse(waitingIndex()), sparse(memberIndex()), dated(deferredField)},
 		hostsName:       {{Keys: hostStateIndex()}, index("pools", "_id"), unique("live_name"), unique("live_mac"), dated("terminated_at")},
 		tokensName:      {unique("hash")},
 		eventsName:      {index("subject", "_id"), index("pool", "_id"), index("type", "_id")},
@@ -97,7 +94,10 @@ func schema(ciSystems []string) map[string][]mongo.IndexModel {
 		costsName:       nil,
 		forecastsName:   {expire("at", 90*day)},
 		usersName:       nil,
-		groupsName:      nil,
+		groupsName:      {dated(deferredField)},
+		edgesName:       {{Keys: parentIndex()}, {Keys: childIndex()}},
+		stagedName:      nil,
+		chunksName:      nil,
 		outputName:      nil,
 		beatsName:       nil,
 	}

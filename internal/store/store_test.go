@@ -54,8 +54,11 @@ func TestMigrationAndNewerFormat(t *testing.T) {
 	runs, failure := 0, errors.New("interrupted")
 	steps = append(steps, func(context.Context, *mongo.Database) error { runs++; return failure })
 
+	require.NoError(t, s.announceFormat(ctx, len(steps)+1))
+	must(s.db.Collection(metaName).UpdateByID(ctx, migrationID, bson.M{"$set": bson.M{"fenced": true}}))
 	require.ErrorIs(t, s.prepare(ctx, steps, nil), failure)
-	assert.Equal(t, before, must(s.Settings(ctx)))
+	assert.Equal(t, before.Format, must(s.migrationState(ctx)).Format)
+	require.ErrorContains(t, s.requireCurrentFormat(ctx), "is not finished")
 
 	failure = nil
 	require.NoError(t, s.prepare(ctx, steps, nil))

@@ -25,6 +25,11 @@ type Tx struct {
 	Layouts     *Table[Layout]
 	Tokens      *Table[Token]
 	Submissions *Table[Submission]
+	Staged      *Table[Staged]
+	Edges       *Edges
+
+	// FollowUps counts the records changed as a consequence of other changes, for those who must bound that.
+	FollowUps int
 
 	// Costs is added to the stored books.
 	Costs Costs
@@ -44,6 +49,7 @@ type Tx struct {
 	triggers []Trigger
 	events   []model.Event
 	waits    []Wait
+	deferred bool
 }
 
 func (s *Store) newTx(ctx context.Context) *Tx {
@@ -62,6 +68,7 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 	tx.Layouts = newTable[Layout](tx, layoutsName)
 	tx.Tokens = newTable[Token](tx, tokensName)
 	tx.Submissions = newTable[Submission](tx, submissionsName)
+	tx.Staged, tx.Edges = newTable[Staged](tx, stagedName), newEdges(tx)
 	tx.meta = newTable[Settings](tx, metaName)
 	return tx
 }
@@ -94,7 +101,7 @@ func (tx *Tx) SecretInUse(hash string) bool {
 // PoolHasTasks reports whether the pool may have an unfinished task.
 func (tx *Tx) PoolHasTasks(pool string) bool {
 	changed := slices.ContainsFunc(tx.Tasks.changed, func(id string) bool { return tx.Tasks.Get(id).Pool == pool })
-	return changed || tx.exists(tx.Tasks.collection, bson.M{"state": unfinishedTasks(), "pool": pool})
+	return changed || tx.exists(tx.Tasks.collection, bson.M{"state": unfinishedTasks(), "pool": pool}) || tx.poolHasStaged(pool)
 }
 
 // PoolInUse reports whether the pool may have an unfinished task, or a host that is not terminated.

@@ -17,10 +17,19 @@ import (
 func WhyBlocked(task *record.Task, waitingOn []record.Task) []model.Reason {
 	var reasons []model.Reason
 	for i := range waitingOn {
-		other := &waitingOn[i]
-		reasons = append(reasons, because("it is blocked until %s (%s) succeeds, which is %s", other.ID, other.Name, other.State))
+		switch other := &waitingOn[i]; {
+		case other.State == model.TaskSucceeded:
+			reasons = append(reasons, because("%s (%s) has succeeded, and the tasks that wait for it are being told in turn", other.ID, other.Name))
+		case other.State.Final():
+			return sentences(because("it is about to be skipped, because %s (%s) has ended as %s", other.ID, other.Name, other.State))
+		default:
+			reasons = append(reasons, because("it is blocked until %s (%s) succeeds, which is %s", other.ID, other.Name, other.State))
+		}
 	}
-	if rest := len(task.WaitingOn) - len(waitingOn); rest > 0 {
+	if len(reasons) == 0 && task.Unlinked > 0 {
+		return sentences(because("its submission is still being stored, or its group is starting again"))
+	}
+	if rest := task.Awaited() - len(waitingOn); rest > 0 {
 		reasons = append(reasons, because("it also waits for %s", words.Count(rest, "other task")))
 	}
 	if len(reasons) == 0 {

@@ -42,6 +42,9 @@ func addPast(t *testing.T, s *fleettest.Sample, u *units.Units) {
 	numbered := func(i int) bson.M { return bson.M{"_id": fmt.Sprint(1000 + i)} }
 
 	multiply("tasks", bson.M{"_id": s.IDs["succeeded"]}, withID(store.TaskID))
+	multiply("edges", bson.M{"open": false}, func(i int) bson.M {
+		return bson.M{"_id": fmt.Sprint(i), "parent": id(store.TaskID, i), "child": id(store.TaskID, i+1)}
+	})
 	multiply("hosts", bson.M{"_id": s.IDs["terminated"]}, withID(store.HostID))
 	multiply("heartbeats", bson.M{}, withID(store.HostID))
 	multiply("groups", bson.M{"_id": s.IDs["shards"]}, withID(store.GroupID))

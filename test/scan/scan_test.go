@@ -34,7 +34,9 @@ func TestMain(m *testing.M) { mongotest.Main(m) }
 
 // small lists the collections that may be scanned, because they keep nothing of the past. The profiler also counts
 // the change stream on notices as a scan.
-func small() []string { return []string{"pools", "users", "servers", "github_runners", "notices"} }
+func small() []string {
+	return []string{"pools", "users", "servers", "github_runners", "notices", "staged"}
+}
 
 // wasteful allows for counting the live records, which are far fewer than the finished ones.
 func (o operation) wasteful() bool {
@@ -57,6 +59,7 @@ func TestNoHotQueryScans(t *testing.T) {
 		s.readLists()
 		s.readRecords()
 		s.runTasks()
+		s.runDeferred()
 		github.StartRun("app", githubtest.JobSpec{Name: "test", Labels: []string{"self-hosted"}})
 		s.runJobs()
 		s.awaitQueueUpkeep()
@@ -146,7 +149,7 @@ func (s site) readLists() {
 
 func (s site) readRecords() {
 	for name, id := range s.IDs {
-		if name != "suite" && name != "shards" {
+		if name != "suite" && name != "shards" && name != "staged" {
 			s.get("/api/v1/why/" + id)
 		}
 	}
@@ -176,6 +179,23 @@ func (s site) runTasks() {
 	must(fleettest.Work(ctx, s.Fleet))
 	require.NoError(s.t, s.Heartbeats.Flush(ctx, &store.Server{ID: "server", URL: "http://127.0.0.1:1"}))
 	require.NoError(s.t, s.DB.History.Add(ctx, must(s.View.History.Now(ctx))))
+}
+
+// runDeferred stages a long chain and a wide fan, and has them skipped in steps.
+func (s site) runDeferred() {
+	ctx := s.t.Context()
+	tasks := make([]model.TaskSpec, 600)
+	for i := range tasks {
+		tasks[i] = model.TaskSpec{Name: strconv.Itoa(i), Command: model.Command{"true"}}
+		if i > 0 {
+			tasks[i].DependsOn = []string{strconv.Itoa(min(i-1, 300))}
+		}
+	}
+	ids := post[model.Receipt](s, "/api/v1/tasks", fleettest.AdminSecret, model.Submission{Pool: "linux", Tasks: tasks}).Tasks
+	post[model.Task](s, "/api/v1/tasks/"+ids[0]+"/cancel", fleettest.AdminSecret, struct{}{})
+	s.get("/api/v1/why/"+ids[599], "/api/v1/tasks/"+ids[300])
+	require.NoError(s.t, s.Tasks.SettleDeferred(ctx, time.Now()))
+	require.NoError(s.t, s.Tasks.ResumeSubmissions(ctx, time.Now()))
 }
 
 func (s site) runJobs() {

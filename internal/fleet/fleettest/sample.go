@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,6 +69,7 @@ func NewSample(t testing.TB, f *Fleet, github GitHub) *Sample {
 	s.addMachines()
 	s.addTasks()
 	s.addGroups()
+	s.addStaged()
 	s.addPins()
 	s.addRunners()
 	s.addBookkeeping()
@@ -167,6 +169,15 @@ func (s *Sample) addGroups() {
 	s.Start("second", "gpu")
 	s.Start("shard", "worker")
 	s.Exit("shard", 0)
+}
+
+// addStaged submits too many dependencies for one transaction. Its tasks are all skipped.
+func (s *Sample) addStaged() {
+	s.submit(&model.Submission{Pool: "linux", User: "sam", IdempotencyKey: "matrix", Tasks: slices.Concat(
+		slices.Repeat([]model.TaskSpec{{Name: "compile", DependsOn: []string{s.IDs["failed"]}}}, 11),
+		slices.Repeat([]model.TaskSpec{{Name: "link", DependsOn: []string{"compile"}}}, 11),
+	)})
+	s.IDs["staged"] = must(s.DB.Tasks.AllStaged(s.ctx))[0].ID
 }
 
 func (s *Sample) addPins() {

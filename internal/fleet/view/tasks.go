@@ -3,7 +3,9 @@ package view
 import (
 	"context"
 
+	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/record"
+	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 	"github.com/musterfleet/muster/scheduler/explain"
@@ -19,13 +21,15 @@ func (v *Tasks) Get(ctx context.Context, id string) (model.Task, error) {
 		return model.Task{}, err
 	}
 	tasks := []record.Task{*t}
-	err = v.explainQueued(ctx, tasks)
+	if err = v.explainQueued(ctx, tasks); err == nil {
+		err = v.db.Tasks.FillEdges(ctx, tasks, spec.MaxTaskDependencies)
+	}
 	return tasks[0].API(), err
 }
 
 // List returns a page of tasks, with why the queued ones wait.
 func (v *Tasks) List(ctx context.Context, filter model.Filter) (model.Page[model.Task], error) {
-	page, err := v.db.Tasks.List(ctx, filter)
+	page, err := v.list(ctx, filter)
 	if err == nil {
 		err = v.explainQueued(ctx, page.Items)
 	}
@@ -38,13 +42,23 @@ func (v *Tasks) GetUnexplained(ctx context.Context, id string) (model.Task, erro
 	if err != nil {
 		return model.Task{}, err
 	}
-	return t.API(), nil
+	tasks := []record.Task{*t}
+	err = v.db.Tasks.FillEdges(ctx, tasks, spec.MaxTaskDependencies)
+	return tasks[0].API(), err
 }
 
 // ListUnexplained is List with the reasons that are stored.
 func (v *Tasks) ListUnexplained(ctx context.Context, filter model.Filter) (model.Page[model.Task], error) {
-	page, err := v.db.Tasks.List(ctx, filter)
+	page, err := v.list(ctx, filter)
 	return convertPage(page, (*record.Task).API), err
+}
+
+func (v *Tasks) list(ctx context.Context, filter model.Filter) (model.Page[record.Task], error) {
+	page, err := v.db.Tasks.List(ctx, filter)
+	if err == nil {
+		err = v.db.Tasks.FillEdges(ctx, page.Items, fleet.EdgesListed)
+	}
+	return page, err
 }
 
 // explainQueued sets the reasons of the tasks that are queued. A stored one would go stale as hosts come and go.

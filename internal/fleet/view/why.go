@@ -142,7 +142,7 @@ func (v *Why) whyTask(ctx context.Context, t *record.Task) (e model.Explanation,
 
 // whyBlocked also follows the dependencies to the head of a chain, where the real cause is.
 func (v *Why) whyBlocked(ctx context.Context, t *record.Task) ([]model.Reason, error) {
-	waitingOn, err := v.leastAdvanced(ctx, t.WaitingOn)
+	waitingOn, err := v.leastAdvanced(ctx, t.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +150,7 @@ func (v *Why) whyBlocked(ctx context.Context, t *record.Task) ([]model.Reason, e
 	for steps := 0; err == nil && len(waitingOn) > 0 && steps < maxChainLength; steps++ {
 		head := &waitingOn[0]
 		if head.State == model.TaskBlocked {
-			waitingOn, err = v.leastAdvanced(ctx, head.WaitingOn)
+			waitingOn, err = v.leastAdvanced(ctx, head.ID)
 			continue
 		}
 		upstream, err := v.whyTask(ctx, head)
@@ -162,11 +162,20 @@ func (v *Why) whyBlocked(ctx context.Context, t *record.Task) ([]model.Reason, e
 	return reasons, err
 }
 
-// leastAdvanced returns the tasks with those that have not started first.
-func (v *Why) leastAdvanced(ctx context.Context, ids []string) ([]record.Task, error) {
-	tasks, err := v.db.Tasks.GetAll(ctx, ids[:min(len(ids), dependenciesRead)])
-	order := spec.TaskStates()
-	slices.SortStableFunc(tasks, func(a, b record.Task) int { return slices.Index(order, a.State) - slices.Index(order, b.State) })
+// leastAdvanced returns what a task waits for: first those that will skip it, and then those that have not started.
+func (v *Why) leastAdvanced(ctx context.Context, child string) ([]record.Task, error) {
+	ids, err := v.db.Tasks.WaitingOn(ctx, child, dependenciesRead)
+	if err != nil {
+		return nil, err
+	}
+	tasks, err := v.db.Tasks.GetAll(ctx, ids)
+	progress := func(t *record.Task) int {
+		if t.State.Final() && t.State != model.TaskSucceeded {
+			return -1
+		}
+		return slices.Index(spec.TaskStates(), t.State)
+	}
+	slices.SortStableFunc(tasks, func(a, b record.Task) int { return progress(&a) - progress(&b) })
 	return tasks, err
 }
 

@@ -29,6 +29,7 @@ const (
 	kindMachine     = "machine"
 	kindDependency  = "dependency"
 	kindGroup       = "group"
+	kindSubmission  = "submission"
 	kindEvent       = "event"
 	kindIndex       = "index"
 	kindRunner      = "runner"

@@ -70,10 +70,15 @@ func corruptions() []corruption {
 		{"hosts", bench, `{"$set": {"name": "soaker"}}`, "machine", "<bench>", "the name soaker"},
 		{"hosts", bench, `{"$set": {"mac": "52:54:00:12:34:56"}}`, "machine", "<unreachable>", "the address"},
 
-		{"tasks", blocked, `{"$push": {"waiting_on": "<succeeded>"}}`, "dependency", "<blocked>", "has ended as succeeded"},
-		{"tasks", blocked, `{"$unset": {"waiting_on": 1}}`, "dependency", "<blocked>", "waits for nothing"},
+		{"edges", `{"_id": "<blocked>/<succeeded>"}`, `{"$set": {"open": true}}`, "dependency", "<blocked>", "has ended as succeeded"},
+		{"edges", `{"_id": "<blocked>/<running>"}`, "", "dependency", "<blocked>", "make it 0"},
+		{"tasks", blocked, `{"$unset": {"open_parents": 1}}`, "dependency", "<blocked>", "waits for nothing"},
+		{"tasks", blocked, `{"$set": {"unlinked": 1}}`, "dependency", "<blocked>", "nothing is going to store"},
+		{"staged", `{}`, `{"$inc": {"chunks": 1}}`, "submission", "<staged>", "0 of them are there"},
+		{"staged", `{}`, `{"$inc": {"tasks": 1}}`, "user", "sam", "waiting tasks"},
+		{"groups", suite, `{"$set": {"restart": {"member": "<third>"}}}`, "group", "<suite>", "half-way"},
 		{"tasks", blocked, `{"$set": {"state": "queued"}}`, "dependency", "<blocked>", "still waits"},
-		{"tasks", running, `{"$unset": {"dependents": 1}}`, "dependency", "<blocked>", "never release"},
+		{"tasks", running, `{"$unset": {"children": 1}}`, "dependency", "<blocked>", "never release"},
 		{"tasks", running, "", "dependency", "<blocked>", "no record"},
 
 		{"groups", suite, `{"$set": {"unfinished": 0}}`, "group", "<suite>", "make it 2"},

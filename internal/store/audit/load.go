@@ -115,7 +115,12 @@ func (s auditor) totals(ctx context.Context, _ string) (model.Audit, error) {
 		users:   keyed(readAll(ctx, r, s.Users.All), func(u *store.User) string { return u.Name }),
 		hosts:   readAll(ctx, r, s.Audit.HostOutlines),
 		tasks:   readAll(ctx, r, s.Audit.TallyTasks),
+		staged:  readAll(ctx, r, s.Tasks.AllStaged),
+		chunks:  map[string]int{},
 		runners: map[string][]record.CIRunner{},
+	}
+	for _, staged := range t.staged {
+		t.chunks[staged.ID] = read(ctx, r, s.Audit.ChunksLeft, staged)
 	}
 	for _, system := range s.ciSystems {
 		t.runners[system] = readAll(ctx, r, s.CI(system).Runners)
@@ -156,12 +161,16 @@ func (s auditor) hosts(ctx context.Context, after string) (model.Audit, error) {
 
 func (s auditor) tasks(ctx context.Context, after string) (model.Audit, error) {
 	batch, err := s.Audit.ScanTasks(ctx, after, batchSize)
-	var subjects, hosts, parents, groups []string
+	var subjects, hosts, children, parents, groups []string
 	runners := map[string][]string{}
 	types := []string{"task.succeeded", "task.failed", "task.cancelled", "task.skipped"}
 	for i := range batch.Records {
 		t := &batch.Records[i]
-		subjects, types, parents = append(subjects, t.ID), append(types, "task."+string(t.State)), append(parents, t.WaitingOn...)
+		subjects, types = append(subjects, t.ID), append(types, "task."+string(t.State))
+		// The edges of a task that was skipped or cancelled close only as their parents end.
+		if t.Parents > 0 && (!t.State.Final() || t.State == model.TaskSucceeded) {
+			children = append(children, t.ID)
+		}
 		if t.State.OnHost() {
 			hosts = append(hosts, t.Host)
 		}
@@ -173,7 +182,12 @@ func (s auditor) tasks(ctx context.Context, after string) (model.Audit, error) {
 		}
 	}
 	r := &reader{err}
+	waitingOn := read(ctx, r, s.Tasks.OpenParents, children)
+	for _, ids := range waitingOn {
+		parents = append(parents, ids...)
+	}
 	p := taskPart{
+		waitingOn: waitingOn, staged: readAll(ctx, r, s.Tasks.AllStaged),
 		Batch: batch, history: readHistory(ctx, r, s.Store, subjects, types),
 		hosts:   keyed(read(ctx, r, s.Audit.HostsWork, distinct(hosts)), func(h *record.Host) string { return h.ID }),
 		parents: keyed(read(ctx, r, s.Audit.TaskOutlines, distinct(parents)), taskID),

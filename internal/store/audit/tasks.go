@@ -13,10 +13,12 @@ import (
 type taskPart struct {
 	store.Batch[record.Task]
 	history
-	hosts   map[string]*record.Host
-	parents map[string]*record.Task
-	groups  map[string]*store.Group
-	runners map[string]*record.CIRunner
+	hosts     map[string]*record.Host
+	parents   map[string]*record.Task
+	waitingOn map[string][]string // by child, the parents of its open edges
+	staged    []store.Staged
+	groups    map[string]*store.Group
+	runners   map[string]*record.CIRunner
 }
 
 func (p *taskPart) breaches() findings {
@@ -100,25 +102,38 @@ func (p *taskPart) checkHost(f *findings, t *record.Task) {
 }
 
 func (p *taskPart) checkDependencies(f *findings, t *record.Task) {
+	waitingOn := p.waitingOn[t.ID]
 	if t.State != model.TaskBlocked {
-		if len(t.WaitingOn) > 0 {
-			f.add(kindDependency, "Task", t.ID, "is %s, and still waits for %s", t.State, t.WaitingOn[0])
+		if len(waitingOn) > 0 {
+			f.add(kindDependency, "Task", t.ID, "is %s, and still waits for %s", t.State, waitingOn[0])
 		}
 		return
 	}
-	if len(t.WaitingOn) == 0 {
+	switch {
+	case t.Awaited() == 0:
 		f.add(kindDependency, "Task", t.ID, "is blocked, and waits for nothing")
+	case t.OpenParents != len(waitingOn):
+		f.add(kindDependency, "Task", t.ID, "counts the tasks that it waits for as %d, and the records make it %d", t.OpenParents, len(waitingOn))
+	case t.Unlinked != 0 && !p.beingLinked(t):
+		f.add(kindDependency, "Task", t.ID, "waits for dependencies that nothing is going to store")
 	}
-	for _, id := range t.WaitingOn {
+	for _, id := range waitingOn {
 		switch parent := p.parents[id]; {
 		case parent == nil:
 			f.add(kindDependency, "Task", t.ID, "waits for %s, which has no record", id)
-		case parent.State.Final():
+		case parent.State.Final() && parent.DeferredAt.IsZero():
 			f.add(kindDependency, "Task", t.ID, "waits for %s, which has ended as %s", id, parent.State)
-		case !slices.Contains(parent.Dependents, t.ID):
-			f.add(kindDependency, "Task", t.ID, "waits for %s, which does not list it and so will never release it", id)
+		case parent.Children == 0:
+			f.add(kindDependency, "Task", t.ID, "waits for %s, which counts no dependents and so will never release it", id)
 		}
 	}
+}
+
+func (p *taskPart) beingLinked(t *record.Task) bool {
+	if g := p.groups[t.Group]; g != nil && g.Restart != nil && g.Restart.Member == t.ID {
+		return true
+	}
+	return slices.ContainsFunc(p.staged, func(s store.Staged) bool { return s.User == t.User && !s.Done() })
 }
 
 func taskEntry(t *record.Task) entry {

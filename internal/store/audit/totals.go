@@ -25,6 +25,8 @@ type totals struct {
 	groups  map[string]*store.Group
 	hosts   []record.Host // not terminated
 	tasks   []store.TaskTally
+	staged  []store.Staged
+	chunks  map[string]int               // by staged submission, those that are stored and not applied
 	runners map[string][]record.CIRunner // by CI system
 }
 
@@ -32,6 +34,7 @@ func (t *totals) breaches() (f findings) {
 	t.checkPools(&f)
 	t.checkUsers(&f)
 	t.checkGroups(&f)
+	t.checkStaged(&f)
 	t.checkMachines(&f)
 	t.checkRunners(&f)
 	return f
@@ -115,6 +118,11 @@ func (t *totals) checkUsers(f *findings) {
 		}
 		counted[tally.Like.User] = user
 	}
+	for _, staged := range t.staged {
+		user := counted[staged.User]
+		user.Queued += staged.Tasks
+		counted[staged.User] = user
+	}
 	for name, want := range counted {
 		user := t.users[name]
 		if user == nil {
@@ -157,13 +165,23 @@ func (t *totals) checkGroups(f *findings) {
 		}
 	}
 	for id, g := range t.groups {
-		if g.Unfinished != unfinished[id] {
-			f.add(kindGroup, "Group", id, "counts its unfinished members as %d, and the records make it %d", g.Unfinished, unfinished[id])
+		if g.Unfinished != unfinished[id]+g.Staged {
+			f.add(kindGroup, "Group", id, "counts its unfinished members as %d, and the records make it %d", g.Unfinished, unfinished[id]+g.Staged)
 		} else if g.Unfinished > 0 && !g.FinishedAt.IsZero() {
 			f.add(kindGroup, "Group", id, "has unfinished members, and is marked as finished")
+		} else if g.Restart != nil && g.DeferredAt.IsZero() {
+			f.add(kindGroup, "Group", id, "is half-way through a restart that nothing is going to finish")
 		}
 		if listed, in := slices.Sorted(slices.Values(g.Hosts)), slices.Sorted(slices.Values(hosts[id])); !slices.Equal(listed, in) {
 			f.add(kindGroup, "Group", id, "lists the hosts %v, and those in it are %v", listed, in)
+		}
+	}
+}
+
+func (t *totals) checkStaged(f *findings) {
+	for _, staged := range t.staged {
+		if left := staged.Chunks - staged.Applied; left != t.chunks[staged.ID] {
+			f.add(kindSubmission, "Submission", staged.ID, "has %d parts left to store, and %d of them are there", left, t.chunks[staged.ID])
 		}
 	}
 }

@@ -23,7 +23,6 @@ import (
 )
 
 const (
-	formatCheck = 5 * time.Second
 	// failoverPatience is how long a start waits for MongoDB to have a primary. An election takes about 12 s.
 	failoverPatience = time.Minute
 	failoverPause    = 500 * time.Millisecond
@@ -197,6 +196,7 @@ func (s *Server) work(ctx context.Context) error {
 		return nil
 	})
 	s.run(ctx, s.watchFormat)
+	s.run(ctx, s.backend.Fleet.Tasks.RunDeferred)
 	setGCPercent()
 	return s.backend.Units.Start(ctx)
 }
@@ -207,7 +207,7 @@ func (s *Server) watchFormat(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(formatCheck):
+		case <-time.After(store.FormatCheck):
 		}
 		if settings, err := s.backend.DB.Settings(ctx); err == nil {
 			if err := store.CheckFormat(settings.Format); err != nil {
