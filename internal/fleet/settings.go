@@ -101,6 +101,14 @@ func (c *SettingsCache) Get(ctx context.Context) (*Settings, error) {
 	}
 }
 
+// Last returns the settings that were read last, however long ago, or nil if none have been.
+func (c *SettingsCache) Last() *Settings {
+	if cached := c.latest.Load(); cached != nil {
+		return cached.Settings
+	}
+	return nil
+}
+
 // load has a context of its own, since many callers wait for it.
 func (c *SettingsCache) load(generation int64) (*Settings, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), settingsTimeout)

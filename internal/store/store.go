@@ -68,10 +68,11 @@ type Store struct {
 	Feeds    Feeds
 
 	*connection
-	process string // tells this process's notices from the others'
-	writes  chan *write
-	pending pendingWrites
-	ids     *IDs
+	process  string // tells this process's notices from the others'
+	writes   chan *write
+	pending  pendingWrites
+	failures failureRun
+	ids      *IDs
 
 	stop       context.CancelFunc
 	stopped    <-chan struct{}

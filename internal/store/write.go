@@ -104,6 +104,7 @@ func (s *Store) gather(w *write) []*write {
 }
 
 func (s *Store) commit(ctx context.Context, batch []*write) {
+	began := s.clock.Now()
 	tx, err := s.transact(ctx, batch)
 	const tooLargeForCache = 388
 	if len(batch) > 1 && (errors.As(err, &badRecord{}) || hasCode(err, tooLargeForCache)) {
@@ -113,6 +114,7 @@ func (s *Store) commit(ctx context.Context, batch []*write) {
 		}
 		return
 	}
+	s.failures.note(began, s.clock.Now(), err)
 	if err == nil {
 		s.runTimes.add(tx.runTimes)
 		s.Feeds.publish(tx)
