@@ -29,6 +29,8 @@ type Client struct {
 	http      *http.Client
 	retryTime time.Duration
 	onOutage  func(error)
+	slowAfter time.Duration
+	onSlow    func()
 }
 
 // Option changes how a Client works.
@@ -43,6 +45,12 @@ func WithRetryTime(d time.Duration) Option { return func(c *Client) { c.retryTim
 
 // WithOutageHandler has handle called once for each outage that Follow, WaitTask or WaitJob sits out.
 func WithOutageHandler(handle func(error)) Option { return func(c *Client) { c.onOutage = handle } }
+
+// WithSlowHandler has handle called, on another goroutine, for each request that a server leaves unanswered for longer
+// than after. The time for which a server may hold a request for output does not count.
+func WithSlowHandler(after time.Duration, handle func()) Option {
+	return func(c *Client) { c.slowAfter, c.onSlow = after, handle }
+}
 
 // New returns a client of the server at a URL such as "https://muster.example.com:7420". Several servers of one
 // installation may be given with commas between them, and the client then uses whichever answers.

@@ -25,6 +25,7 @@ type request struct {
 	query      url.Values
 	body       any
 	repeatable bool
+	held       time.Duration // how long a server may wait on purpose before it answers
 }
 
 func get(path string, query url.Values) request {
@@ -98,6 +99,7 @@ func (c *Client) tryEachServer(ctx context.Context, r request, body []byte) (ans
 func (c *Client) try(ctx context.Context, server string, r request, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
+	defer c.watchForSlowAnswer(r)()
 	target := server + r.path
 	if len(r.query) > 0 {
 		target += "?" + r.query.Encode()
@@ -127,6 +129,23 @@ func (c *Client) try(ctx context.Context, server string, r request, body []byte)
 		return nil, &url.Error{Op: "Read", URL: target, Err: err}
 	}
 	return answer, nil
+}
+
+// watchForSlowAnswer returns a function that ends the watch, and waits for the handler if that has been called.
+func (c *Client) watchForSlowAnswer(r request) (stop func()) {
+	if c.onSlow == nil {
+		return func() {}
+	}
+	handled := make(chan struct{})
+	timer := time.AfterFunc(r.held+c.slowAfter, func() {
+		defer close(handled)
+		c.onSlow()
+	})
+	return func() {
+		if !timer.Stop() {
+			<-handled
+		}
+	}
 }
 
 func (r request) mayRetry(err error) bool {

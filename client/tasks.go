@@ -4,9 +4,13 @@ import (
 	"context"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/musterfleet/muster/model"
 )
+
+// outputWait is how long a server may hold a request for output.
+const outputWait = 20 * time.Second
 
 // Submit stores a batch of tasks, whole or not at all. It is retried only if it has an idempotency key. A batch that
 // would pass its user's max_queued is refused at once, with an Error of status 429.
@@ -36,5 +40,9 @@ func (c *Client) output(ctx context.Context, id string, attempt int, offset int6
 	query := flagQuery("wait", wait)
 	query.Set("attempt", strconv.Itoa(attempt))
 	query.Set("offset", strconv.FormatInt(offset, 10))
-	return call[model.Output](ctx, c, get(route("tasks", id, "output"), query))
+	r := get(route("tasks", id, "output"), query)
+	if wait {
+		r.held = outputWait
+	}
+	return call[model.Output](ctx, c, r)
 }

@@ -42,4 +42,15 @@ type Status struct {
 	Installation string `json:"installation" doc:"Tags this installation's machines."`
 	Paused       bool   `json:"paused" doc:"While paused, Muster ends no host and requeues no task."`
 	Format       int    `json:"format" doc:"Version of the stored data."`
+
+	Problem      string `json:"problem,omitempty" doc:"Why the server that answered is not ready. Absent while it is."`
+	DatabaseDown bool   `json:"database_down,omitempty" doc:"The database did not answer, so installation, paused and format are as the server last read them."`
+	Writes       Writes `json:"writes"`
+}
+
+// Writes describes the changes that one server has been asked to store, and has not yet.
+type Writes struct {
+	Waiting    int      `json:"waiting"`
+	OldestWait Duration `json:"oldest_wait,omitempty" doc:"How long the first of them has waited."`
+	FailingFor Duration `json:"failing_for,omitempty" doc:"How long every attempt to store a change has been failing."`
 }

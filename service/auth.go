@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/service/auth"
@@ -45,7 +46,11 @@ func (s *service) authorise(request huma.Context, next func(huma.Context)) {
 		next(request)
 		return
 	}
-	caller, err := s.identify(request)
+	caller, err := s.identify(request, action)
+	if errors.Is(err, errKnownReader) {
+		next(request)
+		return
+	}
 	if err == nil {
 		err = auth.Authorise(caller, auth.Request{Action: action, What: strings.ToLower(operation.Summary[:1]) + operation.Summary[1:]})
 	}
@@ -60,10 +65,17 @@ func (s *service) authorise(request huma.Context, next func(huma.Context)) {
 	next(huma.WithValue(request, callerKey{}, caller))
 }
 
-func (s *service) identify(request huma.Context) (auth.Principal, error) {
+func (s *service) identify(request huma.Context, action auth.Action) (auth.Principal, error) {
 	scheme, secret, _ := strings.Cut(request.Header("Authorization"), " ")
 	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") || secret == "" {
 		return nil, fleet.Refuse(fleet.Unauthenticated, "this route needs a token: set MUSTER_TOKEN, or send the header Authorization: Bearer TOKEN")
 	}
-	return s.tokens.Authenticate(request.Context(), secret)
+	if id := request.Operation().OperationID; id == metricsID || id == statusID {
+		return s.authenticateThroughOutage(request.Context(), secret)
+	}
+	caller, err := s.tokens.Authenticate(request.Context(), secret)
+	if action == auth.Read || action == auth.Submit {
+		s.readers.note(secret, caller, err)
+	}
+	return caller, err
 }

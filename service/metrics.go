@@ -3,18 +3,12 @@ package service
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"net/http"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
-	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/fleet"
-	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/service/auth"
 )
 
@@ -53,37 +47,4 @@ func (s *service) measure(request huma.Context, next func(huma.Context)) {
 		status = statusAbandoned
 	}
 	s.requests.CountRequest(request.Operation().OperationID, status, time.Since(began))
-}
-
-// authoriseThroughOutage is authorise, except that while the database is down a token that has been scraping may go
-// on. Otherwise nobody could be told that it is down.
-func (s *service) authoriseThroughOutage(changes *store.Feed[store.Change]) func(huma.Context, func(huma.Context)) {
-	var scrapers sync.Map // the hashes of their tokens
-	changes.Subscribe(func(change store.Change) {
-		if change.Settings { // one of them may have been revoked
-			scrapers.Clear()
-		}
-	})
-	trusted := func(ctx context.Context, secret string) bool {
-		ctx, cancel := context.WithTimeout(ctx, readyTimeout)
-		defer cancel()
-		hash := sha256.Sum256([]byte(secret))
-		caller, err := s.tokens.Authenticate(ctx, secret)
-		if refusal := new(fleet.Refusal); errors.As(err, &refusal) {
-			scrapers.Delete(hash)
-		} else if err == nil && auth.Authorise(caller, auth.Request{Action: auth.Read}) == nil {
-			scrapers.Store(hash, true)
-		}
-		_, known := scrapers.Load(hash)
-		return known
-	}
-	return func(request huma.Context, next func(huma.Context)) {
-		if request.Operation().OperationID == metricsID {
-			if secret, ok := strings.CutPrefix(request.Header("Authorization"), "Bearer "); ok && trusted(request.Context(), secret) {
-				next(request)
-				return
-			}
-		}
-		s.authorise(request, next)
-	}
 }

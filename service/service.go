@@ -24,6 +24,8 @@ const (
 	// requestTimeout outlasts the longest wait that a request can ask for.
 	requestTimeout = time.Minute
 	readyTimeout   = 2 * time.Second
+	// statusTimeout is how long the status route waits before it says that the database is down.
+	statusTimeout = 5 * time.Second
 )
 
 type service struct {
@@ -32,17 +34,21 @@ type service struct {
 	requests requestCounter
 	settings settingsSource
 	pools    poolHistory
+	db       databaseHealth
+	readers  knownReaders
 }
 
 type settingsSource interface {
 	Get(context.Context) (*fleet.Settings, error)
+	Last() *fleet.Settings
 }
 
 func newService(b Backend) (*service, *http.ServeMux) {
 	mux := http.NewServeMux()
-	s := &service{api: humago.New(mux, apiConfig()), tokens: b.Tokens, requests: b.Metrics, settings: b.Fleet.Settings, pools: b.DB.Pools}
-	s.api.UseMiddleware(s.measure, s.authoriseThroughOutage(&b.DB.Feeds.Changes))
-	s.healthRoutes(b.DB)
+	s := &service{api: humago.New(mux, apiConfig()), tokens: b.Tokens, requests: b.Metrics, settings: b.Fleet.Settings, pools: b.DB.Pools, db: b.DB}
+	b.DB.Feeds.Changes.Subscribe(s.readers.forgetIfRevoked)
+	s.api.UseMiddleware(s.measure, s.authorise)
+	s.healthRoutes()
 	return s, mux
 }
 

@@ -4,10 +4,15 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/mongodb/grip"
+	"github.com/mongodb/grip/message"
+
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/service/auth"
 )
+
+const statusID = "get-status"
 
 type applyInput struct {
 	DryRun bool `query:"dry_run" doc:"Return the difference and change nothing."`
@@ -28,23 +33,18 @@ type storedSettings interface {
 }
 
 func (s *service) settingsRoutes(config configWriter, db storedSettings) {
-	status := func(ctx context.Context) (model.Status, error) {
-		settings, err := db.Settings(ctx)
-		if err != nil {
-			return model.Status{}, err
-		}
-		return model.Status{Installation: settings.Installation, Paused: settings.Paused, Format: settings.Format}, nil
-	}
 	setPaused := func(paused bool) func(context.Context, auth.Principal, *nothing) (model.Status, error) {
 		return func(ctx context.Context, caller auth.Principal, _ *nothing) (model.Status, error) {
 			if err := config.SetPaused(ctx, caller.Name(), paused); err != nil {
 				return model.Status{}, err
 			}
-			return status(ctx)
+			return s.status(ctx, db)
 		}
 	}
-	handle(s, route{method: http.MethodGet, path: base + "/status", id: "get-status", summary: "Get the installation's status", action: auth.Read},
-		func(ctx context.Context, _ auth.Principal, _ *nothing) (model.Status, error) { return status(ctx) })
+	handle(s, route{method: http.MethodGet, path: base + "/status", id: statusID, summary: "Get the installation's status", action: auth.Read},
+		func(ctx context.Context, _ auth.Principal, _ *nothing) (model.Status, error) {
+			return s.status(ctx, db)
+		})
 	handle(s, route{method: http.MethodPost, path: base + "/pause", id: "pause", summary: "Stop ending hosts and requeueing tasks", action: auth.Administer}, setPaused(true))
 	handle(s, route{method: http.MethodPost, path: base + "/resume", id: "resume", summary: "End a pause", action: auth.Administer}, setPaused(false))
 	handle(s, route{method: http.MethodPut, path: base + "/config", id: "apply", summary: "Apply settings", action: auth.Administer, maxBody: largeBody},
@@ -52,4 +52,23 @@ func (s *service) settingsRoutes(config configWriter, db storedSettings) {
 			changes, err := config.Apply(ctx, caller.Name(), &in.Body, in.DryRun)
 			return difference{Changes: changes}, err
 		})
+}
+
+// status answers without the database if it must, since that is when it is most needed.
+func (s *service) status(ctx context.Context, db storedSettings) (model.Status, error) {
+	limited, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	settings, err := db.Settings(limited)
+	status := model.Status{Writes: s.writes(), DatabaseDown: err != nil}
+	status.Problem = whyStuck(status.Writes)
+	if err != nil {
+		last := s.settings.Last()
+		if last == nil || ctx.Err() != nil {
+			return model.Status{}, err
+		}
+		grip.Warning(ctx, message.WrapError(err, message.Fields{"message": "could not read the database for the status"}))
+		settings, status.Problem = &last.Settings, "the database does not answer: check MongoDB, and see the server's log"
+	}
+	status.Installation, status.Paused, status.Format = settings.Installation, settings.Paused, settings.Format
+	return status, nil
 }

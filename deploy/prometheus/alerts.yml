@@ -19,6 +19,23 @@ groups:
           summary: "{{ $labels.instance }} gets no answer from MongoDB."
           runbook: Read that process's log, and check with rs.status() that the replica set has a primary.
 
+      # A write gives up after 30 s and the next starts from zero, so one reading is not enough.
+      - alert: MusterWritesStuck
+        expr: avg_over_time(muster_oldest_write_age_seconds[2m]) > 5
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Writes on {{ $labels.instance }} are stuck or far behind.
+          runbook: Run muster status against that server, and read its log. Check MongoDB's load and disk, and with rs.status() that a majority is up to date.
+
+      - alert: MusterWritesFailing
+        expr: increase(muster_write_failures_total[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Writes on {{ $labels.instance }} keep failing.
+          runbook: That process's log has the errors. Check MongoDB's disk, and that Muster's database user may write.
+
       - alert: MusterTaskWaitingLong
         expr: max by (pool) (muster_oldest_queued_task_age_seconds) > 30 * 60
         for: 5m

@@ -31,6 +31,36 @@ tests:
               summary: a gets no answer from MongoDB.
               runbook: Read that process's log, and check with rs.status() that the replica set has a primary.
 
+  - name: one slow write is routine, and writes that keep timing out are not
+    interval: 30s
+    input_series:
+      - {series: 'muster_oldest_write_age_seconds{instance="a"}', values: 0+0x9 2 28 1 29 3 27 2 28 1 29}
+      - {series: 'muster_oldest_write_age_seconds{instance="b"}', values: 0 0 0 0 12 0.01+0x15}
+    alert_rule_test:
+      - {alertname: MusterWritesStuck, eval_time: 3m}
+      - alertname: MusterWritesStuck
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: Writes on a are stuck or far behind.
+              runbook: Run muster status against that server, and read its log. Check MongoDB's load and disk, and with rs.status() that a majority is up to date.
+
+  - name: an election fails some writes once
+    interval: 1m
+    input_series:
+      - {series: 'muster_write_failures_total{instance="a"}', values: 0+2x10}
+      - {series: 'muster_write_failures_total{instance="b"}', values: 0 0 9+0x8}
+    alert_rule_test:
+      - {alertname: MusterWritesFailing, eval_time: 4m}
+      - alertname: MusterWritesFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: Writes on a keep failing.
+              runbook: That process's log has the errors. Check MongoDB's disk, and that Muster's database user may write.
+
   - name: two servers make one alert
     interval: 1m
     input_series:

@@ -56,6 +56,14 @@ func New(s *store.Store, q *queue.Queue) *Metrics {
 	m.requestDuration = histogram("muster_http_request_duration_seconds", "Time to answer an API request, long polls included.", "route",
 		0.005, 0.025, 0.1, 0.25, 1, 5, 30)
 
+	own := promauto.With(m.registry)
+	own.NewGaugeFunc(prometheus.GaugeOpts{Name: "muster_writes_waiting", Help: "Changes that this process has been asked to store, and has not yet."},
+		func() float64 { return float64(s.WriteBacklog().Writes) })
+	own.NewGaugeFunc(prometheus.GaugeOpts{Name: "muster_oldest_write_age_seconds", Help: "The longest that a write now waiting has waited."},
+		func() float64 { return s.WriteBacklog().Oldest.Seconds() })
+	own.NewCounterFunc(prometheus.CounterOpts{Name: "muster_write_failures_total", Help: "Transactions that failed. Refused requests do not count."},
+		func() float64 { return float64(s.WriteFailures().Total) })
+
 	// Prometheus sees no increase in a series that is born at 1.
 	for _, jobType := range spec.JobTypes() {
 		m.jobAttempts.WithLabelValues(string(jobType))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/pkg/errors"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/musterfleet/muster/client"
 )
+
+// slowAnswer is how long a command waits for the server before it says that it is waiting.
+const slowAnswer = 2 * time.Second
 
 // withClient makes a command's RunE from a function that needs the server.
 func withClient(run func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
@@ -32,9 +36,12 @@ func connect(cmd *cobra.Command, overrides ...client.Option) (*client.Client, er
 	if err != nil {
 		return nil, err
 	}
-	options := []client.Option{client.WithOutageHandler(func(err error) {
-		notef(cmd, "muster: waiting for the server to come back: %s", err)
-	})}
+	options := []client.Option{
+		client.WithOutageHandler(func(err error) { notef(cmd, "muster: waiting for the server to come back: %s", err) }),
+		client.WithSlowHandler(slowAnswer, sync.OnceFunc(func() {
+			notef(cmd, "muster: the server has not answered in %s; still waiting", slowAnswer)
+		})),
+	}
 	if file := os.Getenv("MUSTER_CA_FILE"); file != "" {
 		trusting, err := httpClientTrusting(file)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,6 +55,14 @@ func TestAPoolShowsEachSetting(t *testing.T) {
 			assert.NotEqual(t, without, detail(strings.Replace(base, "@", setting, 1)), setting)
 		}
 	}
+}
+
+func TestStatusSaysWhyTheServerIsNotReady(t *testing.T) {
+	writes := model.Writes{Waiting: 3, OldestWait: model.Duration(12 * time.Second), FailingFor: model.Duration(30 * time.Second)}
+	useServer(t, reply(model.Status{Problem: "writes are stuck", Writes: writes}))
+	got := runMuster(t, "", "status")
+	assert.Zero(t, got.status)
+	assert.Regexp(t, `(?s)not ready.*writes are stuck.*3 waiting, the oldest for 12s; failing for 30s`, got.stdout)
 }
 
 func TestADeletionSaysWhatItWaitsFor(t *testing.T) {

@@ -2,16 +2,20 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strconv"
+	"time"
 
+	"github.com/pkg/errors"
 	"github.com/spf13/cobra"
 
 	"github.com/musterfleet/muster/client"
+	"github.com/musterfleet/muster/internal/words"
 	"github.com/musterfleet/muster/model"
 )
 
 func newStatusCommand() *cobra.Command {
-	return statusCommand("status", "Show whether the server answers, and whether it is paused", (*client.Client).Status)
+	return statusCommand("status", "Show whether the server answers and stores changes, and whether it is paused", (*client.Client).Status)
 }
 
 func newPauseCommand() *cobra.Command {
@@ -33,17 +37,38 @@ func statusCommand(name, short string, call func(*client.Client, context.Context
 			if err != nil {
 				return err
 			}
-			return show(cmd, status, statusDetail)
+			if err := show(cmd, status, statusDetail); err != nil || !status.DatabaseDown {
+				return err
+			}
+			return withStatus(exitUnreachable, errors.New(status.Problem))
 		}),
 	})
 }
 
 func statusDetail(out *page, status model.Status) {
 	state := "running"
+	if status.Problem != "" {
+		state = "not ready"
+	}
 	if status.Paused {
 		state = "paused; no host is ended and no task requeued until `muster resume`"
 	}
 	out.field("State", state)
+	if status.Problem != "" {
+		out.field("Problem", status.Problem)
+	}
+	out.field("Writes", describeWrites(status.Writes))
 	out.field("Installation", status.Installation)
 	out.field("Data format", strconv.Itoa(status.Format))
+}
+
+func describeWrites(writes model.Writes) string {
+	text := "none waiting"
+	if writes.Waiting > 0 {
+		text = fmt.Sprintf("%d waiting, the oldest for %s", writes.Waiting, words.Span(time.Duration(writes.OldestWait)))
+	}
+	if writes.FailingFor > 0 {
+		text += "; failing for " + words.Span(time.Duration(writes.FailingFor))
+	}
+	return text
 }
