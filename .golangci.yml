@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [vm, data, moto, browser, soak, chaos]
+  build-tags: [vm, data, moto, browser, soak, chaos, upgrade]
 
 linters:
   default: standard

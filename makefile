@@ -13,7 +13,7 @@ UNRACED += ./scheduler/... ./internal/spec ./internal/sim/trace
 UNRACED += ./cmd/... ./cloud/ec2
 RACED = $(filter-out $(shell go list $(UNRACED)),$(shell go list ./...))
 
-.PHONY: build demo test test-alerts test-browser test-data test-ec2 test-race test-vm lint bench clean
+.PHONY: build demo test test-alerts test-browser test-data test-ec2 test-race test-upgrade test-vm lint bench clean
 
 build:
 	go build -o bin/muster ./cmd/muster
@@ -46,6 +46,10 @@ test-data:
 # Runs the ec2 provider against moto_server, which must be on the PATH. See docs/ec2.md.
 test-ec2:
 	go test -tags moto -count 1 -timeout 15m ./test/ec2
+
+# Upgrades a busy installation from the last release, which it builds. Needs git, and a clone that has that commit.
+test-upgrade:
+	go test -tags upgrade -count 1 -timeout 15m ./test/upgrade
 
 # Boots emulated machines from a running Muster. docs/netboot.md lists what it needs.
 test-vm:
@@ -93,7 +97,7 @@ fixture:
 	go test -count 1 -run TestEveryReleasedDatabase ./internal/store
 
 lint:
-	go vet -tags vm,data,moto,browser,soak,chaos ./...
+	go vet -tags vm,data,moto,browser,soak,chaos,upgrade ./...
 	golangci-lint run ./...
 
 # An hour of steady load, after which memory, goroutines and the job queue must be no larger.
@@ -101,8 +105,8 @@ lint:
 soak:
 	go test -tags soak -count 1 -timeout 90m -v -run Soak ./test/e2e
 
-# Every benchmark. Those against a peer need its programs, which docs/performance.md lists. The rest need only mongod, as
-# the tests do, and an idle machine.
+# Every benchmark. Those against a peer need Debian's slurmctld, slurmd, slurm-client and munge, and conda-forge's
+# distributed first on the PATH. The rest need only an idle machine. See docs/performance.md.
 bench: build
 	go test -run '^$$' -bench . -timeout 60m -p 1 ./...
 
