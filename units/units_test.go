@@ -76,6 +76,7 @@ func TestDryRunsChangeNothing(t *testing.T) {
 	w.plantOrphans(1)
 	w.githubWithWork()
 	w.apply(model.Config{Retention: &model.Retention{Events: model.Duration(time.Second)}})
+	require.NoError(t, w.store.FlushRunTimes(w.ctx))
 	w.await("there are events to prune", func() bool {
 		return w.do(model.JobPrune, "", model.Trigger{DryRun: true}).Summary != "would delete 0 tasks, the output of 0, 0 hosts, 0 events and 0 cost records"
 	})
