@@ -3,9 +3,11 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"io/fs"
 	"strings"
 
 	"github.com/mongodb/grip"
+	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
@@ -66,8 +68,12 @@ func (a *attempt) publishParams(reader *supervisor.Account) error {
 	if all == nil {
 		all = model.Params{}
 	}
-	if reader == nil {
-		return disk.Write(a.paramsFile(), all)
+	if reader != nil {
+		return disk.WriteFor(int(reader.UID), a.paramsFile(), all)
 	}
-	return disk.WriteFor(int(reader.UID), a.paramsFile(), all)
+	// The first version has no reader yet, so it needs no draft.
+	if err := disk.Create(a.paramsFile(), all); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return disk.Write(a.paramsFile(), all)
 }

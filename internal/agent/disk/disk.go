@@ -68,8 +68,12 @@ func Open(path string, flags int) (*os.File, error) {
 	}
 }
 
-// Create makes a private file that must not exist, and leaves none if it fails. A reader may see a part of it.
-func Create(path string, data []byte) error {
+// Create makes a private JSON file that must not exist, and leaves none if it fails. A reader may see a part of it.
+func Create[T any](path string, record T) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return errors.WithStack(err)
+	}
 	file, err := Open(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return err

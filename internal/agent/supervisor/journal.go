@@ -51,13 +51,7 @@ type journal struct{ file *os.File }
 func (f Folder) journalPath() string { return string(f) + journalSuffix }
 
 // Create stores a new run, with the order that a later agent will need.
-func Create[T any](f Folder, order T) error {
-	line, err := json.Marshal(order)
-	if err != nil {
-		return errors.WithStack(err)
-	}
-	return disk.Create(f.journalPath(), line)
-}
+func Create[T any](f Folder, order T) error { return disk.Create(f.journalPath(), order) }
 
 // ReadOrder returns the order last given to Create or ReplaceOrder.
 func ReadOrder[T any](f Folder) (T, error) {
