@@ -117,9 +117,11 @@ func (d *Duration) UnmarshalJSON(data []byte) error { return unmarshalScalar(dat
 
 // UnmarshalText reads a duration that is not negative.
 func (d *Duration) UnmarshalText(text []byte) error {
-	invalid := errors.Errorf("%.40q is not a duration: write one with a unit, such as 30s, 10m, 2h or 7d", text)
+	invalid := func() error {
+		return errors.Errorf("%.40q is not a duration: write one with a unit, such as 30s, 10m, 2h or 7d", text)
+	}
 	if splitNumber.Match(text) {
-		return invalid
+		return invalid()
 	}
 	if bytes.HasSuffix(bytes.TrimSpace(text), []byte("M")) {
 		return errors.Errorf("%.40q could mean minutes or months: write m for minutes, or a number of days such as 30d", text)
@@ -129,13 +131,13 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	if before, after, found := strings.Cut(rest, "d"); found {
 		var err error
 		if days, err = strconv.ParseUint(before, 10, 32); err != nil || days > maxDays {
-			return invalid
+			return invalid()
 		}
 		rest = "0s" + after
 	}
 	parsed, err := time.ParseDuration(rest)
 	if err != nil || parsed < 0 || parsed > time.Duration(maxDays-days)*24*time.Hour {
-		return invalid
+		return invalid()
 	}
 	*d = Duration(parsed + time.Duration(days)*24*time.Hour)
 	return nil
