@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/mongodb/grip"
@@ -60,6 +61,13 @@ func (r *run) runToEnd(self proc.ID) {
 	result := r.steps()
 	if err := r.spool.close(); err != nil {
 		result = hostError(err, "storing its output")
+	}
+	// Linux frees a removed folder's space when it is last closed. That can wait for the disk, and would otherwise happen
+	// before the result is sent, and with the parent of every work folder locked.
+	for _, dir := range r.Scratch {
+		if held, err := disk.Open(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW); err == nil {
+			defer held.Close()
+		}
 	}
 	r.removeScratch(context.Background())
 	r.finish(result)
