@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pkg/errors"
 	"go.mongodb.org/mongo-driver/bson"
 	"go.mongodb.org/mongo-driver/mongo"
 	"go.mongodb.org/mongo-driver/mongo/options"
@@ -15,8 +16,17 @@ import (
 // listEntriesPerStep bounds one transaction of the migration.
 const listEntriesPerStep = 500
 
-// toFormat2 turns the lists of ids in tasks into edges, and those in groups into a few fields.
+// toFormat2 turns the lists of ids in tasks into edges, and those in groups into a few fields. It also drops the
+// index of lanes that does not start with the pool.
 func toFormat2(ctx context.Context, db *mongo.Database) error {
+	const namespaceNotFound, indexNotFound, namespaceExists = 26, 27, 48
+	_, err := db.Collection(tasksName).Indexes().DropOne(ctx, "lane_1__id_1")
+	if err != nil && !hasCode(err, indexNotFound) && !hasCode(err, namespaceNotFound) {
+		return errors.Wrap(err, "dropping the index of lanes")
+	}
+	if err := db.CreateCollection(ctx, edgesName); err != nil && !hasCode(err, namespaceExists) {
+		return errors.Wrap(err, "creating the collection of edges")
+	}
 	for _, list := range []oldList{
 		{tasksName, "depends_on", convertDependsOn},
 		{tasksName, "dependents", convertDependents}, // after the edges exist

@@ -72,9 +72,11 @@ func TestMigrationSurvivesAStopAtEveryCommand(t *testing.T) {
 		}
 		return all
 	}
-	require.NoError(t, db.CreateCollection(t.Context(), "edges"))
 	reset()
+	indexes := db.Collection("tasks").Indexes()
+	must(indexes.CreateOne(t.Context(), mongo.IndexModel{Keys: bson.D{{Key: "lane", Value: 1}, {Key: "_id", Value: 1}}}))
 	require.NoError(t, store.ToFormat2(t.Context(), db))
+	require.Len(t, must(indexes.ListSpecifications(t.Context())), 1, "only the index of ids is left")
 	want := contents()
 	require.Contains(t, want, bson.M{"_id": "t-wide", "parents": int32(510), "open_parents": int32(2), "children": int32(510)})
 	for _, i := range []int32{0, 509} {

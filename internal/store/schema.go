@@ -47,10 +47,10 @@ func (s *Store) prepare(ctx context.Context, steps []migration, ciSystems []stri
 	if err := s.awaitOlderProcesses(ctx); err != nil {
 		return err
 	}
-	if err := s.createCollections(ctx, schema(ciSystems)); err != nil {
+	if err := s.migrate(ctx, steps); err != nil {
 		return err
 	}
-	return s.migrate(ctx, steps)
+	return s.createCollections(ctx, schema(ciSystems))
 }
 
 // Indexes that queries name.
