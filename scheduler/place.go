@@ -15,6 +15,8 @@ type board struct {
 	open    map[string][]*candidate // by pool
 	booting map[string][]*candidate
 	groups  map[string]Group
+	// unspent holds every host that could still take a task or be reserved, and perhaps some that no longer could.
+	unspent []*candidate
 }
 
 func newBoard(in DispatchInput) *board {
@@ -27,7 +29,7 @@ func newBoard(in DispatchInput) *board {
 			continue
 		}
 		candidates[i] = newCandidate(host)
-		candidates[i].scratch = scratch
+		candidates[i].scratch, b.unspent = scratch, append(b.unspent, &candidates[i])
 		byPool := b.booting
 		if inService(host) {
 			byPool = b.open
@@ -37,6 +39,14 @@ func newBoard(in DispatchInput) *board {
 		}
 	}
 	return b
+}
+
+// hasRoom reports whether any host has room left for a user's task, however small.
+func (b *board) hasRoom() bool {
+	for len(b.unspent) > 0 && b.unspent[0].spent() {
+		b.unspent = b.unspent[1:]
+	}
+	return len(b.unspent) > 0
 }
 
 // fit is how well a host would serve a task. Its fields are compared in order.
@@ -97,14 +107,15 @@ func (b *board) couldHold(task *Task) bool {
 	return slices.ContainsFunc(b.open[task.Pool], holds) || slices.ContainsFunc(b.open[task.Overflow], holds)
 }
 
-func (b *board) give(c *candidate, task *Task) {
-	c.take(task)
+func (b *board) give(c *candidate, task *Task) Grant {
+	grant := c.take(task)
 	if task.Group != "" && !c.within(task.Group) {
 		c.entered = append(c.entered, task.Group)
 		group := b.groups[task.Group]
 		group.Hosts++
 		b.groups[task.Group] = group
 	}
+	return grant
 }
 
 // reserve sets a host aside for a task that fits nowhere yet, and reports whether it found one. Otherwise small tasks
@@ -114,7 +125,7 @@ func (b *board) reserve(task *Task) bool {
 	group := b.groups[task.Group]
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.booting[pool] {
-			if c.available.Holds(task.Resources) && c.suits(task, group) && CouldHold(c.host, task) {
+			if c.hasRoom(task) && c.suits(task, group) && CouldHold(c.host, task) {
 				c.take(task)
 				return true
 			}
@@ -123,7 +134,7 @@ func (b *board) reserve(task *Task) bool {
 	var nearest fit
 	for _, pool := range [...]string{task.Pool, task.Overflow} {
 		for _, c := range b.open[pool] {
-			if c.available.CPUs <= 0 || !c.suits(task, group) || !CouldHold(c.host, task) {
+			if c.spent() || !c.suits(task, group) || !CouldHold(c.host, task) {
 				continue
 			}
 			f := fit{candidate: c, score: numa.Score(model.PlaceSpread, task.Resources, c.available)}

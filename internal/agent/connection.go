@@ -21,9 +21,8 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/words"
-
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/words"
 )
 
 const (
@@ -41,7 +40,7 @@ type connection struct {
 
 	mu        sync.Mutex
 	current   int
-	lostSince time.Time // zero while in contact
+	lostSince time.Time // zero while polls succeed
 	// abort is closed and replaced when a call times out, which cancels the other calls to the same hung server.
 	abort chan struct{}
 }
@@ -119,7 +118,6 @@ func call[Answer, Request any](ctx context.Context, c *connection, path, token s
 	}
 	if err != nil && Refusal(err) == 0 && ctx.Err() == nil {
 		c.failOver(tried, abort, errors.Is(err, context.DeadlineExceeded))
-		c.markUnreachable(ctx, err)
 	}
 	return answer, err
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/internal/agent/confine"
+	"github.com/musterfleet/muster/internal/agent/disk"
 	"github.com/musterfleet/muster/internal/agent/supervisor"
 	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/model"
@@ -23,6 +23,7 @@ type ledger struct {
 	runner       *supervisor.Runner
 	stateChanged chan struct{} // signalled when an attempt starts or ends, or a group is left
 	outputReady  chan struct{}
+	retryDue     chan struct{} // signalled when there may be something to report apart
 
 	enforcement enforcement
 
@@ -33,7 +34,7 @@ type ledger struct {
 	attempts    map[supervisor.Folder]*attempt
 	waiting     []*attempt // not yet given to the runner, oldest first
 	groups      map[string]*group
-	left        []protocol.Left // not yet reported
+	left        []*departure // not yet reported
 	finished    recentSet
 	lastBusy    time.Time
 	reclaimed   string // the spot notice, once there is one
@@ -58,8 +59,6 @@ type attemptRecord struct {
 	ReceivedAt time.Time `json:"received_at"`
 }
 
-const attemptFile = "attempt.json"
-
 func (a *attempt) ended() bool { return a.status.Result != nil }
 
 func (a *attempt) groupID() string {
@@ -72,7 +71,7 @@ func (a *attempt) groupID() string {
 func newLedger(dir dataDir, runner *supervisor.Runner, specs specBuilder) *ledger {
 	return &ledger{
 		dir: dir, runner: runner, specBuilder: specs,
-		stateChanged: make(chan struct{}, 1), outputReady: make(chan struct{}, 1),
+		stateChanged: make(chan struct{}, 1), outputReady: make(chan struct{}, 1), retryDue: make(chan struct{}, 1),
 		attempts: map[supervisor.Folder]*attempt{}, groups: map[string]*group{},
 	}
 }
@@ -128,7 +127,7 @@ func (l *ledger) update(ctx context.Context, status supervisor.Status) {
 		notify(l.outputReady)
 	}
 	if a.status = status; a.ended() {
-		_ = os.Remove(a.paramsFile()) // it may never have started
+		_ = disk.Unlink(a.paramsFile()) // it may never have started
 		l.cpuState.stale = l.cpuState.stale || a.pinned() || l.cpuState.pinsMustWait
 	}
 	if g := l.groups[a.groupID()]; g != nil && g.Entering == a.Ref {

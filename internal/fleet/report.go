@@ -128,6 +128,9 @@ func (r *reporter) progress(p protocol.Progress) protocol.Ack {
 		attempt.StartedAt = r.localTime(p.Result.EndedAt, attempt.AssignedAt)
 	}
 	end.At = r.localTime(p.Result.EndedAt, cmp.Or(attempt.StartedAt, attempt.AssignedAt))
+	if !p.StartedAt.IsZero() {
+		end.At = r.fitRunTime(t, p)
+	}
 	r.EndAttempt(t, end)
 	return protocol.Ack{Offset: offset, Done: true}
 }
@@ -154,6 +157,22 @@ func (r *reporter) localTime(at, notBefore time.Time) time.Time {
 		return notBefore
 	}
 	return at
+}
+
+// fitRunTime returns an attempt's end, and moves its start, so that they are as far apart as the host measured. A delayed
+// report makes the times in it look late, never early, so the earlier of the two estimates decides.
+func (r *reporter) fitRunTime(t *record.Task, p protocol.Progress) time.Time {
+	attempt, runTime := t.Current(), cmp.Or(p.Result.RunTime, p.Result.EndedAt.Sub(p.StartedAt))
+	runTime = max(min(runTime, r.Now.Sub(attempt.AssignedAt)), 0).Truncate(time.Millisecond)
+	start := r.localTime(p.Result.EndedAt, attempt.AssignedAt).Add(-runTime)
+	if start.After(attempt.StartedAt) {
+		start = attempt.StartedAt
+	}
+	if start.Before(attempt.AssignedAt) {
+		start = attempt.AssignedAt
+	}
+	t.StartedAt, attempt.StartedAt = start, start
+	return start.Add(runTime)
 }
 
 func describe(result *protocol.Result) string {

@@ -63,7 +63,7 @@ func (s *Settings) Waiting(queued []record.Queued) []scheduler.Task {
 		q, pool := &queued[i], s.Pool(queued[i].Pool)
 		tasks[i] = scheduler.Task{
 			ID: q.ID, Name: q.Name, ReadyAt: q.ReadyAt, Shape: q.Shape,
-			Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot), Placement: pool.Placement,
+			Overflow: pool.Overflow, Kernel: scheduler.KernelFor(pool, q.Boot), Placement: pool.Placement, Slot: pool.Slot,
 		}
 	}
 	return tasks
@@ -104,6 +104,14 @@ func (c *SettingsCache) Get(ctx context.Context) (*Settings, error) {
 	case <-ctx.Done():
 		return nil, errors.WithStack(ctx.Err())
 	}
+}
+
+// Last returns the settings that were read last, however long ago, or nil if none have been.
+func (c *SettingsCache) Last() *Settings {
+	if cached := c.latest.Load(); cached != nil {
+		return cached.Settings
+	}
+	return nil
 }
 
 // load has a context of its own, since many callers wait for it.

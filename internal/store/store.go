@@ -68,11 +68,12 @@ type Store struct {
 	Feeds    Feeds
 
 	*connection
-	process string // tells this process's notices from the others'
-	writes  chan *write
-	pending pendingWrites
-	turns   turns
-	ids     *IDs
+	process  string // tells this process's notices from the others'
+	writes   chan *write
+	pending  pendingWrites
+	failures failureRun
+	ids      *IDs
+	turns    turns
 
 	stop       context.CancelFunc
 	stopped    <-chan struct{}
@@ -84,6 +85,8 @@ type connection struct {
 	db    *mongo.Database
 	clock clockwork.Clock
 	cache commitCache
+
+	runTimes *runTimeBuffer
 
 	hosts  *loader[record.Host]
 	tasks  *loader[record.Task]
@@ -104,13 +107,14 @@ func Open(ctx context.Context, uri string, clock clockwork.Clock, ciSystems ...s
 	}
 	s.stopped = running.Done()
 	s.background.Go(func() error { s.commitWrites(running); return nil })
+	s.background.Go(func() error { s.writeRunTimes(running); return nil })
 	s.background.Go(func() error { s.followNotices(running); return nil })
 	return s, nil
 }
 
 // newStore also returns a context that lasts until Close.
 func newStore(ctx context.Context, db *mongo.Database, clock clockwork.Clock) (*Store, context.Context) {
-	c := &connection{db: db, clock: clock, cache: commitCache{clock: clock}}
+	c := &connection{db: db, clock: clock, cache: commitCache{clock: clock}, runTimes: newRunTimeBuffer()}
 	s := &Store{
 		Tasks: Tasks{c}, Queue: Queue{c}, Groups: Groups{c}, Users: Users{c}, Hosts: Hosts{c}, Pools: Pools{c}, Servers: Servers{c},
 		Tokens: Tokens{c}, Sessions: Sessions{c}, Events: Events{c}, History: History{c}, Audit: Audit{c},

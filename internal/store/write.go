@@ -112,6 +112,7 @@ func (s *Store) gather(batch []*write) []*write {
 
 // commit answers each write of the batch and, if it is open, those that arrive before its transaction begins.
 func (s *Store) commit(ctx context.Context, batch []*write, open bool) {
+	began := s.clock.Now()
 	tx, err := s.transact(ctx, func() []*write {
 		if open {
 			batch = s.gather(batch)
@@ -126,7 +127,9 @@ func (s *Store) commit(ctx context.Context, batch []*write, open bool) {
 		}
 		return
 	}
+	s.failures.note(began, s.clock.Now(), err)
 	if err == nil {
+		s.runTimes.add(tx.runTimes)
 		s.Feeds.publish(tx)
 	}
 	for _, w := range batch {
