@@ -33,16 +33,20 @@ type dashboard struct {
 	pages     pages
 	origins   *http.CrossOriginProtection
 
-	readings     memo[view.Reading]
-	explanations memo[model.Explanation]
-	waiting      memo[[]waitingTask]
-	reasons      memo[map[string]string]
-	costs        memo[[]model.Cost]
+	readings     *memo[view.Reading]
+	explanations *memo[model.Explanation]
+	waiting      *memo[[]waitingTask]
+	reasons      *memo[map[string]string]
+	costs        *memo[[]model.Cost]
 }
 
 // New serves the dashboard, and passes every other request on to api. publicURL is the server's --url, if it has one.
 func New(api http.Handler, backend Backend, publicURL string) http.Handler {
-	d := &dashboard{Backend: backend, publicURL: publicURL, pages: parsePages(), origins: http.NewCrossOriginProtection()}
+	d := &dashboard{
+		Backend: backend, publicURL: publicURL, pages: parsePages(), origins: http.NewCrossOriginProtection(),
+		readings: newMemo[view.Reading](), explanations: newMemo[model.Explanation](), waiting: newMemo[[]waitingTask](),
+		reasons: newMemo[map[string]string](), costs: newMemo[[]model.Cost](),
+	}
 	mux := http.NewServeMux()
 	for pattern, handler := range d.routes() {
 		mux.Handle(pattern, handler)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -237,7 +238,7 @@ func TestHistoryAveragesServersAndLeavesGaps(t *testing.T) {
 }
 
 func TestASlowPartIsWorkedOutOnceAndShownLater(t *testing.T) {
-	var m memo[int]
+	m := newMemo[int]()
 	var runs atomic.Int32
 	release := make(chan struct{})
 	work := func(context.Context) (int, error) { runs.Add(1); <-release; return 7, nil }
@@ -249,6 +250,27 @@ func TestASlowPartIsWorkedOutOnceAndShownLater(t *testing.T) {
 	assert.EqualValues(t, 1, runs.Load())
 	close(release)
 	require.Eventually(t, func() bool { value, _ := m.ask(t.Context(), "", work)(); return value != nil && *value == 7 }, time.Minute, time.Millisecond)
+}
+
+func TestASlowPartRestsAndAPanicIsAnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const took = slowPartBudget / 2
+		m, runs := newMemo[int](), 0
+		ask := func() int {
+			value, err := m.ask(t.Context(), "", func(context.Context) (int, error) { time.Sleep(took); runs++; return runs, nil })()
+			require.NoError(t, err)
+			synctest.Wait()
+			return *value
+		}
+		assert.Equal(t, 1, ask())
+		time.Sleep(restFactor*took - time.Nanosecond)
+		assert.Equal(t, 1, ask())
+		time.Sleep(time.Nanosecond)
+		assert.Equal(t, 2, ask())
+
+		_, err := m.ask(t.Context(), "broken", func(context.Context) (int, error) { panic("out of range") })()
+		assert.ErrorContains(t, err, "out of range")
+	})
 }
 
 func TestCoreMapShowsWhoHasEachCPU(t *testing.T) {

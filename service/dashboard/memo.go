@@ -2,88 +2,78 @@ package dashboard
 
 import (
 	"context"
-	"maps"
-	"sync"
 	"time"
 
+	"github.com/jellydator/ttlcache/v3"
 	"github.com/mongodb/grip/recovery"
+	"golang.org/x/sync/singleflight"
 )
 
 const (
 	// A page waits this long for the parts that read a whole pool or fleet, and otherwise shows them at its next refresh.
 	slowPartBudget = 70 * time.Millisecond
 	// Such a part is worked out again only after this many times as long as it took, however many pages are open.
-	restFactor   = 5
+	restFactor = 5
+	// memoLifetime limits that rest, and how long after it the answer may still be shown.
 	memoLifetime = 30 * time.Second
 	maxMemos     = 256
 )
 
 // memo holds the latest answers to questions that are slow in a large fleet.
 type memo[T any] struct {
-	mutex   sync.Mutex
-	answers map[string]*answer[T]
+	running singleflight.Group
+	answers *ttlcache.Cache[string, answer[T]]
 }
 
 type answer[T any] struct {
-	value    *T // nil before the first
-	err      error
-	at, rest time.Time
-	working  chan struct{} // nil unless it is being worked out
+	value      T
+	err        error
+	freshUntil time.Time
+}
+
+func newMemo[T any]() *memo[T] {
+	return &memo[T]{answers: ttlcache.New(ttlcache.WithCapacity[string, answer[T]](maxMemos), ttlcache.WithDisableTouchOnHit[string, answer[T]]())}
 }
 
 // ask starts on an answer, and returns the function that waits for it. That gives a recent one, or else nil.
 func (m *memo[T]) ask(ctx context.Context, key string, work func(context.Context) (T, error)) func() (*T, error) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	maps.DeleteFunc(m.answers, func(_ string, a *answer[T]) bool { return a.working == nil && time.Since(a.at) > memoLifetime })
-	if len(m.answers) >= maxMemos {
-		maps.DeleteFunc(m.answers, func(other string, a *answer[T]) bool { return a.working == nil && other != key })
-	}
-	if m.answers == nil {
-		m.answers = map[string]*answer[T]{}
-	}
-	a := m.answers[key]
-	if a == nil {
-		a = &answer[T]{}
-		m.answers[key] = a
-	}
-	if a.working == nil && time.Now().After(a.rest) {
-		a.working = make(chan struct{})
-		go m.fill(context.WithoutCancel(ctx), a, work)
-	}
-	working, budget := a.working, time.After(slowPartBudget)
+	budget := time.After(slowPartBudget)
+	done := m.running.DoChan(key, func() (any, error) {
+		m.refresh(context.WithoutCancel(ctx), key, work)
+		return nil, nil
+	})
 	return func() (*T, error) {
-		if working != nil {
-			select {
-			case <-working:
-			case <-budget:
-			}
+		select {
+		case <-done:
+		case <-budget:
 		}
-		m.mutex.Lock()
-		defer m.mutex.Unlock()
-		return a.value, a.err
+		if latest := m.answers.Get(key); latest != nil {
+			a := latest.Value()
+			return &a.value, a.err
+		}
+		return nil, nil
 	}
 }
 
-func (m *memo[T]) fill(ctx context.Context, a *answer[T], work func(context.Context) (T, error)) {
+func (m *memo[T]) refresh(ctx context.Context, key string, work func(context.Context) (T, error)) {
+	began := time.Now()
+	if latest := m.answers.Get(key); latest != nil && began.Before(latest.Value().freshUntil) {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	began := time.Now()
-	value, err := func() (_ T, err error) {
+	var a answer[T]
+	defer func() {
 		// net/http would contain a panic in a handler, but this is not its goroutine.
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = recovery.HandlePanicWithError(cause, nil, "working out a part of a page")
-			}
-		}()
-		return work(ctx)
+		if cause := recover(); cause != nil {
+			a.err = recovery.HandlePanicWithError(cause, nil, "working out a part of a page")
+		}
+		var rest time.Duration
+		if took := time.Since(began); took > slowPartBudget/10 && a.err == nil {
+			rest = min(restFactor*took, memoLifetime)
+		}
+		a.freshUntil = time.Now().Add(rest)
+		m.answers.Set(key, a, rest+memoLifetime)
 	}()
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	a.value, a.err, a.at, a.rest = &value, err, time.Now(), time.Time{}
-	if took := a.at.Sub(began); took > slowPartBudget/10 && err == nil {
-		a.rest = a.at.Add(restFactor * took)
-	}
-	close(a.working)
-	a.working = nil
+	a.value, a.err = work(ctx)
 }
