@@ -43,20 +43,10 @@ func (r costRow) Used() float64 { return r.Busy / cmp.Or(r.Seconds, 1) }
 
 func (d *dashboard) costList(v *visit) error {
 	const day = 24 * time.Hour
-	report, last := costReport{By: "pool"}, day
-	groups, ranges := []string{"pool", "size", "user"}, []time.Duration{day, 7 * day, 30 * day}
-	if slices.Contains(groups, v.r.Form.Get("by")) {
-		report.By = v.r.Form.Get("by")
-	}
-	if i := slices.IndexFunc(ranges, func(r time.Duration) bool { return spanName(r) == v.r.Form.Get("range") }); i >= 0 {
-		last = ranges[i]
-	}
-	for _, by := range groups {
-		report.Groups = append(report.Groups, choice{Name: "by " + by, Link: v.with("by", by), Chosen: by == report.By})
-	}
-	for _, r := range ranges {
-		report.Ranges = append(report.Ranges, choice{Name: spanName(r), Link: v.with("range", spanName(r)), Chosen: r == last})
-	}
+	var report costReport
+	var last time.Duration
+	report.By, report.Groups = choose(v, "by", "by ", []string{"pool", "size", "user"}, func(by string) string { return by })
+	last, report.Ranges = choose(v, "range", "", []time.Duration{day, 7 * day, 30 * day}, spanName)
 	costs, err := d.askCosts(v, last, report.By)()
 	if err != nil {
 		return err

@@ -28,18 +28,13 @@ func formats() template.FuncMap {
 }
 
 func ago(t time.Time) string {
-	switch age := time.Since(t); {
-	case age < time.Second:
-		return "just now"
-	case age < time.Minute:
-		return fmt.Sprintf("%ds ago", int(age.Seconds()))
-	case age < time.Hour:
-		return fmt.Sprintf("%dm ago", int(age.Minutes()))
-	case age < 48*time.Hour:
-		return fmt.Sprintf("%dh ago", int(age.Hours()))
-	default:
-		return fmt.Sprintf("%dd ago", int(age.Hours()/24))
-	}
+	return humanize.CustomRelTime(t, time.Now(), "ago", "from now", []humanize.RelTimeMagnitude{
+		{D: time.Second, Format: "just now"},
+		{D: time.Minute, Format: "%ds %s", DivBy: time.Second},
+		{D: time.Hour, Format: "%dm %s", DivBy: time.Minute},
+		{D: 2 * humanize.Day, Format: "%dh %s", DivBy: time.Hour},
+		{D: math.MaxInt64, Format: "%dd %s", DivBy: humanize.Day},
+	})
 }
 
 func elapsed(start, end time.Time) string { return words.Elapsed(time.Now(), start, end) }

@@ -33,23 +33,24 @@ type choice struct {
 	Chosen     bool
 }
 
+// choose returns the option that a query parameter names, or else the first, and a link to each option.
+func choose[T any](v *visit, parameter, prefix string, options []T, name func(T) string) (chosen T, links []choice) {
+	at := max(0, slices.IndexFunc(options, func(option T) bool { return name(option) == v.r.Form.Get(parameter) }))
+	for i, option := range options {
+		links = append(links, choice{Name: prefix + name(option), Link: v.with(parameter, name(option)), Chosen: i == at})
+	}
+	return options[at], links
+}
+
 func (d *dashboard) trend(v *visit, pool string) (t trend, reading view.Reading, err error) {
 	counted := d.readings.ask(v.ctx, "", d.View.History.Now)
 	priced := d.askCosts(v, 24*time.Hour, "pool")
-	resolution := store.Resolutions()[0]
-	for _, g := range store.Resolutions() {
-		if spanName(g.Kept) == v.r.Form.Get("range") {
-			resolution = g
-		}
-	}
-	for _, g := range store.Resolutions() {
-		t.Ranges = append(t.Ranges, choice{Name: spanName(g.Kept), Link: v.with("range", spanName(g.Kept)), Chosen: g == resolution})
-	}
+	resolution, ranges := choose(v, "range", "", store.Resolutions(), func(r store.Resolution) string { return spanName(r.Kept) })
 	samples, err := d.View.History.Samples(v.ctx, pool, resolution)
 	if err != nil {
 		return t, nil, err
 	}
-	t.Charts, t.Scope = charts(samples, resolution), pool
+	t.Ranges, t.Charts, t.Scope = ranges, charts(samples, resolution), pool
 	latest, err := counted()
 	if err != nil {
 		return t, nil, err

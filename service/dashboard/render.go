@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -73,11 +74,7 @@ func (d *dashboard) fail(v *visit, err error) {
 		grip.Warning(v.ctx, message.WrapError(err, message.Fields{"message": "a page failed", "page": v.r.Pattern}))
 	}
 	titles := map[int]string{http.StatusNotFound: "Not found", http.StatusForbidden: "Not allowed", http.StatusServiceUnavailable: "Muster cannot answer"}
-	title, known := titles[status]
-	if !known {
-		title = "That did not work"
-	}
-	if d.render(v, status, "error", title, text) != nil {
+	if d.render(v, status, "error", cmp.Or(titles[status], "That did not work"), text) != nil {
 		http.Error(v.w, text, status)
 	}
 }
