@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/jellydator/ttlcache/v3"
 	"github.com/pkg/errors"
 
 	"github.com/musterfleet/muster/cloud"
@@ -21,7 +22,8 @@ import (
 const (
 	callTimeout   = 30 * time.Second
 	defaultSettle = 2 * time.Minute
-	batchSize     = 100 // ids, types or filter values in one call
+	retention     = time.Hour // of an entry in Provider.missing or Provider.unsure
+	batchSize     = 100       // ids, types or filter values in one call
 )
 
 // Provider is a cloud.Provider and a cloud.Describer.
@@ -32,8 +34,10 @@ type Provider struct {
 	scope    cloud.Scope
 	settings model.EC2Settings
 	client   calls
-	missing  memory[cloud.Machine] // asked to end, and not found
-	unsure   memory[string]        // hosts whose launch may have got through
+
+	// Losing an entry of these only makes the provider wait longer, or leaves an orphan for the sweep.
+	missing *ttlcache.Cache[cloud.Machine, time.Time] // asked to end, and not found since then
+	unsure  *ttlcache.Cache[string, struct{}]         // hosts whose launch may have got through
 }
 
 // New makes no call to EC2. Credentials come from the SDK's standard chain.
@@ -58,9 +62,11 @@ func New(ctx context.Context, scope cloud.Scope) (*Provider, error) {
 			options.BaseEndpoint = &settings.Endpoint
 		}
 	})
-	return &Provider{Settle: defaultSettle, scope: scope, settings: settings, client: calls{
-		client.DescribeInstanceTypes, client.DescribeInstances, client.RunInstances, client.TerminateInstances,
-	}}, nil
+	return &Provider{
+		Settle: defaultSettle, scope: scope, settings: settings,
+		client:  calls{client.DescribeInstanceTypes, client.DescribeInstances, client.RunInstances, client.TerminateInstances},
+		missing: ttlcache.New(ttlcache.WithTTL[cloud.Machine, time.Time](retention)), unsure: ttlcache.New[string, struct{}](),
+	}, nil
 }
 
 // call paces one request, and marks its error with a kind.

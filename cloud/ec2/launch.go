@@ -33,7 +33,7 @@ func (p *Provider) Launch(ctx context.Context, requests []cloud.Request) []cloud
 		return slices.Repeat([]cloud.Launched{{Err: err}}, len(requests))
 	}
 	results := make([]cloud.Launched, len(requests))
-	dry := &drySources{refusals: map[source]error{}}
+	var dry sync.Map // the refusal of each size and subnet that has run out during this batch
 	var group errgroup.Group
 	group.SetLimit(launchesAtOnce)
 	for i, request := range requests {
@@ -43,7 +43,7 @@ func (p *Provider) Launch(ctx context.Context, requests []cloud.Request) []cloud
 			continue
 		}
 		group.Go(func() error {
-			results[i].MachineID, results[i].Err = p.launchUnlessDry(ctx, request, dry)
+			results[i].MachineID, results[i].Err = p.launchUnlessDry(ctx, request, &dry)
 			return nil
 		})
 	}
@@ -51,19 +51,22 @@ func (p *Provider) Launch(ctx context.Context, requests []cloud.Request) []cloud
 	return results
 }
 
-func (p *Provider) launchUnlessDry(ctx context.Context, request cloud.Request, dry *drySources) (string, error) {
+func (p *Provider) launchUnlessDry(ctx context.Context, request cloud.Request, dry *sync.Map) (string, error) {
+	source := [2]string{request.Size.Name, request.Location}
+	refusal, _ := dry.Load(source)
 	// A host that may have a machine already is always asked for: its token finds that machine.
-	if err := dry.refusal(request); err != nil && !p.unsure.has(request.Host) {
+	if err, refused := refusal.(error); refused && !p.unsure.Has(request.Host) {
 		return "", err
 	}
 	id, err := p.launch(ctx, request)
 	switch kind := cloud.KindOf(err); {
 	case err == nil:
-		p.unsure.forget(request.Host)
+		p.unsure.Delete(request.Host)
 	case kind == cloud.Unknown:
-		p.unsure.note(request.Host)
+		p.unsure.DeleteExpired()
+		p.unsure.Set(request.Host, struct{}{}, retention)
 	case kind == cloud.NoCapacity, kind == cloud.Quota:
-		dry.add(request, err)
+		dry.Store(source, err)
 	}
 	return id, err
 }
@@ -160,24 +163,4 @@ func optional(text string) *string {
 		return nil
 	}
 	return &text
-}
-
-type source struct{ size, location string }
-
-// drySources is the sizes and subnets that have run out during one batch.
-type drySources struct {
-	mutex    sync.Mutex
-	refusals map[source]error
-}
-
-func (d *drySources) refusal(request cloud.Request) error {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	return d.refusals[source{request.Size.Name, request.Location}]
-}
-
-func (d *drySources) add(request cloud.Request, err error) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	d.refusals[source{request.Size.Name, request.Location}] = err
 }

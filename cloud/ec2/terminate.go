@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -75,9 +76,11 @@ func (p *Provider) end(ctx context.Context, ids []string, failures map[string]er
 
 func (p *Provider) outcome(machine cloud.Machine, found []instance, failures map[string]error) cloud.Terminated {
 	if len(found) == 0 {
-		return cloud.Terminated{Gone: p.missing.note(machine) >= p.Settle}
+		p.missing.DeleteExpired()
+		since, _ := p.missing.GetOrSet(machine, time.Now())
+		return cloud.Terminated{Gone: time.Since(since.Value()) >= p.Settle}
 	}
-	p.missing.forget(machine)
+	p.missing.Delete(machine)
 	result := cloud.Terminated{Gone: true}
 	for _, i := range found {
 		if i.ended() {

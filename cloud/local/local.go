@@ -7,6 +7,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"os"
@@ -70,10 +71,7 @@ func (p *Provider) Terminate(ctx context.Context, machines []cloud.Machine) []cl
 		return slices.Repeat([]cloud.Terminated{{Err: err}}, len(machines))
 	}
 	return each(machines, func(target cloud.Machine) cloud.Terminated {
-		host := target.ID
-		if host == "" {
-			host = target.Host
-		}
+		host := cmp.Or(target.ID, target.Host)
 		m, err := p.machine(host)
 		if err == nil {
 			err = m.terminate(ctx)
