@@ -3,6 +3,7 @@ package mongod
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
@@ -100,9 +101,6 @@ func writeProgram(target string, content io.Reader) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	if _, err := io.Copy(file, content); err != nil {
-		_ = file.Close()
-		return errors.WithStack(err)
-	}
-	return errors.WithStack(file.Close())
+	_, err = io.Copy(file, content)
+	return errors.WithStack(cmp.Or(err, file.Close()))
 }

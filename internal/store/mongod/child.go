@@ -19,20 +19,20 @@ const (
 
 // child is a process in its own session that, where the OS allows, ends with ours.
 type child struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
+	cmd  *exec.Cmd
+	life context.Context // ends when the process has exited
 }
 
 func startChild(cmd *exec.Cmd) (*child, error) {
 	cmd.SysProcAttr = childAttributes()
-	c := &child{cmd: cmd, exited: make(chan struct{})}
+	life, exited := context.WithCancel(context.Background())
 	started := make(chan error)
 	go func() {
 		// The parent-death signal fires when the forking thread ends, not the
 		// process, so this goroutine keeps its thread while the child lives.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		defer close(c.exited)
+		defer exited()
 		err := cmd.Start()
 		started <- err
 		if err == nil {
@@ -42,21 +42,14 @@ func startChild(cmd *exec.Cmd) (*child, error) {
 	if err := <-started; err != nil {
 		return nil, errors.WithStack(err)
 	}
-	return c, nil
+	return &child{cmd: cmd, life: life}, nil
 }
 
-func (c *child) running() bool {
-	select {
-	case <-c.exited:
-		return false
-	default:
-		return true
-	}
-}
+func (c *child) running() bool { return c.life.Err() == nil }
 
 func (c *child) kill() {
 	_ = c.cmd.Process.Kill() // Fails only if it has ended already.
-	<-c.exited
+	<-c.life.Done()
 }
 
 // stop ends the child, by force once ctx or the grace period is over.
@@ -65,7 +58,7 @@ func (c *child) stop(ctx context.Context) error {
 	defer cancel()
 	_ = c.cmd.Process.Signal(syscall.SIGTERM)
 	select {
-	case <-c.exited:
+	case <-c.life.Done():
 		return nil
 	case <-ctx.Done():
 		c.kill()

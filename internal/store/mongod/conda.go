@@ -38,7 +38,7 @@ func runTool(ctx context.Context, program string, args ...string) error {
 	if err != nil {
 		return err
 	}
-	<-tool.exited
+	<-tool.life.Done()
 	switch {
 	case cmd.ProcessState.Success():
 		return nil

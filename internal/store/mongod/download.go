@@ -12,12 +12,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-const (
-	// stallTimeout limits the time without data, not the whole download, so that slow links still work.
-	stallTimeout = time.Minute
-	// progressStep is the size of a step when the total is unknown.
-	progressStep = 10 << 20
-)
+// stallTimeout limits the time without data, not the whole download, so that slow links still work.
+const stallTimeout = time.Minute
 
 func download(ctx context.Context, source *url.URL, to io.Writer, limit int64, notify func(string)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -42,18 +38,15 @@ func fetch(ctx context.Context, source *url.URL, to io.Writer, limit int64, mete
 	if response.StatusCode != http.StatusOK {
 		return errors.Errorf("the server answered %s", response.Status)
 	}
-	tooLarge := errors.Errorf("the file is larger than %s", humanize.IBytes(uint64(limit)))
-	if meter.total = response.ContentLength; meter.total > limit {
-		return tooLarge
-	}
+	meter.total = response.ContentLength
 	copied, err := io.Copy(io.MultiWriter(to, meter), io.LimitReader(response.Body, limit+1))
 	if copied > limit {
-		return tooLarge
+		return errors.Errorf("the file is larger than %s", humanize.IBytes(uint64(limit)))
 	}
 	return err
 }
 
-// progress counts the bytes written to it, and announces each tenth of the total.
+// progress counts the bytes written to it, and announces each tenth of the total, if that is known.
 type progress struct {
 	watchdog    *time.Timer
 	notify      func(string)
@@ -64,11 +57,8 @@ func (p *progress) Write(chunk []byte) (int, error) {
 	p.watchdog.Reset(stallTimeout)
 	before := p.done
 	p.done += int64(len(chunk))
-	switch {
-	case p.total > 0 && 10*p.done/p.total > 10*before/p.total:
+	if p.total > 0 && 10*p.done/p.total > 10*before/p.total {
 		p.notify(fmt.Sprintf("Downloaded %d%% of %s", 100*p.done/p.total, humanize.IBytes(uint64(p.total))))
-	case p.total <= 0 && p.done/progressStep > before/progressStep:
-		p.notify("Downloaded " + humanize.IBytes(uint64(p.done)))
 	}
 	return len(chunk), nil
 }

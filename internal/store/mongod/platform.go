@@ -38,10 +38,7 @@ func archiveURL() (*url.URL, error) {
 }
 
 func thisPlatform() platform {
-	content, err := os.ReadFile("/etc/os-release")
-	if err != nil {
-		content, _ = os.ReadFile("/usr/lib/os-release")
-	}
+	content, _ := os.ReadFile("/etc/os-release") // macOS has none
 	return platform{os: runtime.GOOS, arch: runtime.GOARCH, release: parseOSRelease(string(content))}
 }
 

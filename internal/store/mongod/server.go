@@ -137,7 +137,7 @@ func (s *Server) launch(ctx context.Context) (*process, error) {
 		return p, nil
 	}
 	select {
-	case <-p.exited:
+	case <-p.life.Done():
 		err = p.failure()
 	case <-ctx.Done():
 		err = context.Cause(ctx)
@@ -150,13 +150,8 @@ func (s *Server) launch(ctx context.Context) (*process, error) {
 func (s *Server) awaitReady(ctx context.Context, p *process) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		select {
-		case <-p.exited:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
+	defer context.AfterFunc(p.life, cancel)()
+
 	// Until our own mongod says that it listens, the port may be someone else's.
 	if err := poll(ctx, func() (bool, error) { return p.log.showsListening(), nil }); err != nil {
 		return err

@@ -55,7 +55,7 @@ func watch(ctx context.Context, p *process) bool {
 		select {
 		case <-ctx.Done():
 			return false
-		case <-p.exited:
+		case <-p.life.Done():
 			return true
 		case <-ticker.C:
 			grip.Warning(ctx, message.WrapError(trimLog(p.log.path), message.Fields{"message": "cannot trim mongod's log"}))
