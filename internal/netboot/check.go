@@ -4,7 +4,6 @@ package netboot
 
 import (
 	"cmp"
-	"encoding/hex"
 	"net"
 	"slices"
 	"strings"
@@ -29,9 +28,6 @@ func ParseMAC(text string) (string, error) {
 		spelling = strings.Join(octets, ":")
 	}
 	address, err := net.ParseMAC(spelling)
-	if err != nil {
-		address, err = hex.DecodeString(spelling)
-	}
 	if err != nil || len(address) != 6 || address.String() == "00:00:00:00:00:00" || address.String() == "ff:ff:ff:ff:ff:ff" {
 		return "", errors.Errorf("%.40q is not a MAC address: write one such as 52:54:00:12:34:56", text)
 	}

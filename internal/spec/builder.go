@@ -2,6 +2,7 @@ package spec
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -14,6 +15,8 @@ const (
 	nodeWeight = 32
 	maxWeight  = MaxFileBytes + nodeWeight*maxValues
 )
+
+var coreTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map", "!!merge"}
 
 // treeBuilder turns the YAML parser's nodes into ours, with aliases and merge keys resolved.
 type treeBuilder struct {
@@ -46,7 +49,7 @@ func (b *treeBuilder) build(source *yaml.Node, depth int) (n *node, err error) {
 	if depth > maxDepth {
 		return nil, tooDeep(at)
 	}
-	if b.bareTags[at] || source.Style&yaml.TaggedStyle != 0 && !isCoreTag(source.Tag) {
+	if b.bareTags[at] || source.Style&yaml.TaggedStyle != 0 && !slices.Contains(coreTags, source.Tag) {
 		return nil, syntaxErrorf(at, "YAML tags are not supported: quote text that starts with !")
 	}
 	b.weight += nodeWeight + len(source.Value)
@@ -64,14 +67,6 @@ func (b *treeBuilder) build(source *yaml.Node, depth int) (n *node, err error) {
 		b.anchors[source] = anchor{node: n, weight: b.weight - before}
 	}
 	return n, err
-}
-
-func isCoreTag(tag string) bool {
-	switch tag {
-	case "!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map", "!!merge":
-		return true
-	}
-	return false
 }
 
 func (b *treeBuilder) scalar(source *yaml.Node) (*node, error) {

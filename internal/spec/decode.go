@@ -46,7 +46,7 @@ func (d *decoder) decode(path string, n *node, target reflect.Value) {
 	_, isText := target.Addr().Interface().(encoding.TextUnmarshaler)
 	switch kind := target.Kind(); {
 	case target.Type() == reflect.TypeFor[json.RawMessage]():
-		target.SetBytes(d.free(nil, path, n))
+		target.SetBytes([]byte(d.free(path, n)))
 	case kind == reflect.Struct && !isText:
 		d.structure(path, n, target)
 	case kind == reflect.Map && !isText:
@@ -151,8 +151,7 @@ func (d *decoder) list(path string, n *node, target reflect.Value) {
 	custom, hasOwnSyntax := target.Addr().Interface().(json.Unmarshaler)
 	switch {
 	case n.kind == scalarNode && hasOwnSyntax:
-		quoted, _ := json.Marshal(n.text) // a string always encodes
-		d.Passes(path, custom.UnmarshalJSON(quoted))
+		d.Passes(path, custom.UnmarshalJSON([]byte(quoteJSON(n.text))))
 		return
 	case n.kind == scalarNode && target.Type().Elem().Kind() == reflect.String:
 		items = []*node{n}

@@ -1,42 +1,37 @@
 package spec
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
-// free appends, as JSON, a value that no Go type describes: a plug-in's section.
-func (d *decoder) free(out []byte, path string, n *node) []byte {
+// free returns, as JSON, a value that no Go type describes: a plug-in's section. Keys keep their order.
+func (d *decoder) free(path string, n *node) string {
+	var parts []string
 	switch {
 	case n.kind == listNode:
-		out = append(out, '[')
 		for i, item := range n.items {
-			out = d.free(separate(out, i), ItemPath(path, i), item)
+			parts = append(parts, d.free(ItemPath(path, i), item))
 		}
-		return append(out, ']')
+		return "[" + strings.Join(parts, ",") + "]"
 	case n.kind == mappingNode:
-		out = append(out, '{')
 		seen := map[string]position{}
 		for _, e := range n.entries {
-			if at, before := KeyPath(path, e.key), len(seen); d.claim(at, e.key, e, seen) {
-				out = d.free(append(appendText(separate(out, before), e.key), ':'), at, e.value)
+			if at := KeyPath(path, e.key); d.claim(at, e.key, e, seen) {
+				parts = append(parts, quoteJSON(e.key)+":"+d.free(at, e.value))
 			}
 		}
-		return append(out, '}')
+		return "{" + strings.Join(parts, ",") + "}"
 	case n.kind == nullNode:
-		return append(out, "null"...)
+		return "null"
 	case n.literal != "":
-		return append(out, n.literal...)
+		return n.literal
 	default:
-		return appendText(out, n.text)
+		return quoteJSON(n.text)
 	}
 }
 
-func separate(out []byte, written int) []byte {
-	if written > 0 {
-		return append(out, ',')
-	}
-	return out
-}
-
-func appendText(out []byte, text string) []byte {
+func quoteJSON(text string) string {
 	quoted, _ := json.Marshal(text) // a string always encodes
-	return append(out, quoted...)
+	return string(quoted)
 }

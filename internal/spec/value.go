@@ -59,15 +59,10 @@ func CheckChoice[T ~string](c *Checker, path, kind string, value *T, choices ...
 	return false
 }
 
+var wordSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
+
 // fold makes max_hosts, Max-Hosts and maxHosts the same word.
-func fold(word string) string {
-	return strings.ToLower(strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' || r == ' ' {
-			return -1
-		}
-		return r
-	}, word))
-}
+func fold(word string) string { return strings.ToLower(wordSeparators.Replace(word)) }
 
 // Resources checks the cpus, memory and devices of the value at path.
 func (c *Checker) Resources(path string, resources *model.Resources) {
