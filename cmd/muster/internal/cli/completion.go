@@ -92,15 +92,19 @@ func addCompletions(root *cobra.Command) {
 	byPlaceholder := map[string]cobra.CompletionFunc{
 		"file": fileNames, "folder": cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 	}
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	eachCommand(root, func(cmd *cobra.Command) {
 		path := strings.TrimPrefix(cmd.CommandPath(), root.Name()+" ")
-		if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
-			cmd.ValidArgsFunction = firstKnown(arguments[path])
+		if complete := arguments[path]; complete != nil {
+			cmd.ValidArgsFunction = complete
 		}
 		register := func(flag *pflag.Flag) {
 			placeholder, _ := pflag.UnquoteUsage(flag)
-			complete := firstKnown(flags[path+" --"+flag.Name], flags["--"+flag.Name], byPlaceholder[placeholder])
-			_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete) // fails only for a flag that has its own
+			for _, complete := range []cobra.CompletionFunc{flags[path+" --"+flag.Name], flags["--"+flag.Name], byPlaceholder[placeholder]} {
+				if complete != nil {
+					_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete) // fails once the flag has one, so the first stays
+				}
+			}
 		}
 		cmd.Flags().VisitAll(register)
 		cmd.PersistentFlags().VisitAll(register)
@@ -114,18 +118,7 @@ func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
 	}
 }
 
-func firstKnown(candidates ...cobra.CompletionFunc) cobra.CompletionFunc {
-	for _, complete := range candidates {
-		if complete != nil {
-			return complete
-		}
-	}
-	return cobra.NoFileCompletions
-}
-
-func fileNames(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	return nil, cobra.ShellCompDirectiveDefault
-}
+var fileNames = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 
 func oneOf[Word ~string](words ...Word) cobra.CompletionFunc {
 	return func(_ *cobra.Command, _ []string, typed string) (matches []string, _ cobra.ShellCompDirective) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -96,11 +97,7 @@ func (o *exportOptions) write(cmd *cobra.Command, tasks []trace.Task) error {
 	if err != nil {
 		return withStatus(exitBadInput, errors.Wrap(err, "--output"))
 	}
-	if err := write(file, tasks); err != nil {
-		_ = file.Close()
-		return err
-	}
-	return errors.WithStack(file.Close())
+	return errors.WithStack(cmp.Or(write(file, tasks), file.Close()))
 }
 
 // writeJSONTrace uses the names of the CSV's columns.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -110,18 +109,16 @@ func runStudy(cmd *cobra.Command, study *sim.Study) (findings *sim.Findings, err
 		// The heap is small and most of it is garbage, so by default the garbage collector would run almost constantly.
 		defer debug.SetGCPercent(debug.SetGCPercent(400))
 	}
-	running, done := context.WithCancel(context.WithoutCancel(cmd.Context()))
+	done := make(chan struct{})
 	go func() {
-		defer done()
+		defer close(done)
 		findings, err = study.Run(cmd.Context())
 	}()
-	began, ticker := time.Now(), time.NewTicker(simulationProgressEvery)
-	defer ticker.Stop()
-	for {
+	for began := time.Now(); ; {
 		select {
-		case <-running.Done():
+		case <-done:
 			return findings, err
-		case <-ticker.C:
+		case <-time.After(simulationProgressEvery):
 			notef(cmd, "Simulated %.0f%% in %s.", 100*study.Progress(), words.Span(time.Since(began)))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
+	"golang.org/x/time/rate"
 )
 
 const plainProgressInterval = 3 * time.Second
@@ -16,16 +17,16 @@ const plainProgressInterval = 3 * time.Second
 // screen prints lines above a progress bar or, when it is no terminal, with a line of progress now and then. It
 // ignores write errors: a reader that has gone is no reason to skip the clean-up.
 type screen struct {
-	mu        sync.Mutex
-	w         io.Writer
-	terminal  bool
-	bar       *progressbar.ProgressBar
-	lastPlain time.Time
+	mu       sync.Mutex
+	w        io.Writer
+	terminal bool
+	bar      *progressbar.ProgressBar
+	plain    rate.Sometimes
 }
 
 func newScreen(w io.Writer) *screen {
 	file, ok := w.(*os.File)
-	return &screen{w: w, terminal: ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"}
+	return &screen{w: w, terminal: ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb", plain: rate.Sometimes{Interval: plainProgressInterval}}
 }
 
 func (s *screen) linef(format string, args ...any) {
@@ -41,10 +42,7 @@ func (s *screen) progress(done, total int, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.terminal {
-		if time.Since(s.lastPlain) >= plainProgressInterval {
-			s.lastPlain = time.Now()
-			_, _ = fmt.Fprintf(s.w, "        [%s]\n", text)
-		}
+		s.plain.Do(func() { _, _ = fmt.Fprintf(s.w, "        [%s]\n", text) })
 		return
 	}
 	if s.bar == nil {
