@@ -56,6 +56,9 @@ linters:
           list-mode: lax
           files: ["**/internal/ci/*.go", "**/internal/ci/**/*.go", "**/internal/netboot/*.go", "**/internal/netboot/**/*.go", "!$test", "!**/*test/*.go"]
           deny:
+            - {pkg: github.com/musterfleet/muster/cloud/ec2, desc: a provider is reached through its registry}
+            - {pkg: github.com/musterfleet/muster/cloud/exec, desc: a provider is reached through its registry}
+            - {pkg: github.com/musterfleet/muster/cloud/local, desc: a provider is reached through its registry}
             - {pkg: github.com/musterfleet/muster/service, desc: imports point downwards}
             - {pkg: github.com/musterfleet/muster/units, desc: imports point downwards}
             - {pkg: github.com/musterfleet/muster/internal/agent, desc: imports point downwards}
@@ -75,6 +78,7 @@ linters:
           list-mode: lax
           files: ["**/internal/store/*.go", "**/internal/store/**/*.go", "!$test", "!**/*test/*.go"]
           deny:
+            - {pkg: github.com/musterfleet/muster/internal/agent, desc: imports point downwards}
             - {pkg: github.com/musterfleet/muster/service, desc: imports point downwards}
             - {pkg: github.com/musterfleet/muster/units, desc: imports point downwards}
             - {pkg: github.com/musterfleet/muster/internal/ci, desc: imports point downwards}

@@ -6,11 +6,12 @@ RACE ?= $(if $(shell command -v cc),-race)
 
 # The race detector takes minutes on these. make test-race includes them.
 # What they run concurrently is in the built binary, which it cannot see into:
-UNRACED = ./test/e2e ./test/netboot
+UN# ./internal/store runs both ways, since only its fixture's tests need that SDK.
+RACED = ./test/e2e ./test/netboot
 # They start no goroutines:
 UNRACED += ./scheduler/... ./internal/spec ./internal/sim/trace
 # It would compile AWS's SDK a second time for them:
-UNRACED += ./cmd/... ./cloud/ec2
+UNRACED += ./cmd/... ./cloud ./cloud/ec2 ./internal/store/audit ./test/scan
 RACED = $(filter-out $(shell go list $(UNRACED)),$(shell go list ./...))
 
 .PHONY: build demo test test-alerts test-browser test-data test-ec2 test-race test-vm lint bench clean
@@ -23,7 +24,7 @@ demo: build
 
 test:
 	$(if $(RACE),,@echo "no C compiler, so the tests run without the race detector")
-	@go test -timeout 15m $(UNRACED); unraced=$$?; \
+	@go test -timeout 15m $(UNRACED) ./internal/store; unraced=$$?; \
 		$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -timeout 15m $(RACED) && exit $$unraced
 
 # Every package under the race detector. Needs a C compiler.

@@ -1,9 +1,11 @@
 package service
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"hash/crc32"
+	"io"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -64,7 +66,7 @@ func checkShape(data []byte) error {
 }
 
 // limitLargeBodies returns a middleware for one route. It makes a large body wait, unread, while its caller has
-// largeBody bytes of others in memory. Callers with no token count as one, and small bodies never wait.
+// largeBody bytes of others in memory. Small bodies never wait.
 func (s *service) limitLargeBodies() func(huma.Context, func(huma.Context)) {
 	// Callers are hashed to a fixed set of budgets, so that nothing is kept for hosts that have gone.
 	var budgets [1024]*semaphore.Weighted
@@ -86,6 +88,36 @@ func (s *service) limitLargeBodies() func(huma.Context, func(huma.Context)) {
 			}
 			defer budget.Release(size)
 		}
+		next(request)
+	}
+}
+
+// anonymousBytes is what callers with no token may have in memory on one route, beyond smallBody each.
+const anonymousBytes = 64 << 20
+
+// meterAnonymousBodies is limitLargeBodies for a route that takes no token. Its callers cannot be told apart, so a
+// body is charged for what has arrived and not for what it claims: one that stalls then holds up nobody.
+func (s *service) meterAnonymousBodies() func(huma.Context, func(huma.Context)) {
+	budget := semaphore.NewWeighted(anonymousBytes)
+	return func(request huma.Context, next func(huma.Context)) {
+		r, _ := humago.Unwrap(request)
+		var body bytes.Buffer
+		for body.Len() <= int(request.Operation().MaxBodyBytes) {
+			_, err := io.CopyN(&body, r.Body, smallBody)
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			if err != nil {
+				_ = huma.WriteErr(s.api, request, http.StatusRequestTimeout, "the request's body did not arrive whole")
+				return
+			}
+			if !budget.TryAcquire(smallBody) {
+				_ = huma.WriteErr(s.api, request, http.StatusServiceUnavailable, "too many large requests are being read: try again")
+				return
+			}
+			defer budget.Release(smallBody)
+		}
+		r.Body = io.NopCloser(&body) // huma refuses it if it is too large
 		next(request)
 	}
 }

@@ -66,3 +66,27 @@ func TestALargeBodyHoldsUpOnlyItsSendersLargeBodies(t *testing.T) {
 	assert.Equal(t, http.StatusCreated, <-status)
 	assert.Equal(t, http.StatusCreated, s.send(request(submitter, route, large)).Code)
 }
+
+func TestStalledWebhooksHoldUpNoOther(t *testing.T) {
+	s := newSite(t)
+	const route = "POST /hooks/github"
+	stall := func(sent int) {
+		body, sender := io.Pipe()
+		t.Cleanup(func() { _ = sender.Close() })
+		slow := request("", route, "")
+		slow.Body, slow.ContentLength = body, -1
+		go func() { s.send(slow); _ = body.Close() }()
+		_, _ = io.WriteString(sender, strings.Repeat(" ", sent)) // returns once the server has read or refused it
+	}
+	event := strings.Repeat(" ", 2*smallBody) + "{}"
+	for range 100 {
+		stall(1)
+	}
+	assert.Equal(t, http.StatusNotFound, s.send(request("", route, event)).Code, "it is read, and there is no github section")
+
+	for range anonymousBytes / smallBody {
+		stall(smallBody + 1)
+	}
+	assert.Equal(t, http.StatusServiceUnavailable, s.send(request("", route, strings.Repeat(event, 7))).Code, "their memory is bounded")
+	assert.Equal(t, http.StatusNotFound, s.send(request("", route, "{}")).Code, "a usual event is never refused")
+}

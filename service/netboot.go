@@ -102,7 +102,7 @@ func (b *bootService) script(firmware netboot.Firmware) bootRoute {
 			return err
 		}
 		script := netboot.Script{Firmware: firmware, Server: b.address(r), Path: netboot.ScriptPath(firmware, h.MAC, secret)}
-		// Before anything changes. The cause is not shown, as it may quote the secret.
+		// A trial rendering refuses a bad address before an attempt is handed out. Its error may quote the secret.
 		if _, err := script.Render(); err != nil {
 			return fleet.Refuse(fleet.Invalid, "the server's address %.80q cannot be used in a script for %s: "+
 				"give muster serve a plain --url, which for GRUB must be http", script.Server, firmware)

@@ -103,7 +103,9 @@ func handle[In, Out any](s *service, r route, handler func(context.Context, auth
 		BodyReadTimeout: bodyTimeout, SkipValidateBody: r.lenient, Middlewares: r.before,
 		MaxBodyBytes: max(r.maxBody, smallBody),
 	}
-	if r.maxBody > smallBody {
+	if r.maxBody > smallBody && r.action == auth.Public {
+		operation.Middlewares = append(operation.Middlewares, s.meterAnonymousBodies())
+	} else if r.maxBody > smallBody {
 		operation.Middlewares = append(operation.Middlewares, s.limitLargeBodies())
 	}
 	allow(&operation, r.action)

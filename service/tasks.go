@@ -32,7 +32,7 @@ func (s *service) taskRoutes(reader taskReader, writer taskWriter) {
 	handle(s, route{method: http.MethodPost, path: base + "/tasks", id: "submit", summary: "Submit tasks", action: auth.Submit, status: http.StatusCreated, maxBody: largeBody},
 		func(ctx context.Context, caller auth.Principal, in *withBody[model.Submission]) (model.Receipt, error) {
 			in.Body.User = cmp.Or(in.Body.User, caller.Name())
-			if err := auth.Authorise(caller, auth.Request{Action: auth.Submit, Owner: in.Body.User}); err != nil {
+			if err := auth.Authorise(caller, auth.Request{Action: auth.Submit, Owner: &in.Body.User}); err != nil {
 				return model.Receipt{}, err
 			}
 			return writer.Submit(ctx, &in.Body)
@@ -46,7 +46,7 @@ func (s *service) taskRoutes(reader taskReader, writer taskWriter) {
 		func(ctx context.Context, caller auth.Principal, in *byID) (model.Task, error) {
 			t, err := reader.GetUnexplained(ctx, in.ID)
 			if err == nil {
-				err = auth.Authorise(caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: t.User})
+				err = auth.Authorise(caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: &t.User})
 			}
 			if err != nil {
 				return model.Task{}, err

@@ -33,7 +33,7 @@ func registerCI(u *Units, deps Deps) {
 			},
 		})
 		register(u, definition[ciRegisterArgs]{
-			// It names its own time to try again.
+			// One attempt is enough: after a failure its result says when to run again.
 			Kind:   queue.Kind{Name: ci.RegisterJob(name), Queue: queue.Provider, TimeLimit: 2 * time.Minute, Attempts: 1},
 			timing: timing{every: time.Minute, minGap: 50 * time.Millisecond, configured: system.Configured},
 			run: func(ctx context.Context, _ ciRegisterArgs, dryRun bool) (model.JobResult, error) {

@@ -60,7 +60,7 @@ func registerDrawdown(u *Units, deps Deps) {
 
 func (j drawdownJob) run(ctx context.Context, args drawdownArgs, dryRun bool) (model.JobResult, error) {
 	result, err := j.runOnce(ctx, args, dryRun)
-	// The run that a conflict causes has the policy's cap, so an admin's is planned again here.
+	// A conflict queues another run, but with the policy's cap. So an admin's cap gets its second try here.
 	if err != nil || result.Conflicts == 0 || args.Cap == nil || !args.Cap.PlannedAt.IsZero() {
 		return result, err
 	}

@@ -1,6 +1,7 @@
 package units
 
 import (
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -9,7 +10,6 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/musterfleet/muster/internal/collector"
 	"github.com/musterfleet/muster/internal/fleet/fleettest"
 	"github.com/musterfleet/muster/internal/store/mongotest"
 	"github.com/musterfleet/muster/model"
@@ -17,7 +17,7 @@ import (
 )
 
 func populated(b *testing.B, shape fleettest.Shape, adjust ...func(*model.Pool)) (*Units, []fleettest.Pool) {
-	go collector.Pace(b.Context()) // as in a server
+	defer debug.SetGCPercent(debug.SetGCPercent(30)) // as in a server
 	f := fleettest.Open(b, mongotest.URI(b))
 	u, err := Open(b.Context(), Deps{DB: f.DB, Fleet: f.Fleet, CI: f.CI})
 	require.NoError(b, err)

@@ -21,9 +21,8 @@ import (
 	"github.com/mongodb/grip"
 	"github.com/pkg/errors"
 
-	"github.com/musterfleet/muster/internal/words"
-
 	"github.com/musterfleet/muster/internal/protocol"
+	"github.com/musterfleet/muster/internal/words"
 )
 
 const (
@@ -193,7 +192,7 @@ func (c *connection) outage() time.Duration {
 	return time.Since(c.lostSince)
 }
 
-// newBackoff waits between half and all of an interval that doubles from firstBackoff to lastBackoff. The jitter keeps
+// newBackoff waits between half and all of an interval that doubles up to a limit. The jitter keeps
 // a fleet from returning to a server all at once.
 func newBackoff() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{

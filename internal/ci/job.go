@@ -26,7 +26,8 @@ type Sighting struct {
 	RunnerName string
 	// Deploys marks an event of a job with an environment. A system may call such a job queued before it calls it waiting.
 	Deploys bool
-	// Answers is set when the job itself was asked for, to the Doubts that it then had. Missing means a 404.
+	// Answers is set if the API was asked for this very job, and is the job's Doubts at that time. Missing means that
+	// the answer was a 404.
 	Answers int
 	Missing bool
 	// Unlisted means that a listing which should have had the job did not.
@@ -65,7 +66,7 @@ func See(j *record.CIJob, s Sighting, runner string, now time.Time) bool {
 		j.Runner != before.Runner || !j.MissingSince.Equal(before.MissingSince)
 }
 
-// gate leaves it to the API to say whether a job that was called both queued and waiting is one or the other.
+// gate withholds a runner from a job that events call both queued and waiting, until the API says which it is.
 func gate(j *record.CIJob, s Sighting, settles bool) {
 	switch {
 	case j.Status > record.CIQueued || s.Status > record.CIQueued:

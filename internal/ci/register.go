@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Of each kind of request, so that a pass is short and its plan fresh.
+	// A pass makes at most this many requests of each kind, so that it ends before its plan is stale.
 	requestBatch   = 40
 	requestsAtOnce = 4
 	// After so many failures in a row, a pass takes the system to be down.
@@ -85,7 +85,7 @@ func (s *Service) requests(p *Pass, plan Plan, more *bool) (all []request) {
 			return err
 		})
 	}
-	// Those that the system keeps refusing must not keep the others from being tried.
+	// Runners with the fewest tries go first, so that those which keep failing cannot fill every batch.
 	slices.SortStableFunc(plan.Register, func(a, b *record.CIRunner) int { return a.Tries - b.Tries })
 	for _, r := range atMost(plan.Register, requestBatch, more) {
 		add("register", r.Task, "a host has taken it", func(ctx context.Context) error { return s.register(ctx, p, r) })

@@ -13,8 +13,8 @@ import (
 
 const (
 	refusalPause = 30 * time.Second
-	// A runner that the system no longer knows has finished a job, and is left this long to exit by itself, or else is a
-	// spare whose deregistration lost its answer.
+	// A runner that is no longer registered has most likely finished a job, and has this long to exit by itself. It is
+	// then stopped, in case it is a spare whose deregistration went unanswered.
 	exitGrace = 10 * time.Second
 )
 

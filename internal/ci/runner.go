@@ -10,7 +10,7 @@ import (
 
 func namePrefix(installation string) string { return "muster-" + installation + "-" }
 
-// RunnerName is what a try at registering a task is called there.
+// RunnerName is the name under which a task is registered. Each try has its own.
 func RunnerName(installation, task string, try int) string {
 	return fmt.Sprintf("%s%s-%d", namePrefix(installation), task, try)
 }

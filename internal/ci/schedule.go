@@ -17,7 +17,8 @@ type Quota struct {
 // Low reports whether what is left should be kept for registering runners.
 func (q Quota) Low(now time.Time) bool { return q.Remaining < q.Limit/5 && q.Reset.After(now) }
 
-// Earn adds the credit of the time that has passed: a third of what is not kept, spread over the time to its reset.
+// Earn gives the periodic check credit for the time that has passed. The check may spend a third of the quota that is
+// not kept for registering runners, evenly until the quota resets.
 func Earn(r *record.PollSchedule, quota Quota, now time.Time) {
 	const withoutLimit, busiest = 1000, 5 * time.Minute
 	if quota.Limit == 0 {
@@ -30,7 +31,7 @@ func Earn(r *record.PollSchedule, quota Quota, now time.Time) {
 	r.At = now
 }
 
-// Order lines the repositories up by how long they have gone unchecked. That counts ten times for one with open jobs.
+// Order puts the repositories that have gone unchecked longest first. The wait of one with open jobs counts tenfold.
 func Order(r *record.PollSchedule, repositories []string, active map[string]bool, now time.Time) {
 	last := map[string]time.Time{}
 	for _, check := range r.Checked {

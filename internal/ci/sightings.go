@@ -27,7 +27,7 @@ func (s *Service) Webhook(ctx context.Context, header http.Header, body []byte) 
 	if err != nil {
 		return "", err
 	}
-	// One that is past queued may be of a job that was stored under earlier settings.
+	// A job that has started or ended is passed on even if no runner matches, since earlier settings may have stored it.
 	switch concerns := system.concerns(settings.Installation, sighting); {
 	case !system.Covers(sighting.Repository):
 		return "ignored: the repository is outside the org or repo of the settings", nil

@@ -27,7 +27,7 @@ func (s *Service) Sync(ctx context.Context, dryRun bool) (model.JobResult, error
 	pass := syncPass{service: s, Pass: p, dryRun: dryRun}
 	listedAt := s.clock.Now()
 	listing, listErr := p.system.Runners(ctx) // which also learns the quota
-	// Jobs come between, so that a runner which is listed as busy is mostly bound already.
+	// Jobs are checked before the listing is audited, so that the job of a busy runner is usually known by then.
 	pass.note(pass.checkRepositories(ctx))
 	if pass.note(listErr); listErr == nil {
 		pass.note(pass.auditRunners(ctx, listedAt, listing))

@@ -33,7 +33,7 @@ func (f *Heartbeats) Record(host string) {
 	f.pending[host] = f.clock.Now()
 }
 
-// Run stores, until the context ends, what this server hears and that it is there to hear it.
+// Run stores the hosts' heartbeats, and that this server is up, until the context ends.
 func (f *Heartbeats) Run(ctx context.Context, server store.Server) {
 	for {
 		select {
@@ -61,7 +61,7 @@ func (f *Heartbeats) Flush(ctx context.Context, server *store.Server) error {
 		next.UpSince = next.Seen
 	}
 	if err := f.db.Servers.SaveHeartbeats(ctx, heard, next); err != nil {
-		// What was heard is gone, so this counts as a break however short it was.
+		// These heartbeats are lost, so the server counts as having been down, and no host is blamed for the silence.
 		server.Seen = time.Time{}
 		return err
 	}

@@ -90,7 +90,8 @@ func (tx Tx) setMissing(h *record.Host, since time.Time, eventType, reason strin
 }
 
 // recordOrphan gives a listed machine a record: under the id that it was launched with if that is free, so that
-// its agent can claim it. Both that id and the other are the same in every process, so it cannot get two.
+// its agent can claim it, and otherwise under one derived from the machine's. Every process derives the same id, so
+// no machine gets two records.
 func (tx Tx) recordOrphan(pool *model.Pool, machine scheduler.Machine) *record.Host {
 	id := machine.Host
 	if !strings.HasPrefix(id, string(store.HostID)) || spec.CheckName("host", id) != nil {

@@ -171,7 +171,7 @@ func (f *Parameters) Expire(ctx context.Context, overdue []Overdue) (Applied, er
 			if runtime := h.Work[i].Runtime; runtime.Error != "" && runtime.Version == 0 {
 				end = Ending{Outcome: model.OutcomeStopped, Reason: "it was held for too long: " + runtime.Error, At: tx.Now}
 			} else if t.Origin != nil {
-				// An outage of the CI system must not quarantine the hosts.
+				// An outage of the task's origin must not quarantine the hosts.
 				end = Ending{Outcome: model.OutcomeStopped, Reason: "it was not registered and started in time", At: tx.Now}
 			}
 			tx.EndAttempt(t, end)

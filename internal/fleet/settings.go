@@ -64,7 +64,7 @@ func (s *Settings) Waiting(queued []record.Queued) []scheduler.Task {
 	return tasks
 }
 
-// WaitingTask is Waiting for a whole record.
+// WaitingTask returns one task as the scheduler sees it.
 func (s *Settings) WaitingTask(t *record.Task) scheduler.Task {
 	return s.Waiting([]record.Queued{{ID: t.ID, Name: t.Name, ReadyAt: t.ReadyAt, Shape: t.Shape}})[0]
 }

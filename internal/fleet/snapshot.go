@@ -26,7 +26,7 @@ type Snapshot struct {
 	SettlesAt time.Time
 	// Recheck is when its demand may change though nothing happens.
 	Recheck time.Time
-	// Waiting is Queue with the tasks that their users' limits hold back.
+	// Waiting holds every queued task. Queue leaves out those that their users' limits hold back.
 	Waiting []scheduler.Task
 }
 

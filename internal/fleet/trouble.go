@@ -45,7 +45,7 @@ func (tx Tx) backOff(pool *store.Pool, backoff model.Backoff) {
 	pool.Epoch++
 }
 
-// endFallback ends a fall-back.
+// endFallback follows a launch that nothing refused, and drops the back-offs that have run out.
 func (tx Tx) endFallback(pool *store.Pool) {
 	pool.Trouble.FallingBack = false
 	pool.Trouble.Backoffs = slices.DeleteFunc(pool.Trouble.Backoffs, func(b model.Backoff) bool { return !b.Until.After(tx.Now) })

@@ -55,7 +55,7 @@ type Request struct {
 	// What completes "it takes admin to …" in a refusal.
 	What string
 
-	Owner    string
+	Owner    *string
 	Pools    []string
 	Labels   model.Labels
 	Attempts []protocol.Ref
@@ -72,11 +72,11 @@ func Authorise(p Principal, r Request) error {
 	switch p := p.(type) {
 	case User:
 		switch {
-		case r.Owner == "" || r.Owner == p.User || p.Access == model.RoleAdmin:
+		case r.Owner == nil || *r.Owner == p.User || p.Access == model.RoleAdmin:
 		case r.Action == Submit:
-			return forbid("this token submits as %s; only an admin may submit for %s", p.User, r.Owner)
+			return forbid("this token submits as %s; only an admin may submit for %s", p.User, *r.Owner)
 		default:
-			return forbid("the task belongs to %s: only they or an admin may %s", r.Owner, r.What)
+			return forbid("the task belongs to %s: only they or an admin may %s", *r.Owner, r.What)
 		}
 	case Enroller:
 		return p.mayClaim(r.Pools, r.Labels)

@@ -137,5 +137,5 @@ func (d *dashboard) cancelTask(v *visit) error {
 }
 
 func (v *visit) mayCancel(t *model.Task) error {
-	return auth.Authorise(v.Caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: t.User})
+	return auth.Authorise(v.Caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: &t.User})
 }

@@ -131,8 +131,8 @@ func (v *History) recordHistory(ctx context.Context, started []store.Wait) error
 	return v.db.History.Add(ctx, reading)
 }
 
-// Samples returns one sample for each span that the resolution keeps, oldest first. Its Readings is the whole fleet's,
-// since a pool that was empty at a reading has none: so that is what to divide by, and 0 means that no server ran.
+// Samples returns one sample for each span that the resolution keeps, oldest first. To get a mean, divide by a sample's
+// Readings. That is the whole fleet's count, because an empty pool stores no reading; 0 means that no server ran.
 func (v *History) Samples(ctx context.Context, pool string, resolution store.Resolution) ([]store.Sample, error) {
 	last := v.clock.Now().Truncate(resolution.Span)
 	first := last.Add(resolution.Span - resolution.Kept)
