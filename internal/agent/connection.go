@@ -191,7 +191,7 @@ func (c *connection) outage() time.Duration {
 	return time.Since(c.lostSince)
 }
 
-// newBackoff waits between half and all of an interval that doubles from firstBackoff to lastBackoff. The jitter keeps
+// newBackoff waits between half and all of an interval that doubles up to a limit. The jitter keeps
 // a fleet from returning to a server all at once.
 func newBackoff() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{
