@@ -171,14 +171,17 @@ func printOutput(b *testing.B, s bystander) {
 
 // One task waits for 10,000 others. Their simulated hosts join only once it is stored, so that it waits for each.
 func fanIn(b *testing.B, s bystander) {
+	const longestList = 50_000 // that a request may hold, so a larger load is several fan-ins
 	applyPools(b, s.api, model.NewPool(loadedPool, model.ProviderStatic))
 	parts := scaled(10_000)
+	var last []model.TaskSpec
 	s.watch(b, func() {
-		last := trivialTasks(1)[0]
-		last.DependsOn = submitAll(b, s.api, loadedPool, trivialTasks(parts)...)
-		ids := submitAll(b, s.api, loadedPool, last)
-		simulate(b, s.url, s.read(b, "admin-token"), []string{loadedPool}, 10, 8)
-		awaitEnd(b, s.api, model.TaskSucceeded, ids...)
+		for ids := range slices.Chunk(submitAll(b, s.api, loadedPool, trivialTasks(parts)...), longestList) {
+			last = append(last, model.TaskSpec{Command: model.Command{"true"}, DependsOn: ids})
+		}
+		submitAll(b, s.api, loadedPool, last...)
+		agents := simulate(b, s.url, s.read(b, "admin-token"), []string{loadedPool}, 10, 8)
+		require.Eventually(b, func() bool { return agents.ended.Load() >= int64(parts+len(last)) }, loadPatience(), 5*time.Millisecond)
 	})
-	requireAllSucceeded(b, s.api, loadedPool, parts+1)
+	requireAllSucceeded(b, s.api, loadedPool, parts+len(last))
 }
