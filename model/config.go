@@ -43,9 +43,16 @@ type Status struct {
 	Paused       bool   `json:"paused" doc:"While paused, Muster ends no host and requeues no task."`
 	Format       int    `json:"format" doc:"Version of the stored data."`
 
-	Problem      string `json:"problem,omitempty" doc:"Why the server that answered is not ready. Absent while it is."`
-	DatabaseDown bool   `json:"database_down,omitempty" doc:"The database did not answer, so installation, paused and format are as the server last read them."`
-	Writes       Writes `json:"writes"`
+	Problem      string   `json:"problem,omitempty" doc:"Why the server that answered is not ready. Absent while it is."`
+	DatabaseDown bool     `json:"database_down,omitempty" doc:"The database did not answer, so installation, paused and format are as the server last read them."`
+	Writes       Writes   `json:"writes"`
+	Deferred     Deferred `json:"deferred,omitzero"`
+}
+
+// Deferred describes the installation's work that goes on in the background, such as skipping a long chain of tasks.
+type Deferred struct {
+	Records    int      `json:"records" doc:"Ended tasks, groups and large submissions that have such work. Tasks and groups are each counted up to 1,000."`
+	OldestWait Duration `json:"oldest_wait,omitempty" doc:"The longest that one of them has gone without advancing."`
 }
 
 // Writes describes the changes that one server has been asked to store, and has not yet.

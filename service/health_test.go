@@ -3,6 +3,7 @@ package service
 import (
 	"crypto/sha256"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,6 +51,28 @@ func TestAStuckWriteShowsInStatusReadinessAndMetrics(t *testing.T) {
 	require.NoError(t, <-done)
 	assert.Zero(t, status().Writes)
 	assert.Equal(t, http.StatusOK, ready().Code)
+}
+
+func TestDeferredWorkShowsInStatusAndMetrics(t *testing.T) {
+	clock := clockwork.NewFakeClockAt(time.Now().Truncate(time.Second))
+	s := newSiteWithClock(t, clock)
+	deferred := func() model.Deferred {
+		return decode[model.Status](s.admin("GET /api/v1/status", ""), http.StatusOK).Deferred
+	}
+	body := `{"pool": "lab", "tasks": [{"name": "root", "command": "true"}` + strings.Repeat(`, {"command": "true", "depends_on": ["root"]}`, 500) + "]}"
+	root := decode[model.Receipt](s.admin("POST /api/v1/tasks", body), http.StatusCreated).Tasks[0]
+	assert.Zero(t, deferred())
+
+	decode[model.Task](s.admin("POST /api/v1/tasks/"+root+"/cancel", ""), http.StatusOK)
+	clock.Advance(time.Minute)
+	assert.Equal(t, model.Deferred{Records: 1, OldestWait: model.Duration(time.Minute)}, deferred())
+	metrics := s.admin("GET /metrics", "").Body.String()
+	assert.Contains(t, metrics, "\nmuster_deferred_records 1\n")
+	assert.Contains(t, metrics, "\nmuster_oldest_deferred_age_seconds 60\n")
+	assert.Equal(t, http.StatusOK, s.send(request("", "GET /readyz", "")).Code)
+
+	require.NoError(t, s.fleet.Tasks.SettleDeferred(t.Context(), clock.Now()))
+	assert.Zero(t, deferred())
 }
 
 func TestWritesThatKeepFailingAreStuck(t *testing.T) {

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/mongodb/grip"
 	"github.com/mongodb/grip/message"
@@ -28,11 +29,12 @@ type configWriter interface {
 	SetPaused(ctx context.Context, by string, paused bool) error
 }
 
-type storedSettings interface {
+type storedStatus interface {
 	Settings(context.Context) (*store.Settings, error)
+	DeferredBacklog(context.Context) (store.DeferredBacklog, error)
 }
 
-func (s *service) settingsRoutes(config configWriter, db storedSettings) {
+func (s *service) settingsRoutes(config configWriter, db storedStatus) {
 	setPaused := func(paused bool) func(context.Context, auth.Principal, *nothing) (model.Status, error) {
 		return func(ctx context.Context, caller auth.Principal, _ *nothing) (model.Status, error) {
 			if err := config.SetPaused(ctx, caller.Name(), paused); err != nil {
@@ -55,11 +57,16 @@ func (s *service) settingsRoutes(config configWriter, db storedSettings) {
 }
 
 // status answers without the database if it must, since that is when it is most needed.
-func (s *service) status(ctx context.Context, db storedSettings) (model.Status, error) {
+func (s *service) status(ctx context.Context, db storedStatus) (model.Status, error) {
 	limited, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	settings, err := db.Settings(limited)
+	var deferred store.DeferredBacklog
+	if err == nil {
+		deferred, err = db.DeferredBacklog(limited)
+	}
 	status := model.Status{Writes: s.writes(), DatabaseDown: err != nil}
+	status.Deferred = model.Deferred{Records: deferred.Records, OldestWait: model.Duration(deferred.Oldest.Truncate(time.Millisecond))}
 	status.Problem = whyStuck(status.Writes)
 	if err != nil {
 		last := s.settings.Last()

@@ -36,6 +36,14 @@ groups:
           summary: Writes on {{ $labels.instance }} keep failing.
           runbook: That process's log has the errors. Check MongoDB's disk, and that Muster's database user may write.
 
+      - alert: MusterDeferredWorkStalled
+        expr: max(muster_oldest_deferred_age_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Background work on tasks has not advanced for over a minute.
+          runbook: Look in the servers' logs for deferred work that failed, and run muster check. Until it advances, some tasks stay blocked or are not yet listed.
+
       - alert: MusterTaskWaitingLong
         expr: max by (pool) (muster_oldest_queued_task_age_seconds) > 30 * 60
         for: 5m

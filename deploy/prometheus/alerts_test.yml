@@ -61,6 +61,20 @@ tests:
               summary: Writes on a keep failing.
               runbook: That process's log has the errors. Check MongoDB's disk, and that Muster's database user may write.
 
+  - name: deferred work may be long, but must advance
+    interval: 1m
+    input_series:
+      - {series: 'muster_oldest_deferred_age_seconds{instance="a"}', values: 2+0x9 2+60x9}
+    alert_rule_test:
+      - {alertname: MusterDeferredWorkStalled, eval_time: 10m}
+      - alertname: MusterDeferredWorkStalled
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Background work on tasks has not advanced for over a minute.
+              runbook: Look in the servers' logs for deferred work that failed, and run muster check. Until it advances, some tasks stay blocked or are not yet listed.
+
   - name: two servers make one alert
     interval: 1m
     input_series:

@@ -23,6 +23,7 @@ type fleet struct {
 	hosts       store.Census[model.HostState]
 	queuedSince map[string]time.Time
 	jobs        queue.Stats
+	deferred    store.DeferredBacklog
 }
 
 func (m *Metrics) loadFleet(ctx context.Context) (*fleet, error) {
@@ -34,11 +35,14 @@ func (m *Metrics) loadFleet(ctx context.Context) (*fleet, error) {
 	reads.Go(func() (err error) { f.hosts, err = m.store.Hosts.Count(ctx); return err })
 	reads.Go(func() (err error) { f.queuedSince, err = m.store.Queue.Since(ctx); return err })
 	reads.Go(func() (err error) { f.jobs, err = m.queue.Stats(ctx); return err })
+	reads.Go(func() (err error) { f.deferred, err = m.store.DeferredBacklog(ctx); return err })
 	return f, reads.Wait()
 }
 
 func (f *fleet) describe(g *gauges, now time.Time) {
 	g.family("muster_paused", "1 while the fleet is paused.")(oneIf(f.settings.Paused))
+	g.family("muster_deferred_records", "Ended tasks, groups and large submissions with work left for the background.")(float64(f.deferred.Records))
+	g.family("muster_oldest_deferred_age_seconds", "The longest that such work has gone without advancing.")(f.deferred.Oldest.Seconds())
 	f.describeWork(g, now)
 	f.describeCloudPools(g, now)
 	f.describeJobs(g)

@@ -59,10 +59,10 @@ func TestAPoolShowsEachSetting(t *testing.T) {
 
 func TestStatusSaysWhyTheServerIsNotReady(t *testing.T) {
 	writes := model.Writes{Waiting: 3, OldestWait: model.Duration(12 * time.Second), FailingFor: model.Duration(30 * time.Second)}
-	useServer(t, reply(model.Status{Problem: "writes are stuck", Writes: writes}))
+	useServer(t, reply(model.Status{Problem: "writes are stuck", Writes: writes, Deferred: model.Deferred{Records: 2}}))
 	got := runMuster(t, "", "status")
 	assert.Zero(t, got.status)
-	assert.Regexp(t, `(?s)not ready.*writes are stuck.*3 waiting, the oldest for 12s; failing for 30s`, got.stdout)
+	assert.Regexp(t, `(?s)not ready.*writes are stuck.*3 waiting, the oldest for 12s; failing for 30s.*2 records`, got.stdout)
 }
 
 func TestADeletionSaysWhatItWaitsFor(t *testing.T) {

@@ -58,6 +58,9 @@ func statusDetail(out *page, status model.Status) {
 		out.field("Problem", status.Problem)
 	}
 	out.field("Writes", describeWrites(status.Writes))
+	if work := status.Deferred; work.Records > 0 {
+		out.field("Deferred work", fmt.Sprintf("%s, the oldest waiting for %s", words.Count(work.Records, "record"), words.Span(time.Duration(work.OldestWait))))
+	}
 	out.field("Installation", status.Installation)
 	out.field("Data format", strconv.Itoa(status.Format))
 }
