@@ -80,7 +80,6 @@ func TestDryRunsChangeNothing(t *testing.T) {
 	w.await("there are events to prune", func() bool {
 		return w.do(model.JobPrune, "", model.Trigger{DryRun: true}).Summary != "would delete 0 tasks, the output of 0, 0 hosts, 0 events and 0 cost records"
 	})
-	require.NoError(t, w.store.FlushRunTimes(w.ctx))
 	before, machines, launches := w.contents(), w.cloud.Machines(), w.cloud.Asked(cloudtest.Launch)
 
 	for _, jobType := range spec.JobTypes() {
