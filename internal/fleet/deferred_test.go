@@ -232,6 +232,8 @@ func TestAGroupReleasesManyHostsInSteps(t *testing.T) {
 	}
 	together(enrolling...)
 	tasks := p.submitGroup("lab", 0, hosts+1, 0)
+	for p.dispatch() > 0 { // a batch at a time, before any host is free again
+	}
 	for p.count(model.TaskSucceeded) < hosts {
 		must(fleettest.Work(p.ctx, p.Fleet))
 	}
