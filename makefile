@@ -6,8 +6,7 @@ RACE ?= $(if $(shell command -v cc),-race)
 
 # The race detector takes minutes on these. make test-race includes them.
 # What they run concurrently is in the built binary, which it cannot see into:
-UN# ./internal/store runs both ways, since only its fixture's tests need that SDK.
-RACED = ./test/e2e ./test/netboot
+UNRACED = ./test/e2e ./test/netboot
 # They start no goroutines:
 UNRACED += ./scheduler/... ./internal/spec ./internal/sim/trace
 # It would compile AWS's SDK a second time for them:
@@ -22,6 +21,7 @@ build:
 demo: build
 	bin/muster demo
 
+# ./internal/store runs both ways, since only its fixtures' tests need AWS's SDK.
 test:
 	$(if $(RACE),,@echo "no C compiler, so the tests run without the race detector")
 	@go test -timeout 15m $(UNRACED) ./internal/store; unraced=$$?; \
