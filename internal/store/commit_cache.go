@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jonboulle/clockwork"
-	"go.mongodb.org/mongo-driver/bson"
 
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/model"
@@ -30,10 +29,15 @@ type commitCache struct {
 	subscribed          bool      // to other processes' notices
 }
 
+// committed has a host or a task. Readers share its slices and maps, and must not change them.
 type committed struct {
-	document bson.Raw
-	at       time.Time
+	host *record.Host
+	task *record.Task
+	at   time.Time
 }
+
+func (c committed) getHost() *record.Host { return c.host }
+func (c committed) getTask() *record.Task { return c.task }
 
 func (c *commitCache) begin() {
 	c.mutex.Lock()
@@ -49,18 +53,19 @@ func (c *commitCache) add(tx *Tx) {
 	if c.newer == nil || now.Sub(c.rotated) > commitCacheLifetime {
 		c.newer, c.older, c.rotated = map[string]committed{}, c.newer, now
 	}
-	set := func(id string, document bson.Raw, wanted bool) {
+	set := func(id string, known committed, wanted bool) {
 		delete(c.older, id)
-		if delete(c.newer, id); wanted && document != nil && !c.changedElsewhere[id] && !c.allChangedElsewhere {
-			c.newer[id] = committed{document, c.began}
+		if delete(c.newer, id); wanted && !c.changedElsewhere[id] && !c.allChangedElsewhere {
+			c.newer[id] = known
 		}
 	}
 	for _, id := range tx.Hosts.changed {
-		set(id, tx.Hosts.rows[id].written, true)
+		h := tx.Hosts.rows[id].value
+		set(id, committed{host: h, at: c.began}, h != nil)
 	}
 	for _, id := range tx.Tasks.changed {
-		row := tx.Tasks.rows[id]
-		set(id, row.written, row.value != nil && row.value.State == model.TaskAssigned)
+		t := tx.Tasks.rows[id].value
+		set(id, committed{task: t, at: c.began}, t != nil && t.State == model.TaskAssigned)
 	}
 }
 
@@ -91,7 +96,7 @@ func (c *commitCache) end() {
 	c.changedElsewhere = nil
 }
 
-func cached[T any](c *commitCache, id string) (record T, found bool) {
+func cached[T any](c *commitCache, id string, get func(committed) *T) (value T, found bool) {
 	c.mutex.Lock()
 	known, found := c.newer[id]
 	if !found {
@@ -99,13 +104,16 @@ func cached[T any](c *commitCache, id string) (record T, found bool) {
 	}
 	found = found && c.subscribed
 	c.mutex.Unlock()
-	return record, found && c.clock.Since(known.at) < commitCacheLifetime && decode(known.document, &record) == nil
+	if !found || get(known) == nil || c.clock.Since(known.at) >= commitCacheLifetime {
+		return value, false
+	}
+	return *get(known), true
 }
 
 // GetCached is Get for a caller that will be woken by the notice of any change. It may miss one that another
 // process has made in the last moment, and never misses this process's own.
 func (s Hosts) GetCached(ctx context.Context, id string) (*record.Host, error) {
-	if h, found := cached[record.Host](&s.cache, id); found {
+	if h, found := cached(&s.cache, id, committed.getHost); found {
 		return &h, nil
 	}
 	return s.Get(ctx, id)
@@ -116,18 +124,18 @@ func (s Hosts) Evict(id string) { s.cache.evict(Change{Hosts: []string{id}}) }
 
 // GetCached is GetAll, with the same staleness as Hosts.GetCached.
 func (s Tasks) GetCached(ctx context.Context, ids []string) ([]record.Task, error) {
-	return cachedOrLoaded(ctx, &s.cache, s.tasks, ids)
+	return cachedOrLoaded(ctx, &s.cache, s.tasks, ids, committed.getTask)
 }
 
 // GetAllCached is GetCached for those of the hosts that exist.
 func (s Hosts) GetAllCached(ctx context.Context, ids []string) ([]record.Host, error) {
-	return cachedOrLoaded(ctx, &s.cache, s.hosts, ids)
+	return cachedOrLoaded(ctx, &s.cache, s.hosts, ids, committed.getHost)
 }
 
-func cachedOrLoaded[T any](ctx context.Context, c *commitCache, l *loader[T], ids []string) (records []T, err error) {
+func cachedOrLoaded[T any](ctx context.Context, c *commitCache, l *loader[T], ids []string, get func(committed) *T) (records []T, err error) {
 	var others []string
 	for _, id := range ids {
-		if value, found := cached[T](c, id); found {
+		if value, found := cached(c, id, get); found {
 			records = append(records, value)
 		} else {
 			others = append(others, id)

@@ -28,7 +28,6 @@ type row[T any] struct {
 	value   *T       // nil when there is no such record
 	read    bson.Raw // as it was stored, if it was
 	changed bool
-	written bson.Raw // as it was flushed
 }
 
 func newTable[T any](tx *Tx, name string) *Table[T] {
@@ -164,7 +163,6 @@ func (t *Table[T]) flush(ctx context.Context) error {
 			return errors.Wrapf(err, "encoding %s of %s", id, t.collection.Name())
 		}
 		document := bson.Raw(encoded)
-		r.written = document
 		if _, err := document.LookupErr("_id"); err == nil && r.read == nil {
 			inserts = append(inserts, mongo.NewInsertOneModel().SetDocument(document))
 		} else {

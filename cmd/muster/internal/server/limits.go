@@ -12,9 +12,17 @@ import (
 // fleet would then spend its CPU on collecting garbage.
 const gcPercent = 30
 
+// ballast counts as heap but is never touched, so it takes no memory. A small server then collects garbage every
+// 50 MiB, where it would do so every 3 MiB and spend a quarter of its CPU on that.
+var ballast []byte //nolint:unused // it only has to stay reachable
+
 func setGCPercent() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	debug.SetGCPercent(gcPercent)
+	if os.Getenv("GOMEMLIMIT") == "" { // the ballast would count against it
+		ballast = make([]byte, 160<<20)
 	}
 }
 
