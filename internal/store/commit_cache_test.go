@@ -61,7 +61,7 @@ func TestARecentHostIsNeverOlderThanTheLastNotice(t *testing.T) {
 func TestACommitIsNotRememberedIfANoticeOvertookIt(t *testing.T) {
 	r := commitCache{clock: clockwork.NewRealClock()}
 	tx := &Tx{Tasks: &Table[record.Task]{}, Hosts: &Table[record.Host]{changed: []string{"a", "b"}, rows: map[string]*row[record.Host]{
-		"a": {written: []byte{5, 0, 0, 0, 0}}, "b": {written: []byte{5, 0, 0, 0, 0}},
+		"a": {value: &record.Host{}}, "b": {value: &record.Host{}},
 	}}}
 	r.begin()
 	r.evict(Change{Hosts: []string{"a"}})
@@ -72,12 +72,12 @@ func TestACommitIsNotRememberedIfANoticeOvertookIt(t *testing.T) {
 
 func TestNothingIsRecalledWithoutNoticesOrAfterASlowCommit(t *testing.T) {
 	r := commitCache{clock: clockwork.NewRealClock()}
-	tx := &Tx{Tasks: &Table[record.Task]{}, Hosts: &Table[record.Host]{changed: []string{"a"}, rows: map[string]*row[record.Host]{"a": {written: []byte{5, 0, 0, 0, 0}}}}}
+	tx := &Tx{Tasks: &Table[record.Task]{}, Hosts: &Table[record.Host]{changed: []string{"a"}, rows: map[string]*row[record.Host]{"a": {value: &record.Host{}}}}}
 	recalled := func(hearing bool, began time.Time) bool {
 		r.setSubscribed(hearing)
 		r.began = began
 		r.add(tx)
-		_, found := cached[record.Host](&r, "a")
+		_, found := cached(&r, "a", committed.getHost)
 		return found
 	}
 	assert.True(t, recalled(true, time.Now().Add(time.Hour)))
