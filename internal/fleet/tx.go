@@ -26,9 +26,12 @@ type Writer struct {
 // ErrDryRun undoes a change that was made only to see what it would do. Write does not report it.
 var ErrDryRun = errors.New("dry run")
 
+// Wrap gives a transaction the fleet's transitions.
+func (w *Writer) Wrap(tx *store.Tx) Tx { return Tx{Tx: tx, origins: w.origins} }
+
 // Write is store.Store.Write with the fleet's transitions.
 func (w *Writer) Write(ctx context.Context, reads store.Reads, apply func(Tx) error) error {
-	err := w.db.Write(ctx, reads, func(tx *store.Tx) error { return apply(Tx{Tx: tx, origins: w.origins}) })
+	err := w.db.Write(ctx, reads, func(tx *store.Tx) error { return apply(w.Wrap(tx)) })
 	if errors.Is(err, ErrDryRun) {
 		return nil
 	}

@@ -39,6 +39,20 @@ func (f *Snapshots) withinLimits(ctx context.Context, settings *Settings, tasks 
 	return scheduler.Supply{Hosts: hosts, Pool: pool, Layouts: layouts}.WithinLimits(tasks, users), layouts, err
 }
 
+// UsersOf is Snapshots.Users as the transaction has them.
+func (tx Tx) UsersOf(settings *Settings, tasks []scheduler.Task) map[string]scheduler.User {
+	names := make([]string, len(tasks))
+	for i := range tasks {
+		names[i] = tasks[i].User
+	}
+	tx.Users.Load(names...)
+	users := map[string]scheduler.User{}
+	for _, name := range names {
+		users[name] = SchedulerUser(tx.user(name), settings.Share(name), tx.Now)
+	}
+	return users
+}
+
 func (tx Tx) user(name string) *store.User {
 	return cmp.Or(tx.Users.Get(name), &store.User{Name: name, UsedAt: tx.Now})
 }

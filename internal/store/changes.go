@@ -38,6 +38,8 @@ type PoolChange struct {
 	Hosts []string `bson:"hosts,omitempty"`
 	// Room is true if one of those may take more than before.
 	Room bool `bson:"room,omitempty"`
+	// Planned is true if this process's dispatch has taken all of that in before the commit.
+	Planned bool `bson:"-"`
 }
 
 func (c *Change) pool(name string) *PoolChange {
@@ -51,6 +53,9 @@ func (c *Change) pool(name string) *PoolChange {
 // describeChange fills in the change from the records that were saved.
 func (tx *Tx) describeChange() {
 	tx.change.Tasks, tx.change.Hosts = tx.Tasks.updated(), tx.Hosts.updated()
+	for i := range tx.change.Pools {
+		tx.change.Pools[i].Queue, tx.change.Pools[i].Hosts = nil, nil
+	}
 	for _, id := range tx.Tasks.changed {
 		r := tx.Tasks.rows[id]
 		_, wasQueued := r.read.Lookup("lane").StringValueOK()
@@ -65,6 +70,23 @@ func (tx *Tx) describeChange() {
 				pool := tx.change.pool(name)
 				pool.Hosts = append(pool.Hosts, id)
 			}
+		}
+	}
+}
+
+// Change says what the transaction has changed so far.
+func (tx *Tx) Change() Change {
+	tx.describeChange()
+	change := tx.change
+	change.Pools = slices.Clone(change.Pools)
+	return change
+}
+
+// MarkPlanned sets Planned in the pool's change, if it has one.
+func (tx *Tx) MarkPlanned(pool string) {
+	for i := range tx.change.Pools {
+		if tx.change.Pools[i].Name == pool {
+			tx.change.Pools[i].Planned = true
 		}
 	}
 }

@@ -18,6 +18,10 @@ type Feeds struct {
 	Waits    Feed[Wait]
 	// Deferred has an item for each transaction that left work for later ones.
 	Deferred Feed[struct{}]
+
+	// Closing has each of this process's transactions after its last write and before it is stored, so that a subscriber
+	// can add what follows from them. Every other write waits meanwhile.
+	Closing Feed[*Tx]
 }
 
 // Trigger asks for a job to run. A job for the whole fleet has no pool.

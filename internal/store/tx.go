@@ -43,6 +43,7 @@ type Tx struct {
 	runTimes map[string][]time.Duration
 	ci       map[string]*CITables
 	ids      *IDs
+	onEnd    []func(committed bool)
 
 	// These are published once the transaction is committed.
 	change   Change
@@ -71,6 +72,19 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 	tx.Staged, tx.Edges = newTable[Staged](tx, stagedName), newEdges(tx)
 	tx.meta = newTable[Settings](tx, metaName)
 	return tx
+}
+
+// OnEnd is for subscribers of Feeds.Closing. The call comes before the feeds are told of a commit.
+func (tx *Tx) OnEnd(call func(committed bool)) { tx.onEnd = append(tx.onEnd, call) }
+
+func (tx *Tx) end(committed bool) {
+	if tx == nil {
+		return
+	}
+	for _, call := range tx.onEnd {
+		call(committed)
+	}
+	tx.onEnd = nil
 }
 
 func (tx *Tx) fail(err error) {

@@ -110,17 +110,23 @@ func (s *Store) gather(batch []*write) []*write {
 	}
 }
 
-// commit answers each write of the batch and, if it is open, those that arrive before its transaction begins.
+// commit answers each write of the batch. An open batch also takes the writes that arrive before its transaction begins,
+// and what the subscribers of Feeds.Closing add.
 func (s *Store) commit(ctx context.Context, batch []*write, open bool) {
 	began := s.clock.Now()
-	tx, err := s.transact(ctx, func() []*write {
-		if open {
-			batch = s.gather(batch)
+	tx, err := s.transact(ctx, func(ctx context.Context) *Tx {
+		if !open {
+			return s.apply(ctx, batch)
 		}
-		return batch
+		batch = s.gather(batch)
+		tx := s.apply(ctx, batch)
+		if tx.err == nil {
+			tx.fail(guard(tx, func(tx *Tx) error { s.Feeds.Closing.publish(tx); return nil }))
+		}
+		return tx
 	})
 	const tooLargeForCache = 388
-	if len(batch) > 1 && (IsBadRecord(err) || hasCode(err, tooLargeForCache)) {
+	if open && (IsBadRecord(err) || hasCode(err, tooLargeForCache)) {
 		// The other writes need not share its fate.
 		for _, w := range batch {
 			s.commit(ctx, []*write{w}, false)
@@ -159,7 +165,7 @@ func blameRecord(err error) error {
 	return badRecord{err}
 }
 
-func (s *Store) transact(ctx context.Context, batch func() []*write) (*Tx, error) {
+func (s *Store) transact(ctx context.Context, apply func(context.Context) *Tx) (*Tx, error) {
 	ctx, cancel := context.WithTimeout(ctx, transactionTimeout)
 	defer cancel()
 	session, err := s.db.Client().StartSession()
@@ -175,6 +181,7 @@ func (s *Store) transact(ctx context.Context, batch func() []*write) (*Tx, error
 	var pause time.Duration
 	outside, others := ctx, blockers{client: s.db.Client(), clock: s.clock, checked: s.clock.Now()}
 	_, err = session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) {
+		tx.end(false)
 		// The driver repeats a conflicting transaction at once, which would only conflict again.
 		if pause > 0 {
 			s.awaitTurn(pause)
@@ -184,7 +191,7 @@ func (s *Store) transact(ctx context.Context, batch func() []*write) (*Tx, error
 		if err := s.takeTurn(ctx); err != nil {
 			return nil, err
 		}
-		if tx = s.apply(ctx, batch()); tx.err != nil {
+		if tx = apply(ctx); tx.err != nil {
 			return nil, blameRecord(tx.err)
 		}
 		err := tx.flush(s.process)
@@ -193,12 +200,14 @@ func (s *Store) transact(ctx context.Context, batch func() []*write) (*Tx, error
 	}, transactionOptions())
 	s.turns.lastEnded = s.clock.Now()
 	if err != nil {
+		tx.end(false)
 		if committing {
 			s.handleRemoteChange(anythingChanged()) // it may have been stored after all
 		}
 		return nil, errors.Wrap(err, "storing a change")
 	}
 	s.cache.add(tx)
+	tx.end(true)
 	return tx, nil
 }
 
@@ -236,7 +245,7 @@ func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
 		tx.readAhead(batch)
 		for _, w := range batch {
 			if w.refusal == nil && tx.err == nil && !refused {
-				w.refusal = w.run(tx)
+				w.refusal = guard(tx, w.change)
 				refused = w.refusal != nil && !errors.As(w.refusal, new(unchanged))
 			}
 		}
@@ -246,12 +255,12 @@ func (s *Store) apply(ctx context.Context, batch []*write) *Tx {
 	}
 }
 
-// run turns a panic into an error, so that one bad record cannot stop every write.
-func (w *write) run(tx *Tx) (err error) {
+// guard turns a panic into an error, so that one bad record cannot stop every write.
+func guard(tx *Tx, change func(*Tx) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = badRecord{recovery.HandlePanicWithError(cause, nil, "changing records")}
 		}
 	}()
-	return w.change(tx)
+	return change(tx)
 }

@@ -67,6 +67,7 @@ func (r *round) refreshLanes(ctx context.Context, c *cache) error {
 			c.insert(queued[i].Lane, task)
 		}
 	}
+	r.addOpenQueue(c)
 	for key, lane := range c.lanes {
 		if len(lane.Tasks) == 0 {
 			if err := r.deepen(ctx, c, key); err != nil {
@@ -113,6 +114,7 @@ func (r *round) deepen(ctx context.Context, c *cache, key string) error {
 	if lane.Tasks, lane.More = r.settings.Waiting(front), len(front) == depth; len(front) == 0 {
 		delete(c.lanes, key)
 	}
+	r.addOpenQueue(c)
 	return err
 }
 
@@ -129,9 +131,14 @@ func (r *round) refreshHosts(ctx context.Context, c *cache) (err error) {
 		delete(c.hosts, id)
 	}
 	for _, h := range hosts {
-		if h.Up() && h.Serves(c.name) && h.Available().CPUs > 0 {
-			c.hosts[h.ID] = &h
-		}
+		c.setHost(&h)
 	}
+	r.addOpenHosts(c)
 	return err
+}
+
+func (c *cache) setHost(h *record.Host) {
+	if delete(c.hosts, h.ID); h.Up() && h.Serves(c.name) && h.Available().CPUs > 0 {
+		c.hosts[h.ID] = h
+	}
 }

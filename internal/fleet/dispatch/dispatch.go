@@ -39,9 +39,11 @@ type Dispatcher struct {
 	wake   chan struct{}
 
 	mutex   sync.Mutex
-	pools   map[string]*pool // nil unless Run is running
+	ctx     context.Context  // Run's, for inline rounds
+	pools   map[string]*pool // nil before Run
 	allDue  bool
 	running int
+	opening bool // openTransaction is under way
 }
 
 // pool is what the loop knows of one pool. Its cache belongs to the round that is running, and the rest to the mutex.
@@ -62,6 +64,7 @@ type pool struct {
 func New(f *fleet.Fleet, db *store.Store) *Dispatcher {
 	d := &Dispatcher{fleet: f, db: db, clock: db.Clock(), owners: owners{servers: db.Servers, clock: db.Clock()}, wake: make(chan struct{}, 1)}
 	db.Feeds.Changes.Subscribe(d.noteChange)
+	db.Feeds.Closing.Subscribe(d.runInline)
 	return d
 }
 
@@ -79,11 +82,13 @@ func (d *Dispatcher) noteChange(change store.Change) {
 	}
 	room := false
 	for _, changed := range change.Pools {
+		if room = room || changed.Room; changed.Planned {
+			continue
+		}
 		p := d.pool(changed.Name)
-		if p.changes.add(changed); changed.Room || len(changed.Queue) > 0 {
+		if p.changes.add(changed); mayPlace(changed) {
 			d.setDue(p)
 		}
-		room = room || changed.Room
 	}
 	if all := change.Dispatch || change.Settings; all || room {
 		for _, p := range d.pools {
@@ -97,6 +102,8 @@ func (d *Dispatcher) noteChange(change store.Change) {
 		d.signal()
 	}
 }
+
+func mayPlace(changed store.PoolChange) bool { return changed.Room || len(changed.Queue) > 0 }
 
 func (d *Dispatcher) pool(name string) *pool {
 	if d.pools[name] == nil {
@@ -120,7 +127,7 @@ func (d *Dispatcher) signal() {
 // Run gives tasks to hosts until the context ends.
 func (d *Dispatcher) Run(ctx context.Context) {
 	d.mutex.Lock()
-	d.pools, d.allDue = map[string]*pool{}, true
+	d.ctx, d.pools, d.allDue = ctx, map[string]*pool{}, true
 	d.mutex.Unlock()
 	var rounds sync.WaitGroup
 	defer rounds.Wait()
@@ -146,7 +153,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 }
 
 func warn(ctx context.Context, err error) {
-	grip.WarningWhen(ctx, ctx.Err() == nil, message.WrapError(err, message.Fields{"message": "dispatch failed, and will be tried again"}))
+	grip.WarningWhen(ctx, err != nil && ctx.Err() == nil, message.WrapError(err, message.Fields{"message": "dispatch failed, and will be tried again"}))
 }
 
 // forgetIdlePools frees what no round has used lately, and has every pool with a queue looked at.
@@ -202,7 +209,8 @@ func (d *Dispatcher) startRounds(ctx context.Context, rounds *sync.WaitGroup) (n
 	for _, p := range due {
 		group := d.groupOf(p, settings)
 		switch {
-		case d.running == roundsAtOnce || slices.ContainsFunc(group, func(p *pool) bool { return p.running }):
+		case p.dueSince.IsZero(): // an inline round has just had it
+		case d.running >= roundsAtOnce || slices.ContainsFunc(group, func(p *pool) bool { return p.running }):
 			// The end of a round wakes the loop.
 		case p.notBefore.After(now):
 			next = min(next, p.notBefore.Sub(now))
@@ -211,9 +219,18 @@ func (d *Dispatcher) startRounds(ctx context.Context, rounds *sync.WaitGroup) (n
 			if next, p.changes = min(next, retryAfter), (changes{all: true}); now.Sub(p.dueSince) > interval+ownerTimeout {
 				p.dueSince = time.Time{}
 			}
+		case d.canRunInline(p, settings):
+			if !d.opening {
+				d.opening = true
+				rounds.Go(func() { d.openTransaction(ctx) })
+			}
 		default:
 			r := d.begin(group, settings)
-			rounds.Go(func() { d.finish(ctx, group, r, r.run(ctx)) })
+			rounds.Go(func() {
+				err := r.run(ctx)
+				warn(ctx, err)
+				d.finish(group, r, err)
+			})
 		}
 	}
 	return next, err
@@ -256,14 +273,13 @@ func (d *Dispatcher) begin(group []*pool, settings *fleet.Settings) *round {
 	return r
 }
 
-func (d *Dispatcher) finish(ctx context.Context, group []*pool, r *round, err error) {
+func (d *Dispatcher) finish(group []*pool, r *round, err error) {
 	// A pool that is slow to plan waits as long again, which leaves the processor to the others.
 	pause := r.planning
 	if pause < slowPlan {
 		pause = 0
 	}
 	if err != nil {
-		warn(ctx, err)
 		pause = retryAfter
 	}
 	d.mutex.Lock()

@@ -27,6 +27,7 @@ type round struct {
 	*Dispatcher
 	settings *fleet.Settings
 	caches   []*cache
+	inline   *inline // nil for a round that has a write of its own
 
 	assigned int
 	again    bool // there may be more to place at once
@@ -44,13 +45,17 @@ func (r *round) run(ctx context.Context) error {
 		return err
 	}
 	outcome, err := r.assignApart(ctx, placements)
-	r.assigned, r.again = outcome.assigned, r.again || outcome.refused > 0 || len(placements) == batchSize
+	r.takeIn(outcome)
+	return err
+}
+
+func (r *round) takeIn(outcome outcome) {
+	r.assigned, r.again = outcome.assigned, r.again || outcome.refused > 0 || outcome.assigned == batchSize
 	for _, c := range r.caches {
 		// A refusal shows that the cache was wrong in a way that no commit has told of yet.
 		c.stale.all = c.stale.all || outcome.refused > 0
 		c.remove(outcome.settled)
 	}
-	return err
 }
 
 func (r *round) plan(ctx context.Context) ([]scheduler.Placement, error) {
@@ -98,7 +103,12 @@ func (r *round) load(ctx context.Context) (in scheduler.DispatchInput, err error
 		r.heldElsewhere = r.heldElsewhere || heads[i].Group != "" || r.settings.Share(heads[i].User).MaxSlots > 0
 	}
 	// A lone user with no limit has every turn, whatever they have used.
-	if rivals || r.heldElsewhere {
+	switch {
+	case r.inline != nil && r.heldElsewhere:
+		in.Hosts, r.again = nil, true // groups are read as they were committed, so this is left to a round of its own
+	case r.inline != nil && rivals:
+		in.Users = r.inline.tx.UsersOf(r.settings, heads)
+	case rivals || r.heldElsewhere:
 		if in.Users, err = r.fleet.Snapshots.Users(ctx, r.settings, heads); err == nil {
 			in.Groups, err = r.fleet.Snapshots.Groups(ctx, heads, nil)
 		}
@@ -174,18 +184,26 @@ func (d *Dispatcher) Assign(ctx context.Context, placements []scheduler.Placemen
 }
 
 func (d *Dispatcher) assign(ctx context.Context, settings *fleet.Settings, placements []scheduler.Placement) (outcome, error) {
-	var reads store.Reads
+	return fleet.WriteFor(ctx, d.fleet.Writer, readsOf(placements), func(tx fleet.Tx, done *outcome) error {
+		*done = place(tx, settings, placements)
+		return nil
+	})
+}
+
+func readsOf(placements []scheduler.Placement) (reads store.Reads) {
 	for _, p := range placements {
 		reads.Tasks, reads.Hosts = append(reads.Tasks, p.Task), append(reads.Hosts, p.Host)
 	}
-	return fleet.WriteFor(ctx, d.fleet.Writer, reads, func(tx fleet.Tx, done *outcome) error {
-		done.assigned = tx.Place(settings, placements)
-		done.refused = len(placements) - done.assigned
-		for _, p := range placements {
-			if t := tx.Tasks.Get(p.Task); t == nil || t.State != model.TaskQueued {
-				done.settled = append(done.settled, p.Task)
-			}
+	return reads
+}
+
+func place(tx fleet.Tx, settings *fleet.Settings, placements []scheduler.Placement) (done outcome) {
+	done.assigned = tx.Place(settings, placements)
+	done.refused = len(placements) - done.assigned
+	for _, p := range placements {
+		if t := tx.Tasks.Get(p.Task); t == nil || t.State != model.TaskQueued {
+			done.settled = append(done.settled, p.Task)
 		}
-		return nil
-	})
+	}
+	return done
 }
