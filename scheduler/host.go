@@ -63,5 +63,5 @@ func compareIdle(a, b *record.Host) int {
 }
 
 func verdictOn(host *record.Host, reason string) Verdict {
-	return Verdict{Host: host.ID, Revision: host.Revision, Reason: reason}
+	return Verdict{Host: host.ID, Revision: host.Revision, Attempts: len(host.Work), Reason: reason}
 }

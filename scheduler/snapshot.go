@@ -73,6 +73,7 @@ type Snapshot struct {
 type Verdict struct {
 	Host     string
 	Revision int64
+	Attempts int // on the host, which tells how large a write the verdict needs
 	Reason   string
 }
 

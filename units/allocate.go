@@ -1,6 +1,7 @@
 package units
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -76,10 +77,9 @@ func (j allocateJob) run(ctx context.Context, args allocateArgs, dryRun bool) (m
 			return result, err
 		}
 	}
+	var drainErr error // A host that cannot be drained must not keep the others from being retired.
 	if len(plan.Drain) > 0 && !snapshot.Paused {
-		if _, err := j.scaling.Drain(ctx, plan.Drain); err != nil {
-			return result, err
-		}
+		_, drainErr = j.scaling.Drain(ctx, plan.Drain)
 	}
 	if plan.Drawdown != nil && !snapshot.Paused {
 		// After an order the cap is outdated already, and drawdown will ask for a new one.
@@ -92,7 +92,7 @@ func (j allocateJob) run(ctx context.Context, args allocateArgs, dryRun bool) (m
 	if err := j.pools.NoteShortfall(ctx, snapshot, plan.Short, refusals); err != nil {
 		return result, err
 	}
-	return result, j.pools.NoteHold(ctx, args.Pool, model.JobAllocate, refusals)
+	return result, cmp.Or(drainErr, j.pools.NoteHold(ctx, args.Pool, model.JobAllocate, refusals))
 }
 
 // describeAllocation lists the orders first.

@@ -89,15 +89,13 @@ func (j drawdownJob) runOnce(ctx context.Context, args drawdownArgs, dryRun bool
 	applied := fleet.Applied{Done: decisions("retire", slices.Concat(plan.Drained, plan.Retire[:budget]))}
 
 	if len(applied.Done) > 0 && !dryRun {
-		if applied, err = j.scaling.Retire(ctx, snapshot, plan, limit.Hosts); err != nil {
-			return model.JobResult{}, err
-		}
+		applied, err = j.scaling.Retire(ctx, snapshot, plan, limit.Hosts)
 	}
 	return model.JobResult{
 		Summary:   summary(dryRun, "retired", "retire", "%d of %d hosts for a cap of %d", len(applied.Done), hostsUp(snapshot), limit.Hosts),
 		Decisions: slices.Concat(applied.Done, passedOver(plan.Retire, applied.Done), decisions("spare", plan.Spared)),
 		Conflicts: applied.Conflicts,
-	}, nil
+	}, err
 }
 
 func outdated(limit *drawdownCap, snapshot *fleet.Snapshot) bool {

@@ -52,13 +52,11 @@ func (j idleSubmitJob) run(ctx context.Context, args idleSubmitArgs, dryRun bool
 	}
 
 	if len(applied.Done) > 0 && !dryRun {
-		if applied, err = j.work.Submit(ctx, args.Pool, plan); err != nil {
-			return model.JobResult{}, err
-		}
+		applied, err = j.work.Submit(ctx, args.Pool, plan)
 	}
 	return model.JobResult{
 		Summary:   summary(dryRun, "queued or cancelled", "queue or cancel", "%d idle tasks; machines in the pool: %d", len(applied.Done), len(in.Hosts)),
 		Decisions: slices.Concat(applied.Done, decisions("pass", plan.Passed)),
 		Conflicts: applied.Conflicts, NextRun: plan.Next,
-	}, nil
+	}, err
 }

@@ -1,6 +1,7 @@
 package units
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -58,20 +59,20 @@ func (j remapJob) run(ctx context.Context, args remapArgs, dryRun bool) (model.J
 	}
 	result := model.JobResult{NextRun: next}
 
+	var failure error
 	// Hosts without executable plug-ins go first, so that a slow one does not hold them up.
 	for _, withPlugins := range []bool{false, true} {
 		applied, err := j.remapHosts(ctx, dryRun, slices.DeleteFunc(slices.Clone(hosts), func(h record.Host) bool { return usesPlugins(&h) != withPlugins }), &result)
-		if result.Decisions, result.Conflicts = append(result.Decisions, applied.Done...), result.Conflicts+applied.Conflicts; err != nil {
-			return result, err
-		}
+		result.Decisions, result.Conflicts = append(result.Decisions, applied.Done...), result.Conflicts+applied.Conflicts
+		failure = cmp.Or(failure, err)
 	}
 	result.Summary = summary(dryRun, "changed", "change", "%d tasks on %d hosts", len(result.Decisions), len(hosts))
 	if len(overdue) == 0 || dryRun {
-		return result, nil
+		return result, failure
 	}
 	expired, err := j.parameters.Expire(ctx, overdue)
 	result.Decisions = append(result.Decisions, expired.Done...)
-	return result, err
+	return result, cmp.Or(failure, err)
 }
 
 func usesPlugins(h *record.Host) bool {

@@ -23,6 +23,10 @@ func (s *Service) Match(ctx context.Context, dryRun bool, needsAPI func()) (mode
 		plan.Cancel = slices.DeleteFunc(plan.Cancel, func(d Dismissal) bool { return d.State == model.TaskRunning })
 	}
 	plan.Create, plan.Pair, plan.Cancel = atMost(plan.Create, matchBatch, &more), atMost(plan.Pair, matchBatch, &more), atMost(plan.Cancel, matchBatch, &more)
+	if len(plan.Bind) > matchBatch {
+		plan.Ended = nil // a runner that ended before it was bound would seem to have taken no job
+	}
+	plan.Bind, plan.Ended = atMost(plan.Bind, matchBatch, &more), atMost(plan.Ended, matchBatch, &more)
 	result := model.JobResult{NextRun: plan.Next, Summary: fmt.Sprintf("%s %d runners, bound %d and cancelled %d, with %d jobs open",
 		made(dryRun), len(plan.Create), len(plan.Bind), len(plan.Cancel), len(p.Jobs))}
 	if dryRun {

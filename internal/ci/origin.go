@@ -23,7 +23,7 @@ func Origins() map[string]fleet.Origin {
 
 func (d *driver) Verify(config *model.Config) error { return d.verify(config) }
 
-func (d *driver) Apply(tx fleet.Tx, config *model.Config) ([]model.Change, error) {
+func (d *driver) Apply(tx fleet.Tx, config *model.Config, cleanups *fleet.Cleanups) ([]model.Change, error) {
 	settings := tx.Settings()
 	old := settings.CI[d.name]
 	section, changes, err := d.section(config, old)
@@ -33,7 +33,7 @@ func (d *driver) Apply(tx fleet.Tx, config *model.Config) ([]model.Change, error
 		return nil, err
 	}
 	if old != nil && after.Account != before.Account {
-		if err := d.forget(tx); err != nil {
+		if err := d.forget(tx, cleanups); err != nil {
 			return nil, err
 		}
 	}
@@ -47,27 +47,6 @@ func (d *driver) Apply(tx fleet.Tx, config *model.Config) ([]model.Change, error
 		}
 	}
 	return changes, d.checkKinds(tx, after.Kinds)
-}
-
-// forget drops what is known of an account that the settings no longer name.
-func (d *driver) forget(tx fleet.Tx) error {
-	records := tx.CI(d.name)
-	for _, r := range records.AllRunners() {
-		if t := tx.Tasks.Get(r.Task); t != nil && !t.State.Final() {
-			if r.Registration != 0 {
-				return spec.Problems{{Path: d.path, Message: fmt.Sprintf("runner %s is registered under the present organisation, repository and address: "+
-					"apply those with no runners and wait for its task to end, or cancel it", r.Task)}}
-			}
-			tx.Cancel(t, "the "+d.path+" section has changed")
-		}
-		records.Runners.Delete(r.Task)
-	}
-	for _, job := range records.OpenJobs() {
-		records.Jobs.Delete(job.Key)
-	}
-	state := records.ChangeState()
-	*state = record.CIState{Epoch: state.Epoch + 1}
-	return nil
 }
 
 // checkKinds refuses settings under which a kind of runner could never start.

@@ -69,18 +69,14 @@ func (s *Service) Registered(ctx context.Context, task, name string, id int64, e
 
 // holdRunners says why runners that hosts have taken are not registered.
 func (s *Service) holdRunners(ctx context.Context, runners []*record.CIRunner, why string) error {
-	var reads store.Reads
-	for _, r := range runners {
-		reads.Tasks = append(reads.Tasks, r.Task)
-	}
-	return s.fleet.Write(ctx, reads, func(tx fleet.Tx) error {
-		for _, id := range reads.Tasks {
-			if t := tx.Tasks.Get(id); t != nil && t.State == model.TaskAssigned && slices.Contains(t.Gates, record.GateRegistration) {
-				tx.HoldTask(t, why)
-			}
+	read := func(reads *store.Reads, r *record.CIRunner) { fleet.ReadTask(reads, r.Task) }
+	_, err := fleet.WriteInSteps(ctx, s.fleet.Writer, runners, read, func(tx fleet.Tx, r *record.CIRunner, _ *fleet.Applied) error {
+		if t := tx.Tasks.Get(r.Task); t != nil && t.State == model.TaskAssigned && slices.Contains(t.Gates, record.GateRegistration) {
+			tx.HoldTask(t, why)
 		}
 		return nil
 	})
+	return err
 }
 
 // deregistered stores the system's answer. One that it refuses for a runner that has ended is left to the periodic check.
@@ -106,14 +102,14 @@ func (s *Service) deregistered(ctx context.Context, task string, removal Removal
 
 // correctRunners stores what a listing showed.
 func (s *Service) correctRunners(ctx context.Context, findings []Finding) error {
-	return s.fleet.Write(ctx, store.Reads{}, func(tx fleet.Tx) error {
-		for _, found := range findings {
-			if r := tx.CI(s.name).Runners.Get(found.Task); r != nil {
-				r.Busy, r.Suspect = found.Busy, found.Suspect
-				tx.CI(s.name).Runners.Save(r.Task, r)
-				tx.TriggerJob(MatchJob(s.name), "")
-			}
+	read := func(reads *store.Reads, _ Finding) { reads.Creates++ }
+	_, err := fleet.WriteInSteps(ctx, s.fleet.Writer, findings, read, func(tx fleet.Tx, found Finding, _ *fleet.Applied) error {
+		if r := tx.CI(s.name).Runners.Get(found.Task); r != nil {
+			r.Busy, r.Suspect = found.Busy, found.Suspect
+			tx.CI(s.name).Runners.Save(r.Task, r)
+			tx.TriggerJob(MatchJob(s.name), "")
 		}
 		return nil
 	})
+	return err
 }

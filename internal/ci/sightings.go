@@ -50,33 +50,29 @@ func (s *Service) See(ctx context.Context, sightings []Sighting, dryRun bool) ([
 	if system == nil || len(sightings) == 0 {
 		return nil, err
 	}
-	keys := make([]string, len(sightings))
-	for i := range sightings {
-		keys[i] = sightings[i].Key()
-	}
-	return fleet.WriteFor(ctx, s.fleet.Writer, store.Reads{CIJobs: map[string][]string{s.name: keys}}, func(tx fleet.Tx, news *[]model.Decision) error {
+	read := func(reads *store.Reads, seen Sighting) { s.readJob(reads, seen.Key()) }
+	news, err := fleet.WriteInSteps(ctx, s.fleet.Writer, sightings, read, func(tx fleet.Tx, seen Sighting, news *fleet.Applied) error {
 		jobs := tx.CI(s.name).Jobs
-		for _, seen := range sightings {
-			job := jobs.Get(seen.Key())
-			if job == nil && !system.concerns(settings.Installation, seen) {
-				continue
-			}
-			job = cmp.Or(job, &record.CIJob{})
-			before := job.Status
-			if !See(job, seen, TaskOf(settings.Installation, seen.RunnerName), tx.Now) {
-				continue
-			}
-			jobs.Save(job.Key, job)
-			tx.TriggerJob(MatchJob(s.name), "")
-			if job.Status != before {
-				*news = append(*news, model.Decision{Action: "note", Subject: job.Key, Reason: fmt.Sprintf("%s is %s", describeJob(job), job.Status)})
-			}
+		job := jobs.Get(seen.Key())
+		if job == nil && !system.concerns(settings.Installation, seen) {
+			return nil
+		}
+		job = cmp.Or(job, &record.CIJob{})
+		before := job.Status
+		if !See(job, seen, TaskOf(settings.Installation, seen.RunnerName), tx.Now) {
+			return nil
+		}
+		jobs.Save(job.Key, job)
+		tx.TriggerJob(MatchJob(s.name), "")
+		if job.Status != before {
+			news.Add("note", job.Key, fmt.Sprintf("%s is %s", describeJob(job), job.Status))
 		}
 		if dryRun {
 			return fleet.ErrDryRun
 		}
 		return nil
 	})
+	return news.Done, err
 }
 
 func describeJob(job *record.CIJob) string {

@@ -27,8 +27,8 @@ func (f *Config) Apply(ctx context.Context, by string, config *model.Config, dry
 		return nil, err
 	}
 	var changes []model.Change
-	err := f.Write(ctx, store.Reads{}, func(tx Tx) (err error) {
-		if changes, err = tx.apply(by, config); err == nil && dryRun {
+	err := f.writeWithCleanups(ctx, func(tx Tx, cleanups *Cleanups) (err error) {
+		if changes, err = tx.apply(by, config, cleanups); err == nil && dryRun {
 			return ErrDryRun
 		}
 		return err
@@ -56,20 +56,21 @@ func (f *Config) ApplyFile(ctx context.Context, path string, content []byte, con
 	if err != nil {
 		return false, err
 	}
-	return WriteFor(ctx, f.Writer, store.Reads{}, func(tx Tx, applied *bool) error {
+	err = f.writeWithCleanups(ctx, func(tx Tx, cleanups *Cleanups) error {
 		settings := tx.Settings()
-		*applied = changed(stored) && changed(settings)
+		applied = changed(stored) && changed(settings)
 		if settings.AppliedConfigs == nil {
 			settings.AppliedConfigs = map[string]string{}
 		}
 		settings.AppliedConfigs[key] = sum
 		tx.SaveSettings()
-		if !*applied {
+		if !applied {
 			return nil
 		}
-		_, err := tx.apply("the server's --config", config)
+		_, err := tx.apply("the server's --config", config, cleanups)
 		return err
 	})
+	return applied && err == nil, err
 }
 
 // complete does the checks and look-ups that need the world outside, and so cannot be in a transaction.
@@ -82,10 +83,10 @@ func (f *Config) complete(ctx context.Context, config *model.Config) error {
 	return f.completeSizes(ctx, config)
 }
 
-func (tx Tx) apply(by string, config *model.Config) ([]model.Change, error) {
+func (tx Tx) apply(by string, config *model.Config, cleanups *Cleanups) ([]model.Change, error) {
 	all := []model.Change{}
 	for i, pool := range config.Pools {
-		changes, refusal := tx.applyPool(by, pool)
+		changes, refusal := tx.applyPool(by, pool, cleanups)
 		if refusal != "" {
 			return nil, spec.Problems{{Path: fmt.Sprintf("pools[%d].provider", i), Message: refusal}}
 		}
@@ -115,7 +116,7 @@ func (tx Tx) apply(by string, config *model.Config) ([]model.Change, error) {
 		settings.Retention = *config.Retention
 	}
 	for _, origin := range sortedOrigins(tx.origins) {
-		more, err := origin.Apply(tx, config)
+		more, err := origin.Apply(tx, config, cleanups)
 		if err != nil {
 			return nil, err
 		}

@@ -3,7 +3,6 @@ package fleet
 import (
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/musterfleet/muster/cloud"
 	"github.com/musterfleet/muster/internal/record"
@@ -12,7 +11,7 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-func (tx Tx) applyPool(by string, settings model.Pool) (changes []model.Change, refusal string) {
+func (tx Tx) applyPool(by string, settings model.Pool, cleanups *Cleanups) (changes []model.Change, refusal string) {
 	name := settings.Name
 	pool := tx.Pools.Get(name)
 	if pool == nil {
@@ -23,7 +22,7 @@ func (tx Tx) applyPool(by string, settings model.Pool) (changes []model.Change, 
 		if pool.Settings.Provider != settings.Provider && tx.PoolInUse(name) {
 			return nil, fmt.Sprintf("pool %s has hosts or tasks of provider %s: let it empty first, or make a pool with another name", name, pool.Settings.Provider)
 		}
-		if cloud.TargetOf(&pool.Settings).Account != cloud.TargetOf(&settings).Account && slices.ContainsFunc(tx.LiveHosts(name), func(h *record.Host) bool { return h.MachineID != "" }) {
+		if cloud.TargetOf(&pool.Settings).Account != cloud.TargetOf(&settings).Account && tx.PoolHasMachines(name) {
 			return nil, fmt.Sprintf("pool %s has machines that another region, endpoint or plug-in could not end: let it empty first, or make a pool with another name", name)
 		}
 		changes = spec.DiffPool(pool.Settings, settings)
@@ -35,7 +34,7 @@ func (tx Tx) applyPool(by string, settings model.Pool) (changes []model.Change, 
 		}
 		tx.Record("pool.updated", name, name, fmt.Sprintf("%s changed %s", by, describeChanges(changes)))
 		if pool.Settings.RunAs != settings.RunAs {
-			changes = append(changes, tx.drainAll(name, "run_as has changed, and its agent still uses the old account")...)
+			changes = append(changes, tx.drainAll(pool, "run_as has changed, and its agent still uses the old account", cleanups)...)
 		}
 	}
 	if !sameLaunches(&pool.Settings, &settings) {
@@ -52,18 +51,20 @@ func sameLaunches(a, b *model.Pool) bool {
 	return cloud.SameSettings(a, b) && reflect.DeepEqual(a.Sizes, b.Sizes) && a.BootTimeout == b.BootTimeout && a.MaxBootFailures == b.MaxBootFailures
 }
 
-func (tx Tx) drainAll(pool, reason string) []model.Change {
-	drained := 0
-	for _, h := range tx.LiveHosts(pool) {
-		if h.Up() && !h.Draining {
+func (tx Tx) drainAll(pool *store.Pool, reason string, cleanups *Cleanups) []model.Change {
+	cleanups.Add(tx.UndrainedHostIDs(pool.Name), readHost, func(tx Tx, id string) {
+		h, stored := tx.Hosts.Get(id), tx.Pools.Get(pool.Name)
+		if h != nil && stored != nil && h.Up() && !h.Draining {
 			tx.drain(h, reason)
-			drained++
+			// This voids plans to replace it under the old settings, which would leave more hosts to drain.
+			stored.Epoch++
+			tx.Pools.Save(stored.Name, stored)
 		}
-	}
-	if drained == 0 {
+	})
+	if pool.Up == 0 {
 		return nil
 	}
-	return []model.Change{{Subject: "pool " + pool, Field: "hosts", Old: fmt.Sprintf("%d in service", drained), New: "draining, to be replaced"}}
+	return []model.Change{{Subject: "pool " + pool.Name, Field: "hosts", Old: fmt.Sprintf("%d in service", pool.Up), New: "draining, to be replaced"}}
 }
 
 func (tx Tx) poolChanged(pool *store.Pool) {

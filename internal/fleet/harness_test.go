@@ -159,7 +159,8 @@ func (p *process) reconcile(pool string, plan scheduler.ReconcilePlan) fleet.App
 }
 
 func (p *process) verdict(id string) []scheduler.Verdict {
-	return []scheduler.Verdict{{Host: id, Revision: p.host(id).Revision, Reason: "silent"}}
+	h := p.host(id)
+	return []scheduler.Verdict{{Host: id, Revision: h.Revision, Attempts: len(h.Work), Reason: "silent"}}
 }
 
 // agent speaks the protocol for one host.

@@ -112,6 +112,11 @@ func (tx Tx) Release(h *record.Host, task string, attempt int) {
 
 // evict takes everything off a host that can no longer be trusted to finish it.
 func (tx Tx) evict(h *record.Host, reason string) {
+	tasks := make([]string, len(h.Work))
+	for i := range h.Work {
+		tasks[i] = h.Work[i].Task
+	}
+	tx.Tasks.Load(tasks...)
 	for _, a := range slices.Clone(h.Work) {
 		tx.loseAttempt(h, a, reason)
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -50,26 +51,38 @@ func (f *Snapshots) Idle(ctx context.Context, pool string) (scheduler.IdleInput,
 
 // Submit applies a plan. A host gets its orders only if it is as the plan saw it.
 func (f *IdleWork) Submit(ctx context.Context, name string, plan scheduler.IdlePlan) (Applied, error) {
-	var reads store.Reads
-	for _, order := range plan.Orders {
-		reads.Hosts = append(reads.Hosts, order.Host)
+	var byHost [][]scheduler.IdleOrder
+	for i, order := range plan.Orders {
+		if i == 0 || order.Host != plan.Orders[i-1].Host {
+			byHost = append(byHost, nil)
+		}
+		byHost[len(byHost)-1] = append(byHost[len(byHost)-1], order)
 	}
-	return WriteFor(ctx, f.Writer, reads, func(tx Tx, applied *Applied) error {
-		var h *record.Host
-		for i, order := range plan.Orders {
-			if i == 0 || order.Host != plan.Orders[i-1].Host {
-				h = tx.unchanged(order.Verdict, applied)
-			}
-			if pool := tx.Pools.Get(name); h != nil && pool != nil && !pool.Deleting {
+	read := func(reads *store.Reads, orders []scheduler.IdleOrder) {
+		readHostWith(reads, orders[0].Host, len(orders))
+	}
+	applied, err := WriteInSteps(ctx, f.Writer, byHost, read, func(tx Tx, orders []scheduler.IdleOrder, applied *Applied) error {
+		if h, pool := tx.unchanged(orders[0].Verdict, applied), tx.Pools.Get(name); h != nil && pool != nil && !pool.Deleting {
+			for _, order := range orders {
 				t := tx.queueIdle(h, pool, order)
 				applied.Add("submit", t.ID, t.Name+": "+order.Reason)
 			}
 		}
-		for _, unwanted := range plan.Cancel {
-			if t := tx.Tasks.Get(unwanted.Task); t != nil && !t.State.Final() {
-				tx.Cancel(t, unwanted.Reason)
-				applied.Add("cancel", t.ID, unwanted.Reason)
-			}
+		return nil
+	})
+	cancelled, cancelErr := f.cancelUnwanted(ctx, plan.Cancel)
+	return applied.Plus(cancelled), cmp.Or(err, cancelErr)
+}
+
+func (f *IdleWork) cancelUnwanted(ctx context.Context, tasks []scheduler.IdleCancel) (Applied, error) {
+	read := func(reads *store.Reads, unwanted scheduler.IdleCancel) {
+		ReadTask(reads, unwanted.Task)
+		reads.Creates++ // its host
+	}
+	return WriteInSteps(ctx, f.Writer, tasks, read, func(tx Tx, unwanted scheduler.IdleCancel, applied *Applied) error {
+		if t := tx.Tasks.Get(unwanted.Task); t != nil && !t.State.Final() {
+			tx.Cancel(t, unwanted.Reason)
+			applied.Add("cancel", t.ID, unwanted.Reason)
 		}
 		return nil
 	})

@@ -14,7 +14,7 @@ type Origin interface {
 	// Verify checks what a transaction cannot about the origin's section of a config, such as the files that it names.
 	Verify(config *model.Config) error
 	// Apply stores its section, if the config has one, and refuses settings under which its tasks could never start.
-	Apply(tx Tx, config *model.Config) ([]model.Change, error)
+	Apply(tx Tx, config *model.Config, cleanups *Cleanups) ([]model.Change, error)
 	// CheckUnused refuses the deletion of a pool that its settings name.
 	CheckUnused(settings *Settings, pool string) error
 	// TaskChanged follows each change of state of one of its tasks. It may set the task's gates.

@@ -48,18 +48,7 @@ func (f *Pools) Delete(ctx context.Context, by, name string) error {
 // RemoveIfDrained takes a deleted pool a step towards its end, and reports whether it has gone. Once its tasks have
 // ended its physical machines leave it, and those that serve no other pool are terminated.
 func (f *Pools) RemoveIfDrained(ctx context.Context, name string, hosts []record.Host) (bool, error) {
-	err := f.Write(ctx, store.Reads{Hosts: hostIDs(hosts)}, func(tx Tx) error {
-		if pool := tx.Pools.Get(name); pool == nil || !pool.Deleting || tx.Settings().Paused || tx.PoolHasTasks(name) {
-			return nil
-		}
-		for _, id := range hostIDs(hosts) {
-			if h := tx.Hosts.Get(id); h != nil && !h.Kind().Disposable && h.Serves(name) && h.Live() {
-				tx.leavePool(h, name)
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := f.releaseMachines(ctx, name, hosts); err != nil {
 		return false, err
 	}
 	return WriteFor(ctx, f.Writer, store.Reads{}, func(tx Tx, removed *bool) error {
@@ -71,6 +60,29 @@ func (f *Pools) RemoveIfDrained(ctx context.Context, name string, hosts []record
 		}
 		return nil
 	})
+}
+
+func (f *Pools) releaseMachines(ctx context.Context, name string, hosts []record.Host) error {
+	// A deleted pool gets no new tasks, so one that is empty stays so until its settings change.
+	emptyAt, err := WriteFor(ctx, f.Writer, store.Reads{}, func(tx Tx, epoch **int64) error {
+		if pool := tx.Pools.Get(name); pool != nil && pool.Deleting && !tx.PoolHasTasks(name) {
+			*epoch = new(pool.Epoch)
+		}
+		return nil
+	})
+	if emptyAt == nil {
+		return err
+	}
+	machines := slices.DeleteFunc(slices.Clone(hosts), func(h record.Host) bool { return h.Kind().Disposable })
+	read := func(reads *store.Reads, h record.Host) { readHostWith(reads, h.ID, len(h.Work)) }
+	_, err = WriteInSteps(ctx, f.Writer, machines, read, func(tx Tx, seen record.Host, _ *Applied) error {
+		h, pool := tx.Hosts.Get(seen.ID), tx.Pools.Get(name)
+		if pool != nil && pool.Epoch == *emptyAt && !tx.Settings().Paused && h != nil && h.Serves(name) && h.Live() {
+			tx.leavePool(h, name)
+		}
+		return nil
+	})
+	return err
 }
 
 // DeletionHold says what keeps a deleted pool from going.

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,36 +37,35 @@ func (f *Snapshots) Reconcile(ctx context.Context, pool *model.Pool) (scheduler.
 
 // Reconcile applies a plan to the hosts that have not changed since it was made.
 func (f *Machines) Reconcile(ctx context.Context, pool *model.Pool, plan scheduler.ReconcilePlan) (Applied, error) {
-	reads := verdictReads(plan.Lost, plan.FailedBoot, plan.Reap, plan.Missing, plan.Found)
-	for _, machine := range plan.Unrecorded {
-		reads.Hosts = append(reads.Hosts, machine.Host)
-	}
-	if len(reads.Hosts) == 0 {
-		return Applied{}, nil
-	}
-	return WriteFor(ctx, f.Writer, reads, func(tx Tx, applied *Applied) error {
-		each := func(action string, verdicts []scheduler.Verdict, apply func(*record.Host, string)) {
-			for _, v := range verdicts {
-				if h := tx.unchanged(v, applied); h != nil {
-					apply(h, v.Reason)
-					applied.Add(action, h.ID, v.Reason)
-				}
+	var all Applied
+	var failure error
+	each := func(action string, whenPaused bool, verdicts []scheduler.Verdict, apply func(Tx, *record.Host, string)) {
+		applied, err := WriteInSteps(ctx, f.Writer, verdicts, readVerdict, func(tx Tx, v scheduler.Verdict, applied *Applied) error {
+			if !whenPaused && tx.Settings().Paused {
+				return nil
 			}
-		}
-		if !tx.Settings().Paused {
-			each("lost", plan.Lost, tx.markLost)
-			each("failed_boot", plan.FailedBoot, tx.giveUpBoot)
-			each("reap", plan.Reap, tx.retire)
-		}
-		each("missing", plan.Missing, func(h *record.Host, reason string) { tx.setMissing(h, tx.Now, "host.missing", reason) })
-		each("found", plan.Found, func(h *record.Host, reason string) { tx.setMissing(h, time.Time{}, "host.found", reason) })
-		for _, machine := range plan.Unrecorded {
-			if h := tx.recordOrphan(pool, machine); h != nil {
-				applied.Add("orphan", h.ID, h.Reason)
+			if h := tx.unchanged(v, applied); h != nil {
+				apply(tx, h, v.Reason)
+				applied.Add(action, h.ID, v.Reason)
 			}
+			return nil
+		})
+		all, failure = all.Plus(applied), cmp.Or(failure, err)
+	}
+	each("lost", false, plan.Lost, Tx.markLost)
+	each("failed_boot", false, plan.FailedBoot, Tx.giveUpBoot)
+	each("reap", false, plan.Reap, Tx.retire)
+	each("missing", true, plan.Missing, func(tx Tx, h *record.Host, reason string) { tx.setMissing(h, tx.Now, "host.missing", reason) })
+	each("found", true, plan.Found, func(tx Tx, h *record.Host, reason string) { tx.setMissing(h, time.Time{}, "host.found", reason) })
+
+	read := func(reads *store.Reads, machine scheduler.Machine) { readHost(reads, machine.Host) }
+	orphans, err := WriteInSteps(ctx, f.Writer, plan.Unrecorded, read, func(tx Tx, machine scheduler.Machine, applied *Applied) error {
+		if h := tx.recordOrphan(pool, machine); h != nil {
+			applied.Add("orphan", h.ID, h.Reason)
 		}
 		return nil
 	})
+	return all.Plus(orphans), cmp.Or(failure, err)
 }
 
 func (tx Tx) giveUpBoot(h *record.Host, reason string) {

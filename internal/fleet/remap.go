@@ -54,21 +54,18 @@ type HostRuns struct {
 // Remap stores the differences in the hosts' runtime parameters. The built-in ones are worked out from the host as it
 // is now. Plug-ins' results count only if no others have been stored since they were asked.
 func (f *Parameters) Remap(ctx context.Context, hosts []HostRuns) (Applied, error) {
-	var reads store.Reads
-	for _, planned := range hosts {
-		reads.Hosts = append(reads.Hosts, planned.Host.ID)
+	read := func(reads *store.Reads, planned HostRuns) {
+		readHostWith(reads, planned.Host.ID, len(planned.Host.Work))
 	}
-	return WriteFor(ctx, f.Writer, reads, func(tx Tx, applied *Applied) error {
-		for _, planned := range hosts {
-			h := tx.Hosts.Get(planned.Host.ID)
-			if h == nil || len(planned.Runs) > 0 && h.Remaps != planned.Host.Remaps {
-				applied.Conflicts++
-				continue
-			}
-			done := tx.remap(h, planned.Runs)
-			h.Remaps += int64(oneIf(len(done) > 0 && len(planned.Runs) > 0))
-			applied.Done = append(applied.Done, done...)
+	return WriteInSteps(ctx, f.Writer, hosts, read, func(tx Tx, planned HostRuns, applied *Applied) error {
+		h := tx.Hosts.Get(planned.Host.ID)
+		if h == nil || len(planned.Runs) > 0 && h.Remaps != planned.Host.Remaps {
+			applied.Conflicts++
+			return nil
 		}
+		done := tx.remap(h, planned.Runs)
+		h.Remaps += int64(oneIf(len(done) > 0 && len(planned.Runs) > 0))
+		applied.Done = append(applied.Done, done...)
 		return nil
 	})
 }
@@ -157,26 +154,28 @@ func (f *Parameters) Overdue(ctx context.Context, hosts []record.Host) (overdue 
 
 // Expire frees the room of overdue attempts. Each uses a retry, so a plug-in that stays broken fails its tasks visibly.
 func (f *Parameters) Expire(ctx context.Context, overdue []Overdue) (Applied, error) {
-	return WriteFor(ctx, f.Writer, store.Reads{}, func(tx Tx, applied *Applied) error {
-		for _, late := range overdue {
-			h := tx.Hosts.Get(late.Host)
-			if h == nil || tx.Settings().Paused {
-				continue
-			}
-			t, i := tx.CurrentTask(h, late.Task, late.Attempt), h.WorkIndex(late.Task, late.Attempt)
-			if t == nil || i < 0 || t.State != model.TaskAssigned || !h.Work[i].Assumed && h.Work[i].Runtime.Version > 0 {
-				continue
-			}
-			end := Ending{Outcome: model.OutcomeHostError, Reason: "host " + h.ID + " did not report its reservation in time", At: tx.Now}
-			if runtime := h.Work[i].Runtime; runtime.Error != "" && runtime.Version == 0 {
-				end = Ending{Outcome: model.OutcomeStopped, Reason: "it was held for too long: " + runtime.Error, At: tx.Now}
-			} else if t.Origin != nil {
-				// An outage of the task's origin must not quarantine the hosts.
-				end = Ending{Outcome: model.OutcomeStopped, Reason: "it was not registered and started in time", At: tx.Now}
-			}
-			tx.EndAttempt(t, end)
-			applied.Add("expire", t.ID, end.Reason)
+	read := func(reads *store.Reads, late Overdue) {
+		readHost(reads, late.Host)
+		ReadTask(reads, late.Task)
+	}
+	return WriteInSteps(ctx, f.Writer, overdue, read, func(tx Tx, late Overdue, applied *Applied) error {
+		h := tx.Hosts.Get(late.Host)
+		if h == nil || tx.Settings().Paused {
+			return nil
 		}
+		t, i := tx.CurrentTask(h, late.Task, late.Attempt), h.WorkIndex(late.Task, late.Attempt)
+		if t == nil || i < 0 || t.State != model.TaskAssigned || !h.Work[i].Assumed && h.Work[i].Runtime.Version > 0 {
+			return nil
+		}
+		end := Ending{Outcome: model.OutcomeHostError, Reason: "host " + h.ID + " did not report its reservation in time", At: tx.Now}
+		if runtime := h.Work[i].Runtime; runtime.Error != "" && runtime.Version == 0 {
+			end = Ending{Outcome: model.OutcomeStopped, Reason: "it was held for too long: " + runtime.Error, At: tx.Now}
+		} else if t.Origin != nil {
+			// An outage of the task's origin must not quarantine the hosts.
+			end = Ending{Outcome: model.OutcomeStopped, Reason: "it was not registered and started in time", At: tx.Now}
+		}
+		tx.EndAttempt(t, end)
+		applied.Add("expire", t.ID, end.Reason)
 		return nil
 	})
 }

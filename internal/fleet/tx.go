@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"slices"
 
 	"github.com/pkg/errors"
 
@@ -59,6 +60,11 @@ func (a *Applied) Add(action, subject, reason string) {
 	a.Done = append(a.Done, model.Decision{Action: action, Subject: subject, Reason: reason})
 }
 
+// Plus returns what came of two parts of a plan.
+func (a *Applied) Plus(other Applied) Applied {
+	return Applied{Done: slices.Concat(a.Done, other.Done), Conflicts: a.Conflicts + other.Conflicts}
+}
+
 // unchanged returns the host if it is exactly as the scheduler saw it.
 func (tx Tx) unchanged(v scheduler.Verdict, applied *Applied) *record.Host {
 	if h := tx.Hosts.Get(v.Host); h != nil && h.Revision == v.Revision {
@@ -66,14 +72,4 @@ func (tx Tx) unchanged(v scheduler.Verdict, applied *Applied) *record.Host {
 	}
 	applied.Conflicts++
 	return nil
-}
-
-func verdictReads(lists ...[]scheduler.Verdict) store.Reads {
-	var reads store.Reads
-	for _, list := range lists {
-		for _, v := range list {
-			reads.Hosts = append(reads.Hosts, v.Host)
-		}
-	}
-	return reads
 }

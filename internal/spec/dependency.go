@@ -9,8 +9,8 @@ import (
 	"github.com/musterfleet/muster/model"
 )
 
-// MaxTaskDependencies is how many tasks one task may depend on.
-const MaxTaskDependencies = 100_000
+// MaxTaskDependencies is how many tasks one task may depend on. A list in a request can be no longer.
+const MaxTaskDependencies = 50_000
 
 const (
 	maxDependencies = 200_000

@@ -119,7 +119,7 @@ func TestSubmissionLimits(t *testing.T) {
 	for i := range spec.MaxTaskDependencies + 1 {
 		wide.DependsOn = append(wide.DependsOn, fmt.Sprintf("t-%016d", i))
 	}
-	require.ErrorContains(t, spec.CheckSubmission(&model.Submission{Pool: "p", Tasks: []model.TaskSpec{wide}}), "the limit is 100000")
+	require.ErrorContains(t, spec.CheckSubmission(&model.Submission{Pool: "p", Tasks: []model.TaskSpec{wide}}), "the limit is 50000")
 	wide.DependsOn = wide.DependsOn[1:]
 	require.NoError(t, spec.CheckSubmission(&model.Submission{Pool: "p", Tasks: []model.TaskSpec{wide}}))
 	require.ErrorContains(t, stages(1000, 201), "over 200000 dependencies")

@@ -64,13 +64,18 @@ func (t *CITables) ChangeState() *record.CIState {
 	return state
 }
 
-// AllRunners returns every runner that has a record.
-func (t *CITables) AllRunners() []*record.CIRunner {
-	return t.Runners.all(bson.M{}, func(*record.CIRunner) bool { return true })
+// RunnerIDs lists every runner that has a record.
+func (t *CITables) RunnerIDs() []string {
+	return t.Runners.keys(bson.M{}, func(*record.CIRunner) bool { return true })
 }
 
-// OpenJobs returns the jobs that have not completed.
-func (t *CITables) OpenJobs() []*record.CIJob { return t.Jobs.all(openCIJobs(), (*record.CIJob).Open) }
+// RegisteredRunnerIDs lists the runners that have been registered.
+func (t *CITables) RegisteredRunnerIDs() []string {
+	return t.Runners.keys(bson.M{"registration": bson.M{"$nin": bson.A{nil, 0}}}, func(r *record.CIRunner) bool { return r.Registration != 0 })
+}
+
+// OpenJobKeys lists the jobs that have not completed.
+func (t *CITables) OpenJobKeys() []string { return t.Jobs.keys(openCIJobs(), (*record.CIJob).Open) }
 
 // CI reads one CI system's records.
 type CI struct {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/bson"
@@ -16,6 +17,10 @@ type Hosts struct{ *connection }
 
 func liveHosts() bson.M {
 	return oneOf(record.HostStates(func(s *record.StateTraits) bool { return s.Live })...)
+}
+
+func upHosts() bson.M {
+	return oneOf(record.HostStates(func(s *record.StateTraits) bool { return s.Up })...)
 }
 
 // Get returns one host.
@@ -54,6 +59,22 @@ func (s Hosts) hostsByState(ctx context.Context, filter bson.M) ([]record.Host, 
 // InState returns the pool's hosts that are in the state.
 func (s Hosts) InState(ctx context.Context, pool string, state model.HostState) ([]record.Host, error) {
 	return s.hostsByState(ctx, bson.M{"state": state, "pools": pool})
+}
+
+// PoolHasMachines reports whether the pool may have a host that has a machine and is not terminated.
+func (tx *Tx) PoolHasMachines(pool string) bool {
+	changed := slices.ContainsFunc(tx.Hosts.changed, func(id string) bool {
+		h := tx.Hosts.Get(id)
+		return h.Serves(pool) && h.Live() && h.MachineID != ""
+	})
+	return changed || tx.exists(tx.Hosts.collection, bson.M{"state": liveHosts(), "pools": pool, "machine_id": bson.M{"$gt": ""}})
+}
+
+// UndrainedHostIDs lists the hosts that serve the pool, or soon will, and are not draining.
+func (tx *Tx) UndrainedHostIDs(pool string) []string {
+	return tx.Hosts.keys(bson.M{"state": upHosts(), "pools": pool, "draining": bson.M{"$ne": true}}, func(h *record.Host) bool {
+		return h.Serves(pool) && h.Up() && !h.Draining
+	})
 }
 
 // BootTimes returns how long those of the pool's latest hosts that were ordered and have joined took to do so.
@@ -102,6 +123,5 @@ func (s Hosts) Tally(ctx context.Context) ([]HostTally, error) {
 
 // WithRoom returns the hosts that serve the pool, or soon will, and have a CPU that no user's task holds.
 func (s Hosts) WithRoom(ctx context.Context, pool string) ([]record.Host, error) {
-	up := oneOf(record.HostStates(func(s *record.StateTraits) bool { return s.Up })...)
-	return findReadable[record.Host](ctx, s.db.Collection(hostsName), bson.M{"state": up, "pools": pool, "full": false}, options.Find().SetHint(hostStateIndex()))
+	return findReadable[record.Host](ctx, s.db.Collection(hostsName), bson.M{"state": upHosts(), "pools": pool, "full": false}, options.Find().SetHint(hostStateIndex()))
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/musterfleet/muster/internal/fleet"
 	"github.com/musterfleet/muster/internal/record"
-	"github.com/musterfleet/muster/internal/spec"
 	"github.com/musterfleet/muster/model"
 	"github.com/musterfleet/muster/scheduler"
 	"github.com/musterfleet/muster/scheduler/explain"
@@ -13,6 +12,9 @@ import (
 
 // Tasks reads tasks and their output.
 type Tasks struct{ source }
+
+// edgesShown is how many ids of each list a task shows when it is read alone.
+const edgesShown = 100_000
 
 // Get returns a task, with why it waits if it is queued.
 func (v *Tasks) Get(ctx context.Context, id string) (model.Task, error) {
@@ -22,7 +24,7 @@ func (v *Tasks) Get(ctx context.Context, id string) (model.Task, error) {
 	}
 	tasks := []record.Task{*t}
 	if err = v.explainQueued(ctx, tasks); err == nil {
-		err = v.db.Tasks.FillEdges(ctx, tasks, spec.MaxTaskDependencies)
+		err = v.db.Tasks.FillEdges(ctx, tasks, edgesShown)
 	}
 	return tasks[0].API(), err
 }
@@ -43,7 +45,7 @@ func (v *Tasks) GetUnexplained(ctx context.Context, id string) (model.Task, erro
 		return model.Task{}, err
 	}
 	tasks := []record.Task{*t}
-	err = v.db.Tasks.FillEdges(ctx, tasks, spec.MaxTaskDependencies)
+	err = v.db.Tasks.FillEdges(ctx, tasks, edgesShown)
 	return tasks[0].API(), err
 }
 
