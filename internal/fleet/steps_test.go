@@ -149,7 +149,7 @@ func TestRemapCountsEachHostsTasks(t *testing.T) {
 		require.NoError(t, p.Write(p.ctx, store.Reads{}, func(tx fleet.Tx) error {
 			stored := tx.Hosts.Get(h.ID)
 			for i := range stored.Work {
-				stored.Work[i].Runtime.Version = 0
+				stored.Work[i].Runtime = record.Runtime{}
 			}
 			tx.Hosts.Save(h.ID, stored)
 			return nil
