@@ -10,6 +10,7 @@ import (
 
 	"github.com/musterfleet/muster/internal/ci"
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
 )
@@ -40,6 +41,16 @@ func (l *lab) stored(collection string, filter bson.M) int {
 	return int(must(l.DB.Database().Collection(collection).CountDocuments(l.t.Context(), filter)))
 }
 
+func (l *lab) cancelRunners() {
+	runners := must(l.GitHub().Load(l.t.Context())).Runners
+	require.NoError(l.t, l.Write(l.t.Context(), store.Reads{}, func(tx fleet.Tx) error {
+		for _, r := range runners {
+			tx.Cancel(tx.Tasks.Get(r.Task), "it is not wanted")
+		}
+		return nil
+	}))
+}
+
 func TestAnAccountWithManyRunnersIsForgottenInSteps(t *testing.T) {
 	l := startBusy(t)
 	var mutex sync.Mutex
@@ -59,13 +70,7 @@ func TestAnAccountWithManyRunnersIsForgottenInSteps(t *testing.T) {
 
 func TestAPassClearsOnlyABatchOfEndedRunners(t *testing.T) {
 	l := startBusy(t)
-	runners := must(l.GitHub().Load(t.Context())).Runners
-	require.NoError(t, l.Write(t.Context(), store.Reads{}, func(tx fleet.Tx) error {
-		for _, r := range runners {
-			tx.Cancel(tx.Tasks.Get(r.Task), "it is not wanted")
-		}
-		return nil
-	}))
+	l.cancelRunners()
 	assert.NotZero(t, l.match().NextRun)
 	assert.Equal(t, manyJobs-200, l.stored("github_runners", bson.M{}))
 }
@@ -78,4 +83,21 @@ func TestABadJobHoldsUpNoOtherSighting(t *testing.T) {
 	news, err := l.GitHub().See(t.Context(), jobs, false)
 	assert.True(t, store.IsBadRecord(err), "%v", err)
 	assert.Len(t, news, 2)
+}
+
+func TestRunnersAreBoundInBatchesBeforeTheyAreCleared(t *testing.T) {
+	l, ctx := startBusy(t), t.Context()
+	installation := must(l.DB.Settings(ctx)).Installation
+	var taken []ci.Sighting
+	for i, r := range must(l.GitHub().Load(ctx)).Runners {
+		job := queuedJob(int64(manyJobs-i), "acme/app")
+		job.Status, job.RunnerName = record.CICompleted, ci.RunnerName(installation, r.Task, 1)
+		taken = append(taken, job)
+	}
+	must(l.GitHub().See(ctx, taken, false))
+	l.cancelRunners()
+	for _, bound := range []int{200, 400, manyJobs} {
+		l.match()
+		assert.Equal(t, bound, l.stored("github_jobs", bson.M{"bound": true}))
+	}
 }
