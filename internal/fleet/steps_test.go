@@ -58,9 +58,9 @@ func (p *process) enrolMany() {
 
 func TestALargeOrderGoesInStepsUntilItIsOvertaken(t *testing.T) {
 	p := startLarge(t)
-	p.measure()
-	stale := p.snapshot()
+	m, stale := p.measure(), p.snapshot()
 	require.Len(t, p.order(stale, manyHosts), manyHosts)
+	assert.Equal(t, 2, m.count(), "transactions")
 	assert.Empty(t, p.order(stale, manyHosts), "one demand is met once")
 	assert.Len(t, p.order(p.snapshot(), 2*manyHosts), manyHosts, "max_hosts holds")
 	p.sound()
