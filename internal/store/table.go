@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -22,6 +21,8 @@ type Table[T any] struct {
 
 	revision func(*T) *int64 // nil when records have none
 	encode   func(*T) ([]byte, error)
+	// anyOrder is true if no change to a record can take a unique value that another frees.
+	anyOrder bool
 }
 
 type row[T any] struct {
@@ -60,27 +61,21 @@ func (t *Table[T]) find(filter bson.M) {
 	}
 	documents, err := findAll[bson.Raw](t.tx.ctx, t.collection, filter)
 	t.tx.fail(err)
-	for _, document := range documents {
-		id := document.Lookup("_id").StringValue()
-		if known := t.rows[id]; known != nil && known.read != nil {
-			continue
-		}
-		value := new(T)
-		t.tx.fail(errors.Wrapf(decode(document, value), "decoding %s of %s", id, t.collection.Name()))
-		t.rows[id] = &row[T]{value: value, read: document}
+	documents = slices.DeleteFunc(documents, func(document bson.Raw) bool {
+		known := t.rows[idOf(document)]
+		return known != nil && known.read != nil
+	})
+	values := make([]*T, len(documents))
+	t.tx.fail(inParallel(len(documents), func(i int) error {
+		values[i] = new(T)
+		return errors.Wrapf(decode(documents[i], values[i]), "decoding %s of %s", idOf(documents[i]), t.collection.Name())
+	}))
+	for i, document := range documents {
+		t.rows[idOf(document)] = &row[T]{value: values[i], read: document}
 	}
 }
 
-// all returns the records that the filter matches. match must say the same of records that are not written yet.
-func (t *Table[T]) all(filter bson.M, match func(*T) bool) (found []*T) {
-	t.find(filter)
-	for _, r := range t.rows {
-		if r.value != nil && match(r.value) {
-			found = append(found, r.value)
-		}
-	}
-	return found
-}
+func idOf(document bson.Raw) string { return document.Lookup("_id").StringValue() }
 
 // loadBy is Load for another unique field.
 func (t *Table[T]) loadBy(field string, values ...string) {
@@ -146,36 +141,4 @@ func (t *Table[T]) updated() []string {
 		}
 	}
 	return ids
-}
-
-// flush groups the writes by kind, since the driver sends a command for each run of one kind. Those that can free a
-// unique value go first.
-func (t *Table[T]) flush(ctx context.Context) error {
-	var deletes, replaces, inserts []mongo.WriteModel
-	for _, id := range t.changed {
-		r := t.rows[id]
-		if r.value == nil {
-			deletes = append(deletes, mongo.NewDeleteOneModel().SetFilter(byID(id)))
-			continue
-		}
-		encoded, err := t.encode(r.value)
-		if err != nil {
-			return errors.Wrapf(err, "encoding %s of %s", id, t.collection.Name())
-		}
-		document := bson.Raw(encoded)
-		if _, err := document.LookupErr("_id"); err == nil && r.read == nil {
-			inserts = append(inserts, mongo.NewInsertOneModel().SetDocument(document))
-		} else {
-			replaces = append(replaces, mongo.NewReplaceOneModel().SetFilter(byID(id)).SetReplacement(document).SetUpsert(r.read == nil))
-		}
-	}
-	return bulkWrite(ctx, t.collection, slices.Concat(deletes, replaces, inserts))
-}
-
-func bulkWrite(ctx context.Context, collection *mongo.Collection, writes []mongo.WriteModel) error {
-	if len(writes) == 0 {
-		return nil
-	}
-	_, err := collection.BulkWrite(ctx, writes)
-	return errors.Wrapf(err, "writing %s", collection.Name())
 }

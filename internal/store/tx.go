@@ -63,7 +63,7 @@ func (s *Store) newTx(ctx context.Context) *Tx {
 	tx.Hosts.encode = encodeHost
 	tx.Tasks = newTable[record.Task](tx, tasksName)
 	tx.Tasks.revision = func(t *record.Task) *int64 { return &t.Revision }
-	tx.Tasks.encode = encodeTask
+	tx.Tasks.encode, tx.Tasks.anyOrder = encodeTask, true
 	tx.Groups = newTable[Group](tx, groupsName)
 	tx.Users = newTable[User](tx, usersName)
 	tx.Layouts = newTable[Layout](tx, layoutsName)
@@ -97,13 +97,6 @@ func (tx *Tx) fail(err error) {
 func (tx *Tx) HostNamed(name string) *record.Host {
 	return tx.Hosts.with("live_name", name, func(h *record.Host) bool {
 		return h.Name == name && h.Live()
-	})
-}
-
-// LiveHosts returns the hosts that serve the pool and are not terminated.
-func (tx *Tx) LiveHosts(pool string) []*record.Host {
-	return tx.Hosts.all(bson.M{"state": liveHosts(), "pools": pool}, func(h *record.Host) bool {
-		return h.Serves(pool) && h.Live()
 	})
 }
 
