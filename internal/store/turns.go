@@ -17,6 +17,8 @@ const (
 	contendedFor = time.Second
 	// handOver is how long a process that has had its turn waits for another to take the next.
 	handOver = 3 * time.Millisecond
+	// usualTurn is about as long as a busy process's transaction. Asking for a turn more often only slows that down.
+	usualTurn = 40 * time.Millisecond
 )
 
 // turns keeps busy processes from undoing each other's work. A conflict costs a whole transaction, and two large
@@ -45,6 +47,9 @@ func (s *Store) takeTurn(ctx context.Context) error {
 
 // awaitTurn follows a conflict. It waits until another process has committed, or for about the pause.
 func (s *Store) awaitTurn(pause time.Duration) {
+	if s.clock.Now().Before(s.turns.contendedUntil) {
+		pause = max(pause, usualTurn)
+	}
 	s.turns.contendedUntil = s.clock.Now().Add(contendedFor)
 	select {
 	case <-s.turns.othersCommitted:

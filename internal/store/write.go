@@ -126,7 +126,7 @@ func (s *Store) commit(ctx context.Context, batch []*write, open bool) {
 		return tx
 	})
 	const tooLargeForCache = 388
-	if open && (IsBadRecord(err) || hasCode(err, tooLargeForCache)) {
+	if (open || len(batch) > 1) && (IsBadRecord(err) || hasCode(err, tooLargeForCache)) {
 		// The other writes need not share its fate.
 		for _, w := range batch {
 			s.commit(ctx, []*write{w}, false)
