@@ -17,7 +17,7 @@ func upToDate(h *record.Host, poll protocol.Poll, paused bool) bool {
 	rebooted := h.BootID != poll.BootID && (!paused || !losesWork(h, poll))
 	away := h.State == model.HostOrphan || h.State == model.HostUnreachable
 	reclaimed := poll.Reclaimed != "" && !h.Reclaimed && h.Kind().Disposable
-	return !rebooted && !reclaimed && !away && !resized(h, poll) && len(unknownAttempts(h, poll)) == 0 && zonesUpToDate(h, poll)
+	return !rebooted && !reclaimed && !away && !resized(h, poll) && len(unknownAttempts(h, poll.Held)) == 0 && zonesUpToDate(h, poll)
 }
 
 // losesWork reports whether a reboot has taken attempts that may have run, or what a group's members left behind.
@@ -46,9 +46,9 @@ func resized(h *record.Host, poll protocol.Poll) bool {
 }
 
 // unknownAttempts returns what the agent is running that the host's record does not have.
-func unknownAttempts(h *record.Host, poll protocol.Poll) []protocol.Held {
+func unknownAttempts(h *record.Host, all []protocol.Held) []protocol.Held {
 	var found []protocol.Held
-	for _, held := range poll.Held {
+	for _, held := range all {
 		if !held.Stopping && h.WorkIndex(held.Task, held.Attempt) < 0 {
 			found = append(found, held)
 		}
@@ -58,33 +58,45 @@ func unknownAttempts(h *record.Host, poll protocol.Poll) []protocol.Held {
 
 // applyPoll brings a host's record up to date with its agent. It returns the record, and the attempts to stop.
 func (f *Agents) applyPoll(ctx context.Context, id string, poll protocol.Poll) (*record.Host, []protocol.Stop, error) {
-	stops, err := WriteFor(ctx, f.Writer, store.Reads{Hosts: []string{id}}, func(tx Tx, stops *[]protocol.Stop) error {
-		h := tx.Hosts.Get(id)
-		if h == nil || !h.Live() {
-			return Refuse(Gone, "host %s is terminated", id)
-		}
-		tx.reclaim(h, poll.Reclaimed)
-		tx.recordReboot(h, poll)
-		if resized(h, poll) {
-			tx.Record("host.resized", h.ID, h.Pool, fmt.Sprintf("its agent now offers %s, not %s", poll.Capacity, h.Capacity))
-			h.Capacity = poll.Capacity
-			tx.Hosts.Save(h.ID, h)
-			tx.supplyChanged(h)
-		}
-		for _, held := range unknownAttempts(h, poll) {
-			if why := tx.resolveUnknownAttempt(h, held); why != "" {
-				*stops = append(*stops, protocol.Stop{Ref: held.Ref, Reason: why})
+	var stops []protocol.Stop
+	for first := 0; first == 0 || first < len(poll.Held); first += stepRecords {
+		end := min(first+stepRecords, len(poll.Held))
+		more, err := WriteFor(ctx, f.Writer, store.Reads{Hosts: []string{id}}, func(tx Tx, stops *[]protocol.Stop) error {
+			h := tx.Hosts.Get(id)
+			if h == nil || !h.Live() {
+				return store.Unchanged(Refuse(Gone, "host %s is terminated", id))
 			}
+			tx.noteMachine(h, poll)
+			for _, held := range unknownAttempts(h, poll.Held[first:end]) {
+				if why := tx.resolveUnknownAttempt(h, held); why != "" {
+					*stops = append(*stops, protocol.Stop{Ref: held.Ref, Reason: why})
+				}
+			}
+			if end == len(poll.Held) {
+				tx.noteZones(h, poll)
+				tx.returnToService(h, poll)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, nil, err
 		}
-		tx.noteZones(h, poll)
-		tx.returnToService(h, poll)
-		return nil
-	})
-	if err != nil {
-		return nil, nil, err
+		stops = append(stops, more...)
 	}
 	h, err := f.db.Hosts.Get(ctx, id)
 	return h, stops, err
+}
+
+// noteMachine records that it is being taken back, has rebooted or has another size.
+func (tx Tx) noteMachine(h *record.Host, poll protocol.Poll) {
+	tx.reclaim(h, poll.Reclaimed)
+	tx.recordReboot(h, poll)
+	if resized(h, poll) {
+		tx.Record("host.resized", h.ID, h.Pool, fmt.Sprintf("its agent now offers %s, not %s", poll.Capacity, h.Capacity))
+		h.Capacity = poll.Capacity
+		tx.Hosts.Save(h.ID, h)
+		tx.supplyChanged(h)
+	}
 }
 
 func (tx Tx) recordReboot(h *record.Host, poll protocol.Poll) {

@@ -11,6 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/bson"
 
 	"github.com/musterfleet/muster/internal/fleet"
+	"github.com/musterfleet/muster/internal/protocol"
 	"github.com/musterfleet/muster/internal/record"
 	"github.com/musterfleet/muster/internal/store"
 	"github.com/musterfleet/muster/model"
@@ -195,4 +196,17 @@ func TestANewRunAsIsStoredOnlyOnceEveryHostDrains(t *testing.T) {
 	assert.Equal(t, planned, must(p.Config.Apply(p.ctx, admin, config, false)))
 	assert.Equal(t, "nobody", p.snapshot().Pool.RunAs)
 	assert.False(t, slices.ContainsFunc(p.snapshot().Hosts, func(h record.Host) bool { return !h.Draining }))
+}
+
+func TestManyUnknownAttemptsAreRecordedInSteps(t *testing.T) {
+	p := start(t)
+	a, ids := p.enrol("bench", 2), store.NewIDs(p.DB.Clock())
+	held := make([]protocol.Ref, 600)
+	for i := range held {
+		held[i] = ref(ids.New(store.TaskID), 1)
+	}
+	m := p.measure()
+	assert.Empty(t, a.poll(held...).Stop)
+	assert.Equal(t, 3, m.count(), "transactions")
+	assert.Len(t, p.host(a.id).Work, len(held))
 }

@@ -77,3 +77,30 @@ func TestContendedWritesAllCount(t *testing.T) {
 	assert.Equal(t, 90, h.TasksRun)
 	assert.EqualValues(t, 90, h.Revision)
 }
+
+func TestTasksThatAreReplacedTogetherKeepTheirTextAndTheirIndexes(t *testing.T) {
+	t.Parallel()
+	s := open(t, mongotest.URI(t))
+	ids := make([]string, 40)
+	put(t, s, func(tx *Tx) {
+		for i := range ids {
+			ids[i] = addTask(tx, record.Task{State: model.TaskQueued, Shape: record.Shape{Pool: "p"}})
+		}
+	})
+	large := strings.Repeat("x", 500<<10) // together, more than one command may hold
+	put(t, s, func(tx *Tx) {
+		for _, id := range ids {
+			task := tx.Tasks.Get(id)
+			task.State, task.Name, task.Command = model.TaskFailed, "$name", model.Command{"$$ROOT", id}
+			task.Env = map[string]string{"$size": "$pool", "a.b": large}
+			tx.Tasks.Save(id, task)
+		}
+	})
+	for _, id := range ids {
+		task := must(s.Tasks.Get(t.Context(), id))
+		require.Equal(t, "$name", task.Name)
+		require.Equal(t, model.Command{"$$ROOT", id}, task.Command)
+		require.True(t, task.Env["$size"] == "$pool" && task.Env["a.b"] == large)
+	}
+	assert.Empty(t, must(s.Queue.First(t.Context(), "p", 1)))
+}

@@ -4,6 +4,8 @@
 // each other, are planned together. Between rounds a pool's lanes and hosts stay in memory, and only what a commit
 // names is read again. Every placement is checked afresh in its transaction, so a stale copy, or two servers that both
 // take a pool for theirs, cost only time.
+//
+// A small pool's rounds run inline, at the end of the transaction that queues a task or frees room.
 package dispatch
 
 import (

@@ -60,7 +60,7 @@ func (r *round) takeIn(outcome outcome) {
 
 func (r *round) plan(ctx context.Context) ([]scheduler.Placement, error) {
 	in, err := r.load(ctx)
-	for err == nil && len(in.Hosts) > 0 && len(r.outside) == 0 {
+	for err == nil && len(in.Hosts) > 0 && len(r.outside) == 0 && r.knowsEveryHead() {
 		began := r.clock.Now()
 		plan := scheduler.Dispatch(in)
 		if r.planning += r.clock.Since(began); len(plan.Shallow) == 0 {
@@ -93,7 +93,7 @@ func (r *round) load(ctx context.Context) (in scheduler.DispatchInput, err error
 			return in, err
 		}
 	}
-	if in.Hosts = r.hosts(); len(in.Hosts) == 0 {
+	if in.Hosts = r.hosts(); len(in.Hosts) == 0 || !r.knowsEveryHead() {
 		return in, nil
 	}
 	in.Lanes = r.lanes()
@@ -114,6 +114,20 @@ func (r *round) load(ctx context.Context) (in scheduler.DispatchInput, err error
 		}
 	}
 	return in, err
+}
+
+// knowsEveryHead is false, and asks for another round, if an open transaction has taken all that was read of a lane.
+func (r *round) knowsEveryHead() bool {
+	if r.inline == nil {
+		return true
+	}
+	for _, lane := range r.caches[0].lanes {
+		if len(lane.Tasks) == 0 {
+			r.again = true
+			return false
+		}
+	}
+	return true
 }
 
 func (r *round) lanes() (all []scheduler.Lane) {
