@@ -110,6 +110,10 @@ func (c *cache) insert(key string, task scheduler.Task) {
 func (r *round) deepen(ctx context.Context, c *cache, key string) error {
 	lane := c.lanes[key]
 	depth := min(max(8*len(lane.Tasks), 64), maxLaneFront)
+	if r.inline != nil {
+		// The query still finds what the open transaction has taken from the lane, which could be all that is new.
+		depth += len(r.inline.changed.Queue)
+	}
 	front, err := r.db.Queue.LaneFront(ctx, c.name, key, depth)
 	if lane.Tasks, lane.More = r.settings.Waiting(front), len(front) == depth; len(front) == 0 {
 		delete(c.lanes, key)

@@ -108,3 +108,23 @@ func TestALaneKeepsItsTurnWhenAllThatWasReadOfItIsCancelled(t *testing.T) {
 	}))
 	assert.Equal(t, urgent[600:601], l.awaitWork(host, 1))
 }
+
+func TestAnInlineRoundReadsPastWhatItsTransactionTookFromALane(t *testing.T) {
+	l := newLab(t)
+	host, running, waiting := l.enrol("box", 10, "a"), l.submit("a", "ada", 10, 0), l.submit("a", "ada", 80, 0)
+	l.run() // which reads only the front of the lane
+	l.awaitWork(host, 10)
+	l.awaitInline()
+	commits := l.commits()
+	require.NoError(t, l.Write(t.Context(), store.Reads{Tasks: waiting}, func(tx fleet.Tx) error {
+		for _, id := range waiting[4:70] {
+			tx.Cancel(tx.Tasks.Get(id), "not wanted")
+		}
+		for _, id := range running {
+			tx.EndAttempt(tx.Tasks.Get(id), fleet.Ending{Outcome: model.OutcomeExited, ExitCode: new(0), At: tx.Now})
+		}
+		return nil
+	}))
+	assert.Equal(t, slices.Concat(waiting[:4], waiting[70:76]), l.awaitWork(host, 10))
+	assert.Len(t, commits(), 1)
+}
