@@ -1,11 +1,11 @@
 package service
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"hash/crc32"
 	"io"
+	"net"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -101,10 +101,10 @@ func (s *service) meterAnonymousBodies() func(huma.Context, func(huma.Context)) 
 	budget := semaphore.NewWeighted(anonymousBytes)
 	return func(request huma.Context, next func(huma.Context)) {
 		r, _ := humago.Unwrap(request)
-		var body bytes.Buffer
-		for body.Len() <= int(request.Operation().MaxBodyBytes) {
-			_, err := io.CopyN(&body, r.Body, smallBody)
-			if errors.Is(err, io.EOF) {
+		var body net.Buffers // in parts, since one growing buffer would take twice what is charged
+		for int64(len(body))*smallBody <= request.Operation().MaxBodyBytes {
+			part, err := io.ReadAll(io.LimitReader(r.Body, smallBody))
+			if body = append(body, part); err == nil && len(part) < smallBody {
 				break
 			}
 			if err != nil {

@@ -245,3 +245,12 @@ func TestAGroupReleasesManyHostsInSteps(t *testing.T) {
 	assert.Len(t, p.events("", "host.group_leaving"), hosts)
 	p.sound()
 }
+
+func TestWhyNamesWhereItLeftALongChain(t *testing.T) {
+	p := start(t)
+	ids := p.submit("lab", chain(120)...)
+	reasons := must(p.View.Why.Explain(p.ctx, ids[119])).Reasons
+	assert.Contains(t, reasons[len(reasons)-1].Text, "run muster why "+ids[18])
+	reasons = must(p.View.Why.Explain(p.ctx, ids[18])).Reasons
+	assert.Contains(t, reasons[len(reasons)-1].Text, "At the head of the chain, "+ids[0])
+}

@@ -46,6 +46,11 @@ func WhyUpstream(head model.Explanation) model.Reason {
 	return r
 }
 
+// WhyLongChain names the task at which a chain of dependencies was no longer followed.
+func WhyLongChain(links int, reached *record.Task) model.Reason {
+	return sentences(because("the chain goes back more than %d links, so run muster why %s to follow it further", links, reached.ID))[0]
+}
+
 // WhyOnHost explains a task that is assigned or running. runs holds the recent run times of its name, and
 // ofOrigin what its CI system has to add.
 func WhyOnHost(now time.Time, task *record.Task, host *record.Host, pool *model.Pool, runs []time.Duration, ofOrigin ...model.Reason) []model.Reason {

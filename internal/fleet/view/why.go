@@ -159,6 +159,9 @@ func (v *Why) whyBlocked(ctx context.Context, t *record.Task) ([]model.Reason, e
 		}
 		return append(reasons, explain.WhyUpstream(upstream)), nil
 	}
+	if err == nil && len(waitingOn) > 0 {
+		reasons = append(reasons, explain.WhyLongChain(maxChainLength, &waitingOn[0]))
+	}
 	return reasons, err
 }
 

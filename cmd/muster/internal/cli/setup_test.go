@@ -56,8 +56,8 @@ func TestVersionComesFromTheBuild(t *testing.T) {
 
 	var fields map[string]json.RawMessage
 	require.NoError(t, json.Unmarshal([]byte(runMuster(t, "", "version", "--json").stdout), &fields))
-	for _, name := range []string{"agent_protocol", "oldest_agent_protocol", "data_format"} {
-		assert.Equal(t, "1", string(fields[name]), name)
+	for name, want := range map[string]string{"agent_protocol": "1", "oldest_agent_protocol": "1", "data_format": "2"} {
+		assert.Equal(t, want, string(fields[name]), name)
 	}
 	assert.Contains(t, runMuster(t, "", "--version").stdout, ownVersion().Version)
 }
