@@ -93,7 +93,7 @@ func (s *service) limitLargeBodies() func(huma.Context, func(huma.Context)) {
 }
 
 // anonymousBytes is what callers with no token may have in memory on one route, beyond smallBody each.
-const anonymousBytes = 64 << 20
+const anonymousBytes = 32 << 20
 
 // meterAnonymousBodies is limitLargeBodies for a route that takes no token. Its callers cannot be told apart, so a
 // body is charged for what has arrived and not for what it claims: one that stalls then holds up nobody.

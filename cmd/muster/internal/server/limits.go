@@ -2,7 +2,9 @@ package server
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"syscall"
 
 	"github.com/pkg/errors"
@@ -12,18 +14,27 @@ import (
 // fleet would then spend its CPU on collecting garbage.
 const gcPercent = 30
 
-// ballast counts as heap but is never touched, so it takes no memory. A small server then collects garbage every
-// 50 MiB, where it would do so every 3 MiB and spend a quarter of its CPU on that.
-var ballast []byte //nolint:unused // it only has to stay reachable
+// leastGarbage is how far a small heap may grow between collections. At gcPercent it would be collected every 3 MiB, at
+// the cost of a quarter of the server's CPU.
+const leastGarbage = 48 << 20
 
 func setGCPercent() {
-	if os.Getenv("GOGC") != "" {
-		return
+	if os.Getenv("GOGC") == "" {
+		adjustGCPercent(struct{}{})
 	}
-	debug.SetGCPercent(gcPercent)
-	if os.Getenv("GOMEMLIMIT") == "" { // the ballast would count against it
-		ballast = make([]byte, 160<<20)
-	}
+}
+
+// adjustGCPercent runs again after each collection, since the runtime has no setting for a least growth.
+func adjustGCPercent(struct{}) {
+	scanned := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
+	metrics.Read(scanned)
+	debug.SetGCPercent(gcPercentFor(scanned[0].Value.Uint64() + scanned[1].Value.Uint64() + scanned[2].Value.Uint64()))
+	runtime.AddCleanup(new([64]byte), adjustGCPercent, struct{}{})
+}
+
+func gcPercentFor(liveBytes uint64) int {
+	const smallestHeap = 8 << 20 // also bounds the percentage, which holds for a moment after the heap has grown
+	return max(gcPercent, int(100*leastGarbage/max(liveBytes, smallestHeap)))
 }
 
 // maxConnections leaves a quarter of the open-file limit for the database, the clouds, plug-ins and boot files.

@@ -1,8 +1,11 @@
 package server
 
 import (
+	"runtime"
+	"runtime/metrics"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,4 +20,23 @@ func TestConnectionsLeaveAQuarterOfTheOpenFiles(t *testing.T) {
 	connections, err := maxConnections()
 	require.NoError(t, err)
 	assert.Equal(t, 768, connections)
+}
+
+func TestCollectionFollowsTheSizeOfTheHeap(t *testing.T) {
+	t.Setenv("GOGC", "")
+	awaitPercent := func(least, most uint64) {
+		t.Helper()
+		require.Eventually(t, func() bool {
+			runtime.GC()
+			percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+			metrics.Read(percent)
+			return percent[0].Value.Uint64() >= least && percent[0].Value.Uint64() <= most
+		}, time.Minute, time.Millisecond)
+	}
+	setGCPercent()
+	awaitPercent(200, 600)
+	large := make([]byte, 200<<20)
+	awaitPercent(gcPercent, gcPercent)
+	runtime.KeepAlive(large)
+	awaitPercent(200, 600)
 }
