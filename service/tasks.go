@@ -18,7 +18,7 @@ type outputInput struct {
 
 type taskReader interface {
 	Get(ctx context.Context, id string) (model.Task, error)
-	GetUnexplained(ctx context.Context, id string) (model.Task, error)
+	Owner(ctx context.Context, id string) (string, error)
 	List(context.Context, model.Filter) (model.Page[model.Task], error)
 	Output(ctx context.Context, id string, attempt int, offset int64, wait bool) (model.Output, error)
 }
@@ -44,9 +44,9 @@ func (s *service) taskRoutes(reader taskReader, writer taskWriter) {
 		})
 	handle(s, route{method: http.MethodPost, path: base + "/tasks/{id}/cancel", id: "cancel-task", summary: "Cancel a task", action: auth.Cancel},
 		func(ctx context.Context, caller auth.Principal, in *byID) (model.Task, error) {
-			t, err := reader.GetUnexplained(ctx, in.ID)
+			owner, err := reader.Owner(ctx, in.ID)
 			if err == nil {
-				err = auth.Authorise(caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: &t.User})
+				err = auth.Authorise(caller, auth.Request{Action: auth.Cancel, What: "cancel it", Owner: &owner})
 			}
 			if err != nil {
 				return model.Task{}, err

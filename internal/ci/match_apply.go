@@ -79,7 +79,7 @@ func (m matcher) create(creation Creation) {
 	if job.Failures > 0 {
 		reason += fmt.Sprintf("; earlier runners that ended without taking a job: %d", job.Failures)
 	}
-	m.CountSubmission(pool)
+	m.CountSubmissions(pool, 1)
 	m.SetTaskState(t, model.TaskQueued, reason)
 	m.Runners.Save(t.ID, &record.CIRunner{Task: t.ID, Kind: KindOf(creation.Kind), Labels: creation.Kind.Labels, Job: job.Key})
 	m.Add("create", t.ID, reason)

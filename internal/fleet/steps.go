@@ -44,7 +44,7 @@ func WriteInSteps[Item any](
 // nextStep takes items until they touch stepRecords records.
 func nextStep[Item any](items []Item, read func(*store.Reads, Item)) (step []Item, reads store.Reads) {
 	for i, item := range items {
-		if read(&reads, item); len(reads.Tasks)+len(reads.Hosts)+reads.Creates >= stepRecords {
+		if read(&reads, item); reads.Records() >= stepRecords {
 			return items[:i+1], reads
 		}
 	}

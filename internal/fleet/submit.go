@@ -117,7 +117,7 @@ func (s *submission) admit(tx Tx) (*store.Submission, error) {
 // accept takes the idempotency key, and counts the tasks in their pools.
 func (s *submission) accept(tx Tx, p *plan, staged string) {
 	for name, count := range p.perPool {
-		tx.countSubmissions(tx.Pools.Get(name), count)
+		tx.CountSubmissions(tx.Pools.Get(name), count)
 	}
 	if s.key != "" {
 		tx.Submissions.Save(s.key, &store.Submission{Digest: s.digest, Tasks: p.ids, Staged: staged, CreatedAt: tx.Now})

@@ -20,10 +20,8 @@ func (tx Tx) NewTask(asked model.TaskSpec, user string, pool *model.Pool) *recor
 	}
 }
 
-// CountSubmission writes the pool, which makes a new task conflict with the pool's removal.
-func (tx Tx) CountSubmission(pool *store.Pool) { tx.countSubmissions(pool, 1) }
-
-func (tx Tx) countSubmissions(pool *store.Pool, tasks int) {
+// CountSubmissions writes the pool, which makes new tasks conflict with the pool's removal.
+func (tx Tx) CountSubmissions(pool *store.Pool, tasks int) {
 	pool.Submitted += int64(tasks)
 	tx.Pools.Save(pool.Name, pool)
 }

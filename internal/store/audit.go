@@ -79,7 +79,7 @@ func scan[T any](ctx context.Context, collection *mongo.Collection, encode func(
 	batch := Batch[T]{Records: make([]T, 0, len(documents)), Stale: map[string][]string{}, Unreadable: map[string]error{}}
 	own := fieldsOf[T]()
 	for i, document := range documents {
-		id := document.Lookup("_id").StringValue()
+		id := idOf(document)
 		if i == size-1 {
 			batch.Next = id
 		}

@@ -112,11 +112,3 @@ func (s *Store) migrate(ctx context.Context, steps []migration) error {
 	_, err = meta.DeleteOne(ctx, byID(migrationID))
 	return errors.Wrap(err, "recording the end of the migration")
 }
-
-// inTransaction is for changes that come before Write can be used. change may run several times.
-func inTransaction(ctx context.Context, db *mongo.Database, change func(context.Context) error) error {
-	return errors.WithStack(db.Client().UseSession(ctx, func(session mongo.SessionContext) error {
-		_, err := session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) { return nil, change(ctx) }, transactionOptions())
-		return err
-	}))
-}

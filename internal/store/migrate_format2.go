@@ -90,7 +90,7 @@ func (l oldList) step(ctx context.Context, db *mongo.Database, ids []string) err
 			return err
 		}
 		start := max(len(list)-room, 0)
-		tail := listTail{owner: documents[0].Lookup("_id").StringValue(), document: documents[0], start: start, ids: list[start:]}
+		tail := listTail{owner: idOf(documents[0]), document: documents[0], start: start, ids: list[start:]}
 		converted, err := l.convert(ctx, db, tail)
 		if err != nil {
 			return err

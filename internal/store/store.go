@@ -147,8 +147,13 @@ func (s *Store) Ping(ctx context.Context) error {
 // ReadSnapshot makes the queries that read runs with its context see one moment. read may run several times.
 func (s *Store) ReadSnapshot(ctx context.Context, read func(context.Context) error) error {
 	// A transaction holds on to its moment. A snapshot session's expires with the history that the server keeps.
-	return s.db.Client().UseSession(ctx, func(session mongo.SessionContext) error {
-		_, err := session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) { return nil, read(ctx) }, transactionOptions())
+	return inTransaction(ctx, s.db, read)
+}
+
+// inTransaction is for reads, and for changes that come before Write can be used. work may run several times.
+func inTransaction(ctx context.Context, db *mongo.Database, work func(context.Context) error) error {
+	return db.Client().UseSession(ctx, func(session mongo.SessionContext) error {
+		_, err := session.WithTransaction(ctx, func(ctx mongo.SessionContext) (any, error) { return nil, work(ctx) }, transactionOptions())
 		return err
 	})
 }

@@ -11,7 +11,7 @@ func (t *Table[T]) keys(filter bson.M, match func(*T) bool) (ids []string) {
 	documents, err := findAll[bson.Raw](t.tx.ctx, t.collection, filter, options.Find().SetProjection(ascending("_id")))
 	t.tx.fail(err)
 	for _, document := range documents {
-		if id := document.Lookup("_id").StringValue(); t.rows[id] == nil || !t.rows[id].changed {
+		if id := idOf(document); t.rows[id] == nil || !t.rows[id].changed {
 			ids = append(ids, id)
 		}
 	}

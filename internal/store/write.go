@@ -32,7 +32,8 @@ type Reads struct {
 	Bytes int
 }
 
-func (r *Reads) records() int {
+// Records counts the tasks, hosts and CI jobs that the change is expected to touch.
+func (r *Reads) Records() int {
 	records := len(r.Tasks) + len(r.Hosts) + r.Creates
 	for _, keys := range r.CIJobs {
 		records += len(keys)
@@ -106,7 +107,7 @@ func (s *Store) gather(batch []*write) []*write {
 				return batch
 			}
 		}
-		records, bytes = records+batch[i].reads.records(), bytes+batch[i].reads.Bytes
+		records, bytes = records+batch[i].reads.Records(), bytes+batch[i].reads.Bytes
 	}
 }
 

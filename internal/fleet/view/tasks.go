@@ -49,6 +49,15 @@ func (v *Tasks) GetUnexplained(ctx context.Context, id string) (model.Task, erro
 	return tasks[0].API(), err
 }
 
+// Owner returns a task's user, which spares reading its dependencies.
+func (v *Tasks) Owner(ctx context.Context, id string) (string, error) {
+	t, err := v.task(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	return t.User, nil
+}
+
 // ListUnexplained is List with the reasons that are stored.
 func (v *Tasks) ListUnexplained(ctx context.Context, filter model.Filter) (model.Page[model.Task], error) {
 	page, err := v.list(ctx, filter)

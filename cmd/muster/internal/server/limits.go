@@ -20,16 +20,19 @@ const leastGarbage = 48 << 20
 
 func setGCPercent() {
 	if os.Getenv("GOGC") == "" {
-		adjustGCPercent(struct{}{})
+		adjustGCPercent(0)
 	}
 }
 
 // adjustGCPercent runs again after each collection, since the runtime has no setting for a least growth.
-func adjustGCPercent(struct{}) {
+func adjustGCPercent(last int) {
 	scanned := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
 	metrics.Read(scanned)
-	debug.SetGCPercent(gcPercentFor(scanned[0].Value.Uint64() + scanned[1].Value.Uint64() + scanned[2].Value.Uint64()))
-	runtime.AddCleanup(new([64]byte), adjustGCPercent, struct{}{})
+	percent := gcPercentFor(scanned[0].Value.Uint64() + scanned[1].Value.Uint64() + scanned[2].Value.Uint64())
+	if percent != last { // setting it stops the world
+		debug.SetGCPercent(percent)
+	}
+	runtime.AddCleanup(new([64]byte), adjustGCPercent, percent)
 }
 
 func gcPercentFor(liveBytes uint64) int {
